@@ -1,0 +1,132 @@
+package event
+
+import "encoding/json"
+
+// Ref identifies one version of an object.
+type Ref struct {
+	APIVersion      string `json:"apiVersion"`
+	Kind            string `json:"kind"`
+	Namespace       string `json:"namespace,omitempty"`
+	Name            string `json:"name"`
+	UID             string `json:"uid"`
+	ResourceVersion string `json:"resourceVersion"`
+}
+
+// ObjectData is the data of an object event.
+type ObjectData struct {
+	Ref Ref `json:"ref"`
+	// Inferred is set when the event was worked out by comparing a list with what was published.
+	Inferred bool `json:"inferred,omitempty"`
+	// Reason says why an object was released.
+	Reason ReleaseReason `json:"reason,omitempty"`
+	// Object is the shaped object. For an inferred delete or a release it is the
+	// last published form, or empty if the stream no longer has that.
+	Object json.RawMessage `json:"object,omitempty"`
+	// Previous is the form published before a modification, if the source asks for it.
+	Previous json.RawMessage `json:"previous,omitempty"`
+	// Parts stands in for Object and Previous when they do not fit in one message.
+	Parts *Parts `json:"parts,omitempty"`
+}
+
+// Parts locates a large event's data. The pieces, joined in order, are the whole [ObjectData] as JSON.
+type Parts struct {
+	Subjects []string `json:"subjects"`
+	Size     int      `json:"size"`
+	SHA256   string   `json:"sha256"`
+}
+
+// ReleaseReason says why an object left a feed although it may still exist.
+type ReleaseReason string
+
+// The reasons for a release.
+const (
+	ReleasedBySelector ReleaseReason = "selector"
+	ReleasedByFilter   ReleaseReason = "filter"
+	ReleasedByConfig   ReleaseReason = "config"
+	ReleasedByClose    ReleaseReason = "closed"
+)
+
+// Marker is the data of a resync marker. The fields from Gap on are set on the end marker only.
+type Marker struct {
+	// Resync is shared by a begin and its end. It is the begin marker's sequence.
+	Resync Sequence `json:"resync"`
+	Reason Reason   `json:"reason"`
+	Mode   Mode     `json:"mode"`
+	// Gap is false only if no change can have been skipped.
+	Gap bool `json:"gap"`
+	// ResourceVersion is the list's own. A closed feed has none.
+	ResourceVersion string `json:"resourceVersion,omitempty"`
+	// Floor is the sequence at which the latest full resync began. Objects last seen below it are gone.
+	Floor  Sequence `json:"floor"`
+	Count  int      `json:"count"`
+	Digest Digest   `json:"digest"`
+}
+
+// Reason says why a feed resyncs.
+type Reason string
+
+// The reasons for a resync.
+const (
+	ReasonInitial    Reason = "initial"
+	ReasonExpired    Reason = "expired"
+	ReasonRequested  Reason = "requested"
+	ReasonInterval   Reason = "interval"
+	ReasonRetention  Reason = "retention"
+	ReasonRewound    Reason = "rewound"
+	ReasonStreamLoss Reason = "stream-loss"
+	ReasonConfig     Reason = "config"
+	ReasonClosed     Reason = "closed"
+)
+
+// Mode says what a resync sends.
+type Mode string
+
+const (
+	// ModeDiff sends only what differs from what was published.
+	ModeDiff Mode = "diff"
+	// ModeFull sends every live object.
+	ModeFull Mode = "full"
+)
+
+// Checkpoint is the data of a checkpoint: a feed's health.
+type Checkpoint struct {
+	State State  `json:"state"`
+	Error string `json:"error,omitempty"`
+}
+
+// State is what a feed is doing.
+type State string
+
+// The states of a feed.
+const (
+	StateResuming State = "resuming"
+	StateListing  State = "listing"
+	StateWatching State = "watching"
+	StateFailing  State = "failing"
+	StateClosed   State = "closed"
+)
+
+// Heartbeat is the data of a heartbeat: the stream's writer.
+type Heartbeat struct {
+	// Epoch is the writer's term, as in a [Sequence].
+	Epoch    string `json:"epoch"`
+	Instance string `json:"instance"`
+	Version  string `json:"version"`
+	// ClusterID is the UID of the kube-system namespace, where the bridge may read it.
+	ClusterID string `json:"clusterId,omitempty"`
+	// Waiting lists the sources that cannot start yet.
+	Waiting []Waiting `json:"waiting,omitempty"`
+	// Error is a problem of the bridge as a whole, such as a stream that is too small.
+	Error string `json:"error,omitempty"`
+	// Stopped is set on the last heartbeat of a writer that shut down cleanly.
+	Stopped bool `json:"stopped,omitempty"`
+}
+
+// Waiting is a source that has no feed yet.
+type Waiting struct {
+	// Resource is spelled as in the config.
+	Resource string `json:"resource"`
+	// Name is the source's explicit name, if it has one.
+	Name   string `json:"name,omitempty"`
+	Reason string `json:"reason"`
+}

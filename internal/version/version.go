@@ -1,0 +1,36 @@
+// Package version says which build this is.
+package version
+
+import "runtime/debug"
+
+// StreamFormat is the version of the stored format that this build writes and reads.
+const StreamFormat = 1
+
+// Set by the linker in release builds.
+var version, commit string
+
+// Version returns the release, or the module version that `go install` recorded, or "dev".
+func Version() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+// Commit returns the commit that was built, or "unknown".
+func Commit() string {
+	if commit != "" {
+		return commit
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, s := range info.Settings {
+			if s.Key == "vcs.revision" {
+				return s.Value
+			}
+		}
+	}
+	return "unknown"
+}
