@@ -1,0 +1,262 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// FeedOptions say how a feed runs.
+type FeedOptions struct {
+	// APIVersion and Kind complete a ref when the stream no longer has the object.
+	APIVersion, Kind string
+	// Fingerprint stands for all that decides the feed's content. A new one means a config resync.
+	Fingerprint string
+	// Mode is that of expired, requested and interval resyncs.
+	Mode event.Mode
+	// Interval, if set, is the longest time between resyncs.
+	Interval time.Duration
+	// Previous adds the form published before to modified events.
+	Previous bool
+	// Lost says that the stream is known to have lost messages of this feed.
+	Lost bool
+	// Redact, if set, is applied to a form that is read back from the stream to be
+	// published again, since it may have been shaped under another config.
+	Redact func(ref event.Ref, object []byte) []byte
+	// Log, if set, gets a line for each change of state and each resync.
+	Log *slog.Logger
+}
+
+// Feed runs one feed's decisions, and does their I/O. Run, Hold and Close must not overlap.
+type Feed struct {
+	id      FeedID
+	writer  *Writer
+	encoder encoder
+	lane    lane
+	tending atomic.Pointer[Upkeep] // left by Tend for whoever has the turn
+
+	turn         sync.Mutex // held from a decision until its messages are queued
+	core         core
+	options      FeedOptions
+	err          error // once set, the core is ahead of the queue and nothing more is published
+	scratch      []Message
+	logged       event.State
+	written      time.Time
+	checkpointed time.Time
+	listed       time.Time     // when the last list began
+	listTook     time.Duration // how long the last full resync took
+
+	mu        sync.Mutex // never held while waiting
+	status    FeedStatus
+	counter   uint64
+	wanted    resync // to begin as soon as the feed is watching
+	mode      event.Mode
+	interrupt context.CancelFunc
+}
+
+// FeedStatus is a feed at one moment.
+type FeedStatus struct {
+	ID FeedID
+	// State is empty for a feed that was recovered and has not been started.
+	State   event.State
+	Objects int
+	// Bytes is about what a snapshot of the feed takes in the stream.
+	Bytes int64
+	// SnapshotTime is how long the last full resync took.
+	SnapshotTime time.Duration
+	// Closing says that the feed began to close, and must finish that before it can run.
+	Closing  bool
+	Sequence event.Sequence
+	// Progress is when the API server last told the feed something.
+	Progress time.Time
+}
+
+func (w *Writer) newFeed(id FeedID, c core) *Feed {
+	o := w.options
+	c.epoch = o.Epoch
+	f := &Feed{id: id, writer: w, core: c, encoder: encoder{
+		subjects: o.Prefix + "." + o.Cluster + "." + id.Source + ".",
+		source:   "/" + o.Cluster + "/" + id.Source + "/" + id.Scope,
+		scope:    id.Scope,
+		limit:    w.sink.MaxMessage(),
+		nextID:   w.nextID,
+	}}
+	f.status = FeedStatus{ID: id, Progress: time.Now()}
+	f.configure(FeedOptions{})
+	f.show(false)
+	return f
+}
+
+// Status never waits for the feed.
+func (f *Feed) Status() FeedStatus {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	status := f.status
+	status.Sequence = event.NewSequence(f.writer.options.Epoch, f.counter)
+	return status
+}
+
+// Run follows the source until stop ends, and then queues a checkpoint. ctx is the
+// writer's: a change that was accepted is still queued after stop. An error ends the term.
+func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions) error {
+	err := f.decide(ctx, false, func(c *core) {
+		f.configure(options)
+		c.open(options.Fingerprint, f.writer.cluster, options.Lost)
+	})
+	for err == nil && stop.Err() == nil {
+		run, interrupt := context.WithCancel(stop)
+		f.mu.Lock()
+		f.interrupt = interrupt
+		f.mu.Unlock()
+		source.Run(run, f.start, func(change Change) error { return f.accept(ctx, run, source, change) })
+		interrupt()
+		err = f.decide(ctx, false, func(c *core) {
+			if wanted := f.takeWanted(); wanted.pending() {
+				c.due(wanted)
+			} else {
+				c.checkpoint()
+			}
+		})
+	}
+	return err
+}
+
+// Hold keeps a feed as it is, and says why it does not run.
+func (f *Feed) Hold(ctx context.Context, why error, log *slog.Logger) error {
+	return f.decide(ctx, false, func(c *core) {
+		f.configure(FeedOptions{Log: log})
+		c.report(event.StateFailing, why)
+	})
+}
+
+// Close releases the feed's objects and waits until that is committed, so that
+// another feed can take over its subjects. After it, ask the writer for a new Feed.
+func (f *Feed) Close(ctx context.Context, options FeedOptions) error {
+	var counter uint64
+	err := f.decide(ctx, false, func(c *core) {
+		f.configure(options)
+		c.close()
+		counter = c.counter
+	})
+	if err == nil {
+		err = f.writer.queue.awaitEmpty(ctx, &f.lane)
+	}
+	if err == nil {
+		f.writer.forget(f.id, counter)
+	}
+	return err
+}
+
+// Request asks for a resync, which begins as soon as the feed is watching.
+func (f *Feed) Request(full bool) {
+	f.mu.Lock()
+	mode := f.mode
+	f.mu.Unlock()
+	if full {
+		mode = event.ModeFull
+	}
+	f.want(newResync(event.ReasonRequested, mode))
+}
+
+func (f *Feed) want(r resync) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.wanted = f.wanted.replacedBy(r)
+	f.interruptIfWanted()
+}
+
+func (f *Feed) interruptIfWanted() {
+	if f.wanted.pending() && f.status.State == event.StateWatching {
+		f.interrupt()
+	}
+}
+
+func (f *Feed) takeWanted() (wanted resync) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	wanted, f.wanted = f.wanted, resync{}
+	return wanted
+}
+
+func (f *Feed) configure(options FeedOptions) {
+	if options.Mode == "" {
+		options.Mode = event.ModeDiff
+	}
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	f.options, f.core.mode = options, options.Mode
+	f.mu.Lock()
+	f.mode = options.Mode
+	f.mu.Unlock()
+}
+
+func (f *Feed) start() Start {
+	f.turn.Lock()
+	defer f.turn.Unlock()
+	return Start{Position: f.core.position, Newest: f.core.newest}
+}
+
+// accept is the source's emit.
+func (f *Feed) accept(ctx, run context.Context, source Source, change Change) error {
+	if err := run.Err(); err != nil {
+		return err
+	}
+	if size := len(change.Object) + len(change.Ref.Name); size > f.encoder.limit && size > f.encoder.capacity()-stubOverhead && !change.Filtered {
+		return f.encoder.tooLarge(size)
+	}
+	if change.Kind != ListEnd {
+		return f.decide(ctx, change.Kind != Failing, func(c *core) { c.apply(change) })
+	}
+	f.turn.Lock()
+	doubtful := f.core.doubtful()
+	f.turn.Unlock()
+	surviving, err := source.Surviving(run, doubtful)
+	if err != nil {
+		return err
+	}
+	return f.decide(ctx, true, func(c *core) { c.endList(change.Ref.ResourceVersion, surviving) })
+}
+
+// decide takes the turn, and runs one step of the core with its messages going to the queue.
+func (f *Feed) decide(ctx context.Context, progress bool, step func(*core)) error {
+	f.turn.Lock()
+	defer f.turn.Unlock()
+	f.core.now = time.Now()
+	f.core.out = func(d decision) {
+		if f.err == nil {
+			f.err = f.writer.queue.awaitRoom(ctx, &f.lane)
+		}
+		if f.err == nil {
+			f.err = f.complete(ctx, &d)
+		}
+		f.publish(&d)
+	}
+	step(&f.core)
+	f.tend()
+	f.show(progress)
+	return f.err
+}
+
+// show copies the core's state to where it can be read without the turn.
+func (f *Feed) show(progress bool) {
+	c := &f.core
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := &f.status
+	s.State, s.Objects, s.Bytes, s.SnapshotTime = c.health.State, len(c.index.entries), c.index.bytes, f.listTook
+	s.Closing, f.counter = c.resync.reason == event.ReasonClosed, c.counter
+	if progress {
+		s.Progress = c.now
+	}
+	if f.interrupt != nil {
+		f.interruptIfWanted()
+		if f.err != nil {
+			f.interrupt()
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package pipeline
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// This file is the stored format of the Feed and Object headers: URL query
+// strings. Readers ignore keys that they do not know.
+
+// stored is the part of a feed's state that its object events, markers and checkpoints carry.
+type stored struct {
+	counter  uint64
+	position string
+	newest   string
+	floor    event.Sequence
+	config   string // the source's fingerprint
+	cluster  string // a hash of the cluster's identity, if it is known
+	resynced int64  // when the last resync ended, in Unix milliseconds
+	resync   resync
+	closed   bool
+}
+
+func (s *stored) header(scope string) string {
+	b := make([]byte, 0, 256)
+	b = append(append(b, "scope="...), scope...)
+	b = strconv.AppendUint(append(b, "&counter="...), s.counter, 10)
+	b = appendField(b, "position", s.position)
+	b = appendField(b, "newest", s.newest)
+	b = appendField(b, "floor", string(s.floor))
+	b = appendField(b, "config", s.config)
+	b = appendField(b, "cluster", s.cluster)
+	if s.resynced != 0 {
+		b = strconv.AppendInt(append(b, "&resynced="...), s.resynced, 10)
+	}
+	b = appendField(b, "resync", string(s.resync.reason))
+	b = appendField(b, "mode", string(s.resync.mode))
+	if s.resync.gap {
+		b = append(b, "&gap=1"...)
+	}
+	if s.closed {
+		b = append(b, "&closed=1"...)
+	}
+	return string(b)
+}
+
+// scopeOf reads the scope alone, which always comes first and is not escaped again.
+func scopeOf(header string) (string, bool) {
+	rest, ok := strings.CutPrefix(header, "scope=")
+	scope, _, _ := strings.Cut(rest, "&")
+	return scope, ok && scope != "" && !strings.ContainsAny(scope, ".*> \t\r\n")
+}
+
+func parseStored(header string) (stored, error) {
+	var s stored
+	err := eachField(header, func(key, value string) (err error) {
+		switch key {
+		case "counter":
+			s.counter, err = strconv.ParseUint(value, 10, 64)
+		case "position":
+			s.position = value
+		case "newest":
+			s.newest = value
+		case "floor":
+			s.floor = event.Sequence(value)
+		case "config":
+			s.config = value
+		case "cluster":
+			s.cluster = value
+		case "resynced":
+			s.resynced, err = strconv.ParseInt(value, 10, 64)
+		case "resync":
+			s.resync.reason = event.Reason(value)
+		case "mode":
+			s.resync.mode = event.Mode(value)
+		case "gap":
+			s.resync.gap = value == "1"
+		case "closed":
+			s.closed = value == "1"
+		}
+		return err
+	})
+	return s, err
+}
+
+func (e entry) header() string {
+	uid, version := e.split()
+	b := make([]byte, 0, 128)
+	b = strconv.AppendUint(append(b, "size="...), uint64(e.size), 10)
+	b = appendField(appendField(b, "uid", uid), "rv", version)
+	if e.hash != [16]byte{} {
+		b = hex.AppendEncode(append(b, "&hash="...), e.hash[:])
+	}
+	return string(b)
+}
+
+func parseEntry(header string) (entry, error) {
+	var e entry
+	var uid, version string
+	err := eachField(header, func(key, value string) error {
+		switch key {
+		case "uid":
+			uid = value
+		case "rv":
+			version = value
+		case "size":
+			size, err := strconv.ParseUint(value, 10, 32)
+			e.size = uint32(size)
+			return err
+		case "hash":
+			if len(value) != hex.EncodedLen(len(e.hash)) {
+				return errors.New("wrong length")
+			}
+			_, err := hex.Decode(e.hash[:], []byte(value))
+			return err
+		}
+		return nil
+	})
+	if err == nil && version == "" {
+		err = errors.New("no rv")
+	}
+	e.version = uid + "/" + version
+	return e, err
+}
+
+func appendField(b []byte, key, value string) []byte {
+	if value == "" {
+		return b
+	}
+	return append(append(append(append(b, '&'), key...), '='), url.QueryEscape(value)...)
+}
+
+// eachField is url.ParseQuery without the map, since a restart runs it for every object.
+func eachField(header string, visit func(key, value string) error) error {
+	for field := range strings.SplitSeq(header, "&") {
+		key, escaped, _ := strings.Cut(field, "=")
+		value, err := url.QueryUnescape(escaped)
+		if err == nil {
+			err = visit(key, value)
+		}
+		if err != nil {
+			return fmt.Errorf("header field %q: %w", key, err)
+		}
+	}
+	return nil
+}

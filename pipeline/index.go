@@ -1,0 +1,91 @@
+package pipeline
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// entry is what is known of a live object. Never its body: that is what keeps the bridge small.
+type entry struct {
+	version string // "<uid>/<resourceVersion>", as last published
+	hash    [16]byte
+	at      int64  // when it was published, in Unix milliseconds
+	size    uint32 // about what a snapshot of it takes in the stream
+	list    uint32 // the last list that had it
+}
+
+func (e entry) split() (uid, resourceVersion string) {
+	uid, resourceVersion, _ = strings.Cut(e.version, "/")
+	return uid, resourceVersion
+}
+
+// index holds a feed's live objects by "<namespace>.<name>", their last two subject tokens.
+type index struct {
+	entries map[string]entry
+	digest  event.Digest
+	bytes   int64
+	oldest  int64 // no entry is older; found again only when it matters
+}
+
+func keyOf(ref event.Ref) string { return event.Escape(ref.Namespace) + "." + event.Escape(ref.Name) }
+
+// refOf rebuilds as much of a ref as a key and an entry hold.
+func refOf(key string, e entry) event.Ref {
+	var ref event.Ref
+	namespace, name, _ := strings.Cut(key, ".")
+	ref.Namespace, _ = event.Unescape(namespace)
+	ref.Name, _ = event.Unescape(name)
+	ref.UID, ref.ResourceVersion = e.split()
+	return ref
+}
+
+func (x *index) set(key string, e entry) {
+	if x.entries == nil {
+		x.entries = map[string]entry{}
+	}
+	if old, ok := x.entries[key]; ok {
+		x.account(old, -1)
+	}
+	x.entries[key] = e
+	x.account(e, +1)
+	x.oldest = min(x.oldest, e.at)
+}
+
+func (x *index) remove(key string) {
+	if old, ok := x.entries[key]; ok {
+		x.account(old, -1)
+		delete(x.entries, key)
+	}
+}
+
+func (x *index) account(e entry, sign int64) {
+	x.digest = x.digest.Toggle(e.split())
+	x.bytes += sign * int64(e.size)
+}
+
+// unlisted returns, sorted, the keys that the given list did not have.
+func (x *index) unlisted(list uint32) []string {
+	var keys []string
+	for key, e := range x.entries {
+		if e.list != list {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// hasOlder reports whether a live object was last published before the given time.
+func (x *index) hasOlder(unixMilli int64) bool {
+	if x.oldest >= unixMilli {
+		return false
+	}
+	x.oldest = math.MaxInt64
+	for _, e := range x.entries {
+		x.oldest = min(x.oldest, e.at)
+	}
+	return x.oldest < unixMilli
+}

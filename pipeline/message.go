@@ -1,0 +1,61 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// Sink is the stream, already claimed. It retries what can be retried, so an
+// error ends the writer's term.
+type Sink interface {
+	// Commit appends the messages, in order and once.
+	Commit(ctx context.Context, batch []Message) error
+	// Last returns the body of a subject's last message, or nil.
+	Last(ctx context.Context, subject string) ([]byte, error)
+	// MaxMessage is the largest [Message.Size] that Commit takes.
+	MaxMessage() int
+}
+
+// Message is an event as it is stored.
+type Message struct {
+	Subject string
+	Header  Header
+	Body    []byte
+	// End is the data of a resync.end, for those who count them.
+	End *event.Marker
+}
+
+// Header holds the header values of a message. Empty ones are not sent.
+type Header struct {
+	Type   event.Type
+	Count  string
+	Digest string
+	// Feed is the feed's state after the message.
+	Feed string
+	// Object is the index entry that the message sets.
+	Object string
+}
+
+// Size counts the subject, the header values and the body.
+func (m *Message) Size() int {
+	h := &m.Header
+	return len(m.Subject) + len(h.Type) + len(h.Count) + len(h.Digest) + len(h.Feed) + len(h.Object) + len(m.Body)
+}
+
+// Record is a stored message without its body.
+type Record struct {
+	Subject string
+	Header  Header
+	// Time is when it was stored, by this machine's clock.
+	Time time.Time
+}
+
+// FeedID names a feed by its subject tokens.
+type FeedID struct {
+	Source, Scope string
+}
+
+// String returns "<source>/<scope>".
+func (id FeedID) String() string { return id.Source + "/" + id.Scope }

@@ -1,0 +1,163 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+const (
+	// queueBytes holds the commit in flight and the next one.
+	queueBytes = 2 * batchBytes
+	batchBytes = 1 << 20
+	// batchMessages is the most that NATS takes in one atomic batch.
+	batchMessages = 1000
+)
+
+// queue holds accepted messages until they are acknowledged. It is bounded in
+// bytes, and serves feeds in turn, so that a busy one cannot starve the rest.
+type queue struct {
+	mu      sync.Mutex
+	active  []*lane // those with messages, in the order of their next turn
+	bytes   int
+	since   time.Time     // of the last progress, while there are messages
+	work    chan struct{} // signals that there is something to take
+	settled chan struct{} // closed, and replaced, by each acknowledgement
+}
+
+// lane is one feed's place in the queue.
+type lane struct {
+	messages []Message
+	taken    int // how many of them are in flight
+	bytes    int
+}
+
+func newQueue() *queue {
+	return &queue{work: make(chan struct{}, 1), settled: make(chan struct{})}
+}
+
+// hasRoom leaves every lane a small share, even when others have filled the queue.
+func (q *queue) hasRoom(l *lane) bool {
+	return q.bytes < queueBytes || l.bytes <= queueBytes/(4*len(q.active))
+}
+
+// await returns once ready, which is called under the lock, holds.
+func (q *queue) await(ctx context.Context, ready func() bool) error {
+	for {
+		q.mu.Lock()
+		ok, settled := ready(), q.settled
+		q.mu.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (q *queue) awaitRoom(ctx context.Context, l *lane) error {
+	return q.await(ctx, func() bool { return q.hasRoom(l) })
+}
+
+func (q *queue) awaitEmpty(ctx context.Context, l *lane) error {
+	return q.await(ctx, func() bool { return len(l.messages) == 0 })
+}
+
+// holds reports whether a message of the given type is waiting in l.
+func (q *queue) holds(l *lane, typ event.Type) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.ContainsFunc(l.messages, func(m Message) bool { return m.Header.Type == typ })
+}
+
+// push never blocks: the caller waits for room first.
+func (q *queue) push(l *lane, messages []Message) {
+	q.mu.Lock()
+	if len(q.active) == 0 {
+		q.since = time.Now()
+	}
+	if len(l.messages) == 0 {
+		q.active = append(q.active, l)
+	}
+	l.messages = append(l.messages, messages...)
+	for i := range messages {
+		size := messages[i].Size()
+		l.bytes += size
+		q.bytes += size
+	}
+	q.mu.Unlock()
+	select {
+	case q.work <- struct{}{}:
+	default:
+	}
+}
+
+// take appends the next commit to batch, one event from each lane in turn.
+func (q *queue) take(batch []Message) []Message {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	size := 0
+	waiting := slices.Clone(q.active)
+	for len(waiting) > 0 {
+		next := waiting[:0]
+		for _, l := range waiting {
+			if size >= batchBytes || len(batch) >= batchMessages {
+				return batch
+			}
+			for part := true; part; l.taken++ { // parts stay next to their event
+				m := &l.messages[l.taken]
+				batch, size, part = append(batch, *m), size+m.Size(), m.Header.Type == event.TypePart
+			}
+			if l.taken < len(l.messages) {
+				next = append(next, l)
+			}
+		}
+		waiting = next
+	}
+	return batch
+}
+
+// acknowledge drops what was taken. Lanes that had no turn come first next time.
+func (q *queue) acknowledge() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var served []*lane
+	unserved := q.active[:0]
+	for _, l := range q.active {
+		if l.taken == 0 {
+			unserved = append(unserved, l)
+			continue
+		}
+		for i := range l.taken {
+			size := l.messages[i].Size()
+			l.bytes -= size
+			q.bytes -= size
+		}
+		if l.messages, l.taken = slices.Delete(l.messages, 0, l.taken), 0; len(l.messages) > 0 {
+			served = append(served, l)
+		} else {
+			l.messages = nil // thousands of idle feeds must not keep their buffers
+		}
+	}
+	q.active, q.since = append(unserved, served...), time.Now()
+	close(q.settled)
+	q.settled = make(chan struct{})
+}
+
+// last returns the body of the newest message for a subject in l.
+func (q *queue) last(l *lane, subject string) ([]byte, bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := len(l.messages) - 1; i >= 0; i-- {
+		if l.messages[i].Subject == subject {
+			return l.messages[i].Body, true
+		}
+	}
+	return nil, false
+}

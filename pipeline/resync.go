@@ -1,0 +1,69 @@
+package pipeline
+
+import "github.com/kubewake/kubewake/event"
+
+// resync is one that is due or under way. The zero value is none.
+type resync struct {
+	reason event.Reason
+	mode   event.Mode
+	gap    bool
+}
+
+// newResync fills in what follows from a reason. mode counts only where the reason leaves a choice.
+func newResync(reason event.Reason, mode event.Mode) resync {
+	switch reason {
+	case event.ReasonRequested, event.ReasonInterval:
+		return resync{reason: reason, mode: mode}
+	case event.ReasonRetention:
+		return resync{reason: reason, mode: event.ModeFull}
+	case event.ReasonExpired:
+		return resync{reason: reason, mode: mode, gap: true}
+	default:
+		return resync{reason: reason, mode: event.ModeFull, gap: true}
+	}
+}
+
+func (r resync) pending() bool { return r.reason != "" }
+
+// replacedBy returns the resync that does the work of both. Without this, a
+// crash would turn a config resync's releases into deletes.
+func (r resync) replacedBy(next resync) resync {
+	gap := r.gap || next.gap
+	if next.strength() > r.strength() {
+		r = next
+	}
+	r.gap = gap
+	return r
+}
+
+func (r resync) strength() int {
+	switch {
+	case r.reason == event.ReasonClosed:
+		return 4
+	case r.reason == event.ReasonConfig:
+		return 3
+	case r.mode == event.ModeFull:
+		return 2
+	case r.pending():
+		return 1
+	default:
+		return 0
+	}
+}
+
+// compares reports whether the published objects are a fair base for inferring changes.
+func (r resync) compares() bool {
+	return r.reason != event.ReasonInitial && r.reason != event.ReasonStreamLoss && r.reason != event.ReasonConfig
+}
+
+// release returns the reason for which this resync releases whatever leaves the feed, if it does.
+func (r resync) release() event.ReleaseReason {
+	switch r.reason {
+	case event.ReasonConfig:
+		return event.ReleasedByConfig
+	case event.ReasonClosed:
+		return event.ReleasedByClose
+	default:
+		return ""
+	}
+}

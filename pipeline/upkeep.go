@@ -1,0 +1,60 @@
+package pipeline
+
+import (
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// progressEvery is the least time between checkpoints that only move the position.
+const progressEvery = 30 * time.Second
+
+// Upkeep tells feeds how the stream's retention stands. A zero time means none.
+type Upkeep struct {
+	// Every is the longest time between checkpoints.
+	Every time.Duration
+	// Stale is the time before which records are half-way to the stream's limits.
+	Stale time.Time
+	// Gone is the time before which the stream has no records left.
+	Gone time.Time
+}
+
+// Tend writes a checkpoint or asks for a resync, if one is due. It never waits.
+func (f *Feed) Tend(u *Upkeep) {
+	f.tending.Store(u)
+	if f.turn.TryLock() {
+		defer f.turn.Unlock()
+		f.tend()
+	}
+}
+
+func (f *Feed) tend() {
+	c := &f.core
+	if f.tending.Load() == nil || c.health.State == "" || c.closed {
+		return
+	}
+	u, now := f.tending.Swap(nil), time.Now()
+
+	due := now.Sub(f.checkpointed) >= u.Every || f.checkpointed.Before(u.Stale) || f.checkpointed.Before(u.Gone) ||
+		c.unsaved && now.Sub(f.written) >= progressEvery
+	// One waiting checkpoint is enough, or an outage would pile them up.
+	if due && !f.writer.queue.holds(&f.lane, event.TypeCheckpoint) {
+		c.now, c.out = now, func(d decision) { f.publish(&d) }
+		c.checkpoint()
+	}
+
+	if c.health.State != event.StateWatching {
+		return
+	}
+	// Leave the watch some time between snapshots, however small the stream is.
+	sinceResync := now.Sub(time.UnixMilli(c.resynced))
+	rested := sinceResync >= min(f.listTook, u.Every)
+	switch {
+	case rested && !u.Gone.IsZero() && c.index.hasOlder(u.Gone.UnixMilli()):
+		f.want(newResync(event.ReasonStreamLoss, c.mode))
+	case rested && !u.Stale.IsZero() && c.index.hasOlder(u.Stale.UnixMilli()):
+		f.want(newResync(event.ReasonRetention, c.mode))
+	case f.options.Interval > 0 && sinceResync >= f.options.Interval:
+		f.want(newResync(event.ReasonInterval, c.mode))
+	}
+}

@@ -1,0 +1,155 @@
+package pipeline
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// WriterOptions describe one writer's term.
+type WriterOptions struct {
+	// Prefix and Cluster are the first two subject tokens.
+	Prefix, Cluster string
+	// ClusterID is the cluster's identity, or empty if it is not known.
+	ClusterID string
+	Epoch     uint64
+	// Committed, if set, is told of each commit. It must not keep the batch.
+	Committed func(batch []Message, took time.Duration)
+}
+
+// Writer carries all feeds' messages to the sink for one epoch, with one commit in flight.
+type Writer struct {
+	sink       Sink
+	options    WriterOptions
+	cluster    string // ClusterID, as feeds store it
+	queue      *queue
+	heartbeats lane
+	ids        atomic.Uint64
+
+	mu     sync.Mutex
+	feeds  map[FeedID]*Feed
+	closed map[FeedID]uint64 // the counters of feeds that may reopen
+}
+
+// NewWriter returns a writer whose feeds continue from what was recovered.
+func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
+	w := &Writer{sink: sink, options: options, queue: newQueue(), feeds: map[FeedID]*Feed{}, closed: map[FeedID]uint64{}}
+	if options.ClusterID != "" {
+		sum := sha256.Sum256([]byte(options.ClusterID))
+		w.cluster = hex.EncodeToString(sum[:6])
+	}
+	for id, found := range from.feeds {
+		if c := found.core(); c.closed {
+			w.closed[id] = c.counter
+		} else {
+			w.feeds[id] = w.newFeed(id, c)
+		}
+	}
+	from.feeds = nil
+	return w
+}
+
+// Run commits until ctx ends or the sink fails. What queues up during one commit is the next.
+func (w *Writer) Run(ctx context.Context) error {
+	var batch []Message
+	for {
+		if batch = w.queue.take(batch[:0]); len(batch) == 0 {
+			select {
+			case <-w.queue.work:
+				continue
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+		began := time.Now()
+		if err := w.sink.Commit(ctx, batch); err != nil {
+			return err
+		}
+		if w.options.Committed != nil {
+			w.options.Committed(batch, time.Since(began))
+		}
+		w.queue.acknowledge()
+		clear(batch)
+	}
+}
+
+// Flush waits until nothing is queued.
+func (w *Writer) Flush(ctx context.Context) error {
+	return w.queue.await(ctx, func() bool { return len(w.queue.active) == 0 })
+}
+
+// Backlog returns the bytes that wait for a commit, and since when none has succeeded.
+func (w *Writer) Backlog() (bytes int, since time.Time) {
+	w.queue.mu.Lock()
+	defer w.queue.mu.Unlock()
+	if len(w.queue.active) == 0 {
+		return 0, time.Time{}
+	}
+	return w.queue.bytes, w.queue.since
+}
+
+// Feeds returns the feeds that are not closed, whether they run or were only recovered.
+func (w *Writer) Feeds() []*Feed {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	feeds := make([]*Feed, 0, len(w.feeds))
+	for _, f := range w.feeds {
+		feeds = append(feeds, f)
+	}
+	return feeds
+}
+
+// Feed returns the feed of that name, which it creates if need be.
+func (w *Writer) Feed(id FeedID) *Feed {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.feeds[id] == nil {
+		w.feeds[id] = w.newFeed(id, core{stored: stored{counter: w.closed[id], closed: true}})
+		delete(w.closed, id)
+	}
+	return w.feeds[id]
+}
+
+func (w *Writer) forget(id FeedID, counter uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.feeds, id)
+	w.closed[id] = counter
+}
+
+// Heartbeat queues a heartbeat. It returns false, and does not, while an earlier one still waits.
+func (w *Writer) Heartbeat(beat event.Heartbeat) bool {
+	if w.queue.holds(&w.heartbeats, event.TypeHeartbeat) {
+		return false
+	}
+	w.queue.push(&w.heartbeats, []Message{heartbeat(w.options, w.nextID(), beat, w.sink.MaxMessage())})
+	return true
+}
+
+// Claim returns the heartbeat that starts the term of options.Epoch, within the given size.
+func Claim(options WriterOptions, beat event.Heartbeat, limit int) Message {
+	return heartbeat(options, plainID(options.Epoch, 0), beat, limit)
+}
+
+func heartbeat(options WriterOptions, id string, beat event.Heartbeat, limit int) Message {
+	beat.Epoch, beat.ClusterID = fmt.Sprintf("%013d", options.Epoch), options.ClusterID
+	a := attributes{id: id, source: "/" + options.Cluster, typ: event.TypeHeartbeat, time: time.Now()}
+	subject := event.Subject{Prefix: options.Prefix, Cluster: options.Cluster, Source: event.TokenBridge, Namespace: event.TokenNone, Name: event.TokenNone}
+	m := Message{Subject: subject.String(), Header: Header{Type: event.TypeHeartbeat}, Body: envelope(&a, beat)}
+	for m.Size() > limit && len(beat.Waiting) > 0 {
+		beat.Waiting = beat.Waiting[:len(beat.Waiting)/2]
+		m.Body = envelope(&a, beat)
+	}
+	return m
+}
+
+func (w *Writer) nextID() string { return plainID(w.options.Epoch, w.ids.Add(1)) }
+
+// plainID is the id of a message that has no sequence. The letter keeps the two kinds apart.
+func plainID(epoch, n uint64) string { return fmt.Sprintf("%013d-n%d", epoch, n) }
