@@ -1,0 +1,188 @@
+package sources
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// No error here quotes a response: it could hold a Secret.
+var (
+	errNotJSON   = errors.New("the response is not valid JSON")
+	errNotAList  = errors.New("the response is not a list")
+	errNoVersion = errors.New("the list has no resourceVersion, so it cannot be watched from")
+)
+
+// codec replaces the dynamic client's decoding into maps. It reads the few
+// fields that a feed needs and leaves each object as the bytes that came.
+type codec struct{}
+
+// item is an object, or a bookmark, as it came.
+type item struct {
+	namespace, name, uid, version string
+	raw                           []byte
+}
+
+func (*item) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+func (i *item) DeepCopyObject() runtime.Object { return new(*i) }
+
+// page is one response to a list request.
+type page struct {
+	version, next string
+	items         []item
+	bytes         int
+}
+
+// pageKey is where an UnstructuredList carries its page. The dynamic client
+// returns the list that it passed in, whatever the codec returns.
+const pageKey = "kubewake"
+
+func pageOf(list *unstructured.UnstructuredList) (*page, error) {
+	if p, ok := list.Object[pageKey].(*page); ok {
+		return p, nil
+	}
+	return nil, errNotAList
+}
+
+func (c codec) SupportedMediaTypes() []runtime.SerializerInfo {
+	return []runtime.SerializerInfo{{
+		MediaType: "application/json", MediaTypeType: "application", MediaTypeSubType: "json", EncodesAsText: true,
+		Serializer:       c,
+		StreamSerializer: &runtime.StreamSerializerInfo{EncodesAsText: true, Serializer: c, Framer: framer{}},
+	}}
+}
+
+func (codec) EncoderForVersion(e runtime.Encoder, _ runtime.GroupVersioner) runtime.Encoder { return e }
+
+func (codec) DecoderToVersion(d runtime.Decoder, _ runtime.GroupVersioner) runtime.Decoder { return d }
+
+func (codec) Identifier() runtime.Identifier { return "kubewake" }
+
+func (codec) Encode(runtime.Object, io.Writer) error { return errors.New("sources only read") }
+
+func (codec) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	var err error
+	switch target := into.(type) {
+	case *metav1.WatchEvent:
+		err = decodeWatchEvent(data, target)
+	case *unstructured.UnstructuredList:
+		var p *page
+		if p, err = decodePage(data); err == nil {
+			target.Object = map[string]any{pageKey: p}
+		} else if status := decodeStatus(data); status != nil {
+			return status, nil, nil
+		}
+	default: // a watch event's object, or the body of an error
+		object := decodeItem(view(data))
+		into = &object
+		if object.name == "" {
+			if status := decodeStatus(data); status != nil {
+				into = status
+			}
+		}
+	}
+	return into, nil, err
+}
+
+func decodeWatchEvent(data []byte, into *metav1.WatchEvent) error {
+	if !gjson.ValidBytes(data) {
+		return errNotJSON
+	}
+	gjson.Parse(view(data)).ForEach(func(key, value gjson.Result) bool {
+		// The caller reuses data, so what is kept is copied.
+		switch key.Str {
+		case "type":
+			into.Type = strings.Clone(value.Str)
+		case "object":
+			into.Object.Raw = []byte(value.Raw)
+		}
+		return true
+	})
+	return nil
+}
+
+func decodePage(data []byte) (*page, error) {
+	if !gjson.ValidBytes(data) {
+		return nil, errNotJSON
+	}
+	p, isList := &page{bytes: len(data)}, false
+	gjson.Parse(view(data)).ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "kind":
+			isList = isList || strings.HasSuffix(value.Str, "List")
+		case "metadata":
+			p.version, p.next = strings.Clone(value.Get("resourceVersion").Str), strings.Clone(value.Get("continue").Str)
+		case "items":
+			if isList = value.IsArray() || value.Type == gjson.Null; !value.IsArray() {
+				return isList
+			}
+			value.ForEach(func(_, object gjson.Result) bool {
+				p.items = append(p.items, decodeItem(object.Raw))
+				return true
+			})
+		}
+		return true
+	})
+	switch {
+	case !isList:
+		return nil, errNotAList
+	case p.version == "":
+		return nil, errNoVersion
+	}
+	return p, nil
+}
+
+func decodeItem(object string) item {
+	i := item{raw: unsafe.Slice(unsafe.StringData(object), len(object))} //nolint:gosec // A view of a response that nothing writes to.
+	found := 0
+	gjson.Get(object, "metadata").ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "namespace":
+			i.namespace = value.Str
+		case "name":
+			i.name = value.Str
+		case "uid":
+			i.uid = value.Str
+		case "resourceVersion":
+			i.version = strings.Clone(value.Str) // it may become the position, and must not pin the response
+		default:
+			return true
+		}
+		found++
+		return found < 4
+	})
+	return i
+}
+
+func decodeStatus(data []byte) *metav1.Status {
+	if gjson.GetBytes(data, "kind").Str != "Status" {
+		return nil
+	}
+	var status metav1.Status
+	if json.Unmarshal(data, &status) != nil {
+		return nil
+	}
+	return &status
+}
+
+// endsInitialEvents reports whether a bookmark closes a streaming list.
+func (i *item) endsInitialEvents() bool {
+	if !bytes.Contains(i.raw, []byte("initial-events-end")) {
+		return false
+	}
+	return gjson.GetBytes(i.raw, "metadata.annotations").Map()[metav1.InitialEventsAnnotationKey].Str == "true"
+}
+
+func view(data []byte) string {
+	return unsafe.String(unsafe.SliceData(data), len(data)) //nolint:gosec // Not kept past a change of data.
+}

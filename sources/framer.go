@@ -1,0 +1,72 @@
+package sources
+
+import (
+	"bufio"
+	"errors"
+	"io"
+)
+
+// frameBuffer is small, since each of thousands of watches has one.
+const frameBuffer = 4096
+
+// framer cuts a watch's body into its events. The stock one parses each event to find its end.
+type framer struct{}
+
+func (framer) NewFrameWriter(w io.Writer) io.Writer { return w }
+
+func (framer) NewFrameReader(body io.ReadCloser) io.ReadCloser {
+	return &frameReader{Closer: body, in: bufio.NewReaderSize(body, frameBuffer)}
+}
+
+type frameReader struct {
+	io.Closer
+	in                *bufio.Reader
+	depth             int
+	inString, escaped bool
+}
+
+// Read returns one whole JSON object, or as much as fits in p with [io.ErrShortBuffer].
+func (r *frameReader) Read(p []byte) (int, error) {
+	n := 0
+	for n < len(p) {
+		if _, err := r.in.Peek(1); err != nil {
+			if errors.Is(err, io.EOF) && r.depth > 0 {
+				err = io.ErrUnexpectedEOF
+			}
+			return 0, err
+		}
+		chunk, _ := r.in.Peek(min(r.in.Buffered(), len(p)-n))
+		used, done := r.scan(chunk)
+		n += copy(p[n:], chunk[:used])
+		_, _ = r.in.Discard(used) // they are buffered
+		if done {
+			return n, nil
+		}
+	}
+	return n, io.ErrShortBuffer
+}
+
+// scan returns how much of chunk belongs to the current object, and whether that ends it.
+func (r *frameReader) scan(chunk []byte) (int, bool) {
+	for i := 0; i < len(chunk); i++ {
+		switch c := chunk[i]; {
+		case r.escaped:
+			r.escaped = false
+		case r.inString:
+			for c != '"' && c != '\\' && i+1 < len(chunk) {
+				i++
+				c = chunk[i]
+			}
+			r.inString, r.escaped = c != '"', c == '\\'
+		case c == '"':
+			r.inString = true
+		case c == '{':
+			r.depth++
+		case c == '}':
+			if r.depth = max(r.depth-1, 0); r.depth == 0 {
+				return i + 1, true
+			}
+		}
+	}
+	return len(chunk), false
+}
