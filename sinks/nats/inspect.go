@@ -1,0 +1,124 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// secondLook is the wait before a shorter stream is believed: a leader that was just replaced may have answered.
+const secondLook = time.Second
+
+// inspect makes sure that the stream is still this writer's, and holds all that was acknowledged.
+func (s *Sink) inspect(ctx context.Context) (*streamInfo, error) {
+	acknowledged := s.last.Load()
+	info, err := s.api.info(ctx)
+	if err == nil && info.State.LastSeq < acknowledged && info.Config.Replicas > 1 {
+		select {
+		case <-time.After(secondLook):
+		case <-ctx.Done():
+		}
+		info, err = s.api.info(ctx)
+	}
+	if err != nil {
+		return nil, lostIfMissing(err)
+	}
+	claim, _, err := s.lastClaim(ctx)
+	if err != nil {
+		return nil, lostIfMissing(err)
+	}
+	now := s.api.limitsOf(&info.Config)
+	switch epoch := epochOf(claim.header); {
+	case epoch > s.epoch:
+		err = fmt.Errorf("%w, with epoch %d", ErrDeposed, epoch)
+	case info.State.LastSeq < acknowledged:
+		err = fmt.Errorf("%w: it ends at sequence %d, but %d was acknowledged", ErrStreamLost, info.State.LastSeq, acknowledged)
+	case now.id != s.limits.id && now.id != "" && s.limits.id != "":
+		err = fmt.Errorf("%w: it was created again", ErrStreamLost)
+	case now != s.limits || s.api.vet(&s.options, &info.Config) != nil:
+		err = fmt.Errorf("%w: it has other settings", ErrChanged)
+	default:
+		return info, nil
+	}
+	return nil, backoff.Permanent(err)
+}
+
+// settle finds out what became of a commit that was refused or not acknowledged.
+func (s *Sink) settle(ctx context.Context, c *commit) error {
+	info, err := s.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	// Backwards, since this writer's newest message vouches for all before it.
+	var offset, foreign uint64
+	for sequence := info.State.LastSeq; sequence > s.last.Load() && offset == 0; sequence-- {
+		m, err := s.api.get(ctx, getRequest{Sequence: sequence})
+		switch {
+		case err != nil:
+			return lostIfMissing(err)
+		case m == nil:
+			return backoff.Permanent(fmt.Errorf("%w: sequence %d is gone before it could be read", ErrStreamLost, sequence))
+		case epochOf(m.header) == 0 || !strings.HasPrefix(m.subject, s.options.Prefix+"."+s.options.Cluster+"."):
+			foreign++
+		case epochOf(m.header) != s.epoch:
+			return backoff.Permanent(fmt.Errorf("%w, with epoch %d", ErrDeposed, epochOf(m.header)))
+		case number(m.header, headerOffset) <= s.ledger.position():
+			foreign++ // someone published a copy of an earlier message
+		default:
+			offset = number(m.header, headerOffset)
+		}
+	}
+	if foreign > 0 {
+		s.options.Log.Warn("the stream has messages that are not kubewake's; allow only the bridge to publish to its subjects",
+			"count", foreign, "after", s.last.Load())
+	}
+	s.advance(c, info.State.LastSeq, offset)
+	c.unsure = false
+	return nil
+}
+
+// Usage is what [Sink.Check] found.
+type Usage struct {
+	Bytes int64
+	// Gone is the time before which no record is left, if any were removed in this term.
+	Gone time.Time
+}
+
+// Check looks for what commits do not notice, such as a purge. It tries once,
+// and only [ErrDeposed], [ErrStreamLost] and [ErrChanged] end the term. Calls must not overlap.
+func (s *Sink) Check(ctx context.Context) (Usage, error) {
+	info, err := s.inspect(ctx)
+	if permanent, ok := errors.AsType[*backoff.PermanentError](err); ok {
+		err = permanent.Err
+	}
+	if err != nil {
+		return Usage{}, err
+	}
+	state := &info.State
+	// Retention removes from the start only, so it can lower the number of holes but not raise it.
+	before := s.holes
+	if s.holes = holesIn(state); s.holes > before {
+		return Usage{}, fmt.Errorf("%w: messages were removed from its middle", ErrChanged)
+	}
+	usage := Usage{Bytes: int64(state.Bytes)} //nolint:gosec // Far below overflow.
+	switch {
+	case state.Msgs == 0:
+		usage.Gone = time.Now()
+	case state.FirstSeq > max(s.claimed.FirstSeq, 1):
+		usage.Gone = state.FirstTime.Add(s.skew)
+	}
+	return usage, nil
+}
+
+func holesIn(state *jetstream.StreamState) uint64 {
+	if state.Msgs == 0 {
+		return 0
+	}
+	span := state.LastSeq - state.FirstSeq + 1
+	return span - min(span, state.Msgs)
+}

@@ -1,0 +1,100 @@
+// Package nats writes a bridge's messages to a JetStream stream.
+//
+// Every write names the stream sequence that it expects, so the broker refuses
+// a repeat, a reorder and a deposed writer alike.
+package nats
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/pipeline"
+)
+
+// The errors that end a term. Any other error of this package is a refusal that trying again will not cure.
+var (
+	// ErrDeposed says that another writer has claimed the stream.
+	ErrDeposed = errors.New("another writer has claimed the stream")
+	// ErrStreamLost says that acknowledged messages are gone: claim again, and resync every feed.
+	ErrStreamLost = errors.New("the stream has lost acknowledged messages")
+	// ErrChanged says that someone changed the stream: claim again, to see what that did.
+	ErrChanged = errors.New("the stream was changed")
+)
+
+// Options say which stream to claim, and how.
+type Options struct {
+	Stream string
+	// Prefix and Cluster are the first two subject tokens.
+	Prefix, Cluster string
+	// Manage allows creating the stream, and setting Replicas, MaxAge and MaxBytes. A zero limit is none.
+	Manage   bool
+	Replicas int
+	MaxAge   time.Duration
+	MaxBytes int64
+	// After is an epoch that the new one must be above, even if the stream has forgotten it.
+	After uint64
+	// Announce returns the claim's message, of at most limit bytes. previous is the last
+	// writer's heartbeat, or zero. An error refuses the stream before anything is changed.
+	Announce func(epoch uint64, previous event.Heartbeat, limit int) (pipeline.Message, error)
+	// Held, if set, is asked right before the claim. An error puts it off.
+	Held func(context.Context) error
+	Log  *slog.Logger
+}
+
+// Sink is a claimed stream, for one epoch. It implements [pipeline.Sink].
+type Sink struct {
+	api     *api
+	options Options
+	epoch   uint64
+	limits  limits
+	claimed jetstream.StreamState // as found just before the claim
+	skew    time.Duration         // this machine's clock minus the server's
+	lost    bool
+	ledger  ledger
+
+	last  atomic.Uint64 // the stream sequence that the next commit expects
+	holes uint64        // owned by Check
+	out   publisher     // owned by Commit
+}
+
+// Epoch returns the term's epoch.
+func (s *Sink) Epoch() uint64 { return s.epoch }
+
+// Lost reports whether the stream had been written to, but no longer held a claim.
+func (s *Sink) Lost() bool { return s.lost }
+
+// Limits returns the stream's retention limits. Zero is none.
+func (s *Sink) Limits() (maxAge time.Duration, maxBytes int64) {
+	return s.limits.maxAge, s.limits.maxBytes
+}
+
+// MaxMessage implements [pipeline.Sink].
+func (s *Sink) MaxMessage() int { return s.limits.maxMessage }
+
+// Filled returns the time since which the stream has been filled half-way to its limit in bytes, or zero.
+func (s *Sink) Filled() time.Time { return s.ledger.halfWay() }
+
+// Last implements [pipeline.Sink].
+func (s *Sink) Last(ctx context.Context, subject string) ([]byte, error) {
+	var body []byte
+	err := s.api.retry(ctx, "read from the stream", func() error {
+		m, err := s.api.get(ctx, getRequest{LastBySubject: subject})
+		if m != nil {
+			body = m.data
+		}
+		return lostIfMissing(err)
+	})
+	return body, err
+}
+
+func (o *Options) subjects() string { return o.Prefix + "." + o.Cluster + ".*.*.*" }
+
+func (o *Options) bridgeSubject() string {
+	return event.Subject{Prefix: o.Prefix, Cluster: o.Cluster, Source: event.TokenBridge, Namespace: event.TokenNone, Name: event.TokenNone}.String()
+}
