@@ -1,0 +1,105 @@
+// Package history is what one run leaves behind for the checker: the cluster's
+// changes as etcd made them, the stream's messages, and what was configured when.
+package history
+
+import "time"
+
+// History is one run.
+type History struct {
+	Seed uint64
+	// Subjects is the first two tokens of every subject, such as "k8s.prod".
+	Subjects string
+	// MaxAge is the stream's retention. Zero is for ever.
+	MaxAge time.Duration
+	Feeds  []Feed
+	// Changes is the truth, in the order of its revisions.
+	Changes []Change
+	// Messages is all that the stream ever held, in its order.
+	Messages []Message
+	Samples  []Sample
+	Faults   []Fault
+}
+
+// Change is one write to etcd.
+type Change struct {
+	// Revision is etcd's, which the API server shows as the resourceVersion.
+	Revision                       int64
+	Resource, Namespace, Name, UID string
+	Deleted                        bool `json:",omitempty"`
+	Content
+}
+
+// Content is the part of an object that the traffic writes.
+type Content struct {
+	Labels map[string]string `json:",omitempty"`
+	Data   map[string]string `json:",omitempty"`
+}
+
+// Message is one stored message.
+type Message struct {
+	Seq     uint64
+	Stored  time.Time
+	Subject string
+	// Epoch, Type, Count and Digest are the Kubewake- headers of those names.
+	Epoch, Type, Count, Digest string
+	Body                       string
+	// Horizon is a revision that etcd reported after the message was read.
+	// The bridge cannot have known of any later change.
+	Horizon int64
+}
+
+// Sample says which messages the stream held at a moment when every feed was healthy.
+type Sample struct {
+	First, Last uint64
+}
+
+// Fault is one fault that took effect.
+type Fault struct {
+	Kind   string
+	Target string
+	At     time.Time
+}
+
+// Feed is a feed that the config had at some time.
+type Feed struct {
+	Source, Resource string
+	// Namespace is empty for a feed over all namespaces.
+	Namespace string
+	// Settings are in the order that they were written. The last one holds at the end.
+	Settings []Setting
+}
+
+// Scope returns the feed's scope token.
+func (f Feed) Scope() string {
+	if f.Namespace == "" {
+		return "_all"
+	}
+	return f.Namespace
+}
+
+// Setting is what the config file said about a feed from some time on.
+type Setting struct {
+	From time.Time
+	View View
+}
+
+// The label that views select on, and the data key that they filter on.
+const (
+	TierLabel = "tier"
+	ColourKey = "colour"
+)
+
+// View is a source's options, as far as they decide what its feeds hold.
+type View struct {
+	// Off means that the config does not have the source.
+	Off bool `json:",omitempty"`
+	// Tiers is the label selector: the values of [TierLabel] that match. Empty matches all.
+	Tiers []string `json:",omitempty"`
+	// Colours is the filter: the values of [ColourKey] that pass. Empty passes all.
+	Colours []string `json:",omitempty"`
+	// Keep is the projection: the data keys that stay. Empty keeps all of them, and the labels.
+	Keep          []string `json:",omitempty"`
+	MetadataOnly  bool     `json:",omitempty"`
+	SkipUnchanged bool     `json:",omitempty"`
+	Previous      bool     `json:",omitempty"`
+}
