@@ -1,0 +1,58 @@
+GO       ?= go
+DURATION ?= 10m
+SEED     ?= 0
+
+gobin   = $(or $(shell $(GO) env GOBIN),$(firstword $(subst :, ,$(shell $(GO) env GOPATH)))/bin)
+static  = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w'
+# The race detector needs a C compiler. `make test RACE=` turns it off.
+RACE   ?= $(if $(and $(filter 1,$(shell $(GO) env CGO_ENABLED)),$(shell command -v $$($(GO) env CC))),-race)
+# tools/ only pins versions, and has no code.
+modules = $(filter-out ./tools,$(patsubst %/go.mod,%,$(shell find . -name node_modules -prune -o -name go.mod -print)))
+servers = nats-server $(if $(KUBEBUILDER_ASSETS),,etcd kube-apiserver)
+tested  = $(CURDIR)/bin/kubewake-test
+
+.PHONY: help build install demo test lint test-matrix test-release robustness bench servers clean
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/kubewake, statically linked
+	$(static) -o bin/kubewake ./cmd/bridge
+
+install: ## Install kubewake into GOBIN
+	$(static) -o '$(gobin)/kubewake' ./cmd/bridge
+
+demo: servers ## Show a subscriber's view of a real API server, through a 410
+	@echo 'compiling the demo' >&2
+	@$(GO) run ./test/demo
+
+# Most tests wait on servers, so more of them run at once than there are cores.
+test: lint servers ## Run the linter, go vet and every test
+	@tools/install.sh helm kustomize >/dev/null
+	$(GO) build $(RACE) -o '$(tested)' ./cmd/bridge
+	for module in $(modules); do \
+		KUBEWAKE_TEST_BINARY='$(tested)' $(GO) test -C $$module $(RACE) -count=1 -timeout 20m -parallel 8 ./... || exit; \
+	done
+
+lint: ## Run the linter and go vet
+	linter=$$(tools/install.sh golangci-lint) && for module in $(modules); do \
+		(cd $$module && "$$linter" run --allow-serial-runners ./... && $(GO) vet -tags release ./...) || exit; \
+	done
+
+test-matrix: ## Run the integration tests on older servers; needs micromamba (PAIRS=1.33/v2.11.17)
+	tools/matrix.sh $(PAIRS)
+
+test-release: ## Test `go install` and the release archive
+	$(GO) test -tags release -count=1 -timeout 30m -run Release ./test/deploy
+
+robustness: servers ## Run random traffic and faults (DURATION=10m SEED=0)
+	$(GO) test -count=1 -timeout 0 -v -run '^TestRobustness$$' ./test/robustness -duration=$(DURATION) -seed=$(SEED)
+
+bench: servers ## Time the first sync beside a baseline (ARGS=-h)
+	$(GO) run ./test/bench $(ARGS)
+
+servers: ## Build etcd, kube-apiserver and nats-server into the cache, once
+	@tools/install.sh $(servers) >/dev/null
+
+clean: ## Remove what was built inside the checkout
+	rm -rf bin dist
