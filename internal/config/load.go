@@ -1,0 +1,183 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
+)
+
+// DefaultPath is the file that commands read unless told otherwise.
+const DefaultPath = "config.yaml"
+
+// Input is what the command line says about the configuration.
+type Input struct {
+	// Path is the file. Empty means [DefaultPath].
+	Path string
+	// PathGiven is set if the user named the file, which must then exist.
+	PathGiven bool
+	// Resources, if there are any, replace the file's sources.
+	Resources []string
+	// NeedSources makes it an error to have neither Resources nor a file with `sources`.
+	NeedSources bool
+	// Flags, if set, holds the flags of [AddFlags].
+	Flags *pflag.FlagSet
+}
+
+// Load layers the defaults, the file, the environment and the flags, and checks
+// the result. It reaches no server. Its error is always an [*Error].
+func Load(in Input) (*Config, error) {
+	doc := &document{report: &report{}, path: cmp.Or(in.Path, DefaultPath)}
+	needSources := in.NeedSources && len(in.Resources) == 0
+	file, ok := doc.read(in.PathGiven || needSources)
+	if !ok {
+		return nil, doc.err()
+	}
+
+	c := &Config{}
+	places := layer(c, doc, file, in.Flags)
+	checkSettings(c, places, doc.report)
+	c.Cluster = cmp.Or(c.Cluster, defaultCluster)
+	c.NATS.Stream.Name = cmp.Or(c.NATS.Stream.Name, "KUBEWAKE_"+c.Cluster)
+
+	if p, ok := file["sources"]; ok && !isNull(p.value) {
+		c.Sources = doc.sources(p.value)
+	} else if needSources {
+		doc.add(place{origin: doc.path}, "sources", "is missing or empty; say what to publish, as in `sources: [{resource: pods}]`")
+	}
+	if len(in.Resources) > 0 {
+		c.Sources = sourcesFromArguments(in.Resources, doc.report)
+	}
+	if err := doc.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// read returns the file's entries by key. It returns false if nothing more can be checked.
+func (d *document) read(required bool) (map[string]pair, bool) {
+	whole := place{origin: d.path}
+	data, err := ReadFile(d.path)
+	var cause *fs.PathError
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && !required:
+		return nil, true
+	case errors.Is(err, fs.ErrNotExist):
+		d.add(whole, "", "no such file; name one with --config, or leave that out and name resources, as in `kubewake run pods`")
+		return nil, false
+	case errors.As(err, &cause):
+		d.add(whole, "", "cannot be read (%v); name a readable file with --config", cause.Err)
+		return nil, false
+	case len(data) > MaxFileSize:
+		d.add(whole, "", "is larger than %d MiB; check the path, or shorten it with wildcards and namespaceSelector", MaxFileSize>>20)
+		return nil, false
+	}
+	top, ok := d.parse(data)
+	if top == nil || !ok {
+		return nil, ok
+	}
+	if top.Kind != yaml.MappingNode {
+		d.add(d.at(top), "", "the file is %s, not a map; start it with a key, such as `sources:`", describe(top))
+		return nil, false
+	}
+	for _, p := range (&document{report: &report{}}).pairs(top, "", fold) {
+		if p.key.Value == "apiVersion" {
+			d.add(d.at(p.key), "", "this is a Kubernetes manifest or a kubeconfig; give --config the file that has `sources:`")
+			return nil, false
+		}
+	}
+	return d.fields(top, section{keys: keysOf(settings, "sources"), foreign: func(name string) string {
+		if (section{keys: sourceKeys}).lookup(name) != "" {
+			return "it belongs in an entry under sources"
+		}
+		return ""
+	}}), true
+}
+
+// ReadFile reads a config file, and stops one byte past [MaxFileSize].
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+}
+
+// layer sets c's settings, and returns where each one that is not a default was written.
+// Viper sees only checked keys and text: it would fold, split and convert what it read itself.
+func layer(c *Config, doc *document, file map[string]pair, flags *pflag.FlagSet) map[string]place {
+	layers, fromFile := viper.New(), viper.New()
+	layers.AllowEmptyEnv(true)
+	places := map[string]place{}
+	for _, s := range settings {
+		layers.SetDefault(s.key, s.initial)
+		if p, ok := file[s.key]; ok {
+			if text, ok := doc.setting(p, s); ok {
+				fromFile.Set(s.key, text)
+				places[s.key] = doc.at(p.key)
+			}
+		}
+		layers.MustBindEnv(append([]string{s.key}, envNames(s.key)...)...)
+		if name := variableSet(s.key, doc.report); name != "" {
+			places[s.key] = place{origin: name}
+		}
+		if flags != nil && flags.Changed(flagNames[s.key]) {
+			_ = layers.BindPFlag(s.key, flags.Lookup(flagNames[s.key])) // fails only for a nil flag
+			places[s.key] = place{origin: "--" + flagNames[s.key]}
+		}
+	}
+	_ = layers.MergeConfigMap(fromFile.AllSettings()) // never fails
+	for _, s := range settings {
+		if err := s.set(c, layers.GetString(s.key)); err != nil {
+			doc.add(places[s.key], s.key, "%v", err)
+		}
+	}
+	return places
+}
+
+var placeholder = regexp.MustCompile(`^\$(\{[A-Za-z_]\w*(:?-[^}]*)?\}|\([A-Z_][A-Z0-9_]*\))$`)
+
+// setting returns a key's text in the file. It is checked here, since a variable may hide it today and not tomorrow.
+func (d *document) setting(p pair, s scalar[Config]) (string, bool) {
+	var text string
+	ok := true
+	if s.key == "nats.url" {
+		text = strings.Join(d.list(p, s.key, parseText), ",")
+	} else {
+		text, ok = d.text(p, s.key)
+	}
+	if !ok {
+		return "", false
+	}
+	if placeholder.MatchString(text) {
+		d.add(d.at(p.key), s.key, "variables are not expanded in the file; remove the key and set %s", envNames(s.key)[0])
+	} else if err := s.set(&Config{}, text); err != nil {
+		d.add(d.at(p.key), s.key, "%v", err)
+	} else {
+		return text, true
+	}
+	return "", false
+}
+
+// variableSet returns the name of the variable that sets a key, or "".
+func variableSet(key string, r *report) string {
+	found := ""
+	for _, name := range envNames(key) {
+		switch value, ok := os.LookupEnv(name); {
+		case !ok:
+		case found == "":
+			found = name
+		case value != os.Getenv(found):
+			r.add(place{origin: name}, key, "%s sets the same key to another value; unset one", found)
+		}
+	}
+	return found
+}

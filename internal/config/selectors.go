@@ -1,0 +1,172 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// Selectors come out in one canonical form, so that respelling one does not resync its feed.
+
+func canonicalSelector(terms []string) string {
+	slices.Sort(terms)
+	return strings.Join(slices.Compact(terms), ",")
+}
+
+var structuredSelector = section{keys: []string{"matchLabels", "matchExpressions"}}
+
+// labelSelector reads a string, a list of strings, a map of labels, or a manifest's matchLabels and matchExpressions.
+func (d *document) labelSelector(p pair, key string) string {
+	var terms []string
+	for _, item := range items(p.value) {
+		switch {
+		case isNull(item):
+		case item.Kind == yaml.ScalarNode:
+			terms = append(terms, d.labelTerms(item, key)...)
+		case item.Kind != yaml.MappingNode:
+			d.add(d.at(item), key, "has a list in a list; write a selector such as tier=web")
+		case d.structured(item):
+			found := d.fields(item, section{path: key, keys: structuredSelector.keys})
+			if p, ok := found["matchLabels"]; ok {
+				terms = append(terms, d.matchLabels(p.value, key+".matchLabels")...)
+			}
+			if p, ok := found["matchExpressions"]; ok && !isNull(p.value) {
+				for _, expression := range items(p.value) {
+					terms = append(terms, d.matchExpression(expression, key+".matchExpressions")...)
+				}
+			}
+		default:
+			terms = append(terms, d.matchLabels(item, key)...)
+		}
+	}
+	return canonicalSelector(terms)
+}
+
+func (d *document) structured(n *yaml.Node) bool {
+	return slices.ContainsFunc((&document{report: &report{}}).pairs(n, "", fold), func(p pair) bool {
+		return structuredSelector.lookup(p.key.Value) != "" ||
+			p.value.Kind != yaml.ScalarNode && nearest(p.key.Value, structuredSelector.keys) != ""
+	})
+}
+
+func (d *document) labelTerms(n *yaml.Node, key string) []string {
+	requirements, err := labels.ParseToRequirements(strings.TrimSpace(n.Value))
+	if err != nil {
+		d.add(d.at(n), key, "%s is no label selector%s; write one such as `tier=web,env in (prod,test),!canary`", show(n.Value), reason(n.Value, err))
+	}
+	var terms []string
+	for _, r := range requirements {
+		terms = append(terms, strings.Replace(r.String(), "==", "=", 1))
+	}
+	return terms
+}
+
+// reason gives the gist of a library's error about text, which repeats that text.
+func reason(text string, err error) string {
+	if !showable(text) {
+		return ""
+	}
+	gist, _, _ := strings.Cut(err.Error(), " (e.g.")
+	return " (" + gist + ")"
+}
+
+func (d *document) requirement(n *yaml.Node, key, label string, op selection.Operator, values []string) []string {
+	r, err := labels.NewRequirement(label, op, values)
+	if err != nil {
+		d.add(d.at(n), key, "the rule for label %s is not valid%s; correct its key or values", show(label), reason(label+strings.Join(values, ""), err))
+		return nil
+	}
+	return []string{r.String()}
+}
+
+// equalities calls each for every entry of a map of names to values. Names keep their case and dots.
+func (d *document) equalities(n *yaml.Node, key string, each func(p pair, value string)) {
+	for _, p := range d.pairs(n, key, strings.TrimSpace) {
+		switch {
+		case p.value.Kind != yaml.ScalarNode:
+			d.add(d.at(p.key), key, "%s wants a single value, not %s; write the selector as a string for anything but equality", show(p.key.Value), describe(p.value))
+		case isNull(p.value) && p.value.Value == "":
+			d.add(d.at(p.key), key, `%s has no value; write "name: value", with "" for an empty one, or write the selector as a string`, show(p.key.Value))
+		default:
+			each(p, strings.TrimSpace(p.value.Value))
+		}
+	}
+}
+
+func (d *document) matchLabels(n *yaml.Node, key string) []string {
+	if n.Kind != yaml.MappingNode && !isNull(n) {
+		d.add(d.at(n), key, "wants a map, not %s; write {tier: web}", describe(n))
+		return nil
+	}
+	var terms []string
+	d.equalities(n, key, func(p pair, value string) {
+		terms = append(terms, d.requirement(p.key, key, p.key.Value, selection.Equals, []string{value})...)
+	})
+	return terms
+}
+
+var operators = map[string]selection.Operator{
+	"in": selection.In, "notin": selection.NotIn, "exists": selection.Exists, "doesnotexist": selection.DoesNotExist,
+}
+
+func (d *document) matchExpression(n *yaml.Node, key string) []string {
+	var found map[string]pair
+	if n.Kind == yaml.MappingNode {
+		found = d.fields(n, section{path: key, keys: []string{"key", "operator", "values"}})
+	}
+	label, hasLabel := found["key"]
+	operator, hasOperator := found["operator"]
+	if !hasLabel || !hasOperator {
+		d.add(d.at(n), key, "an expression needs key and operator; write {key: tier, operator: In, values: [web]}")
+		return nil
+	}
+	op, known := operators[fold(operator.value.Value)]
+	if !known {
+		d.add(d.at(operator.key), key+".operator", "%s is unknown; write In, NotIn, Exists or DoesNotExist", show(operator.value.Value))
+		return nil
+	}
+	var values []string
+	if p, ok := found["values"]; ok {
+		values = d.list(p, key+".values", parseText)
+	}
+	return d.requirement(n, key, label.value.Value, op, values)
+}
+
+// fieldSelector reads a string, a list of strings, or a map of fields.
+func (d *document) fieldSelector(p pair, key string) string {
+	var terms []string
+	add := func(n *yaml.Node, field string, op selection.Operator, value string) {
+		if field = strings.TrimSpace(field); field == "" || strings.ContainsAny(field, " =!,()") {
+			d.add(d.at(n), key, "%s is no field; write a selector such as `status.phase=Running,spec.nodeName!=`", show(field))
+			return
+		}
+		if op == selection.DoubleEquals {
+			op = selection.Equals
+		}
+		terms = append(terms, field+string(op)+fields.EscapeValue(strings.TrimSpace(value)))
+	}
+	for _, item := range items(p.value) {
+		switch {
+		case isNull(item):
+		case item.Kind == yaml.MappingNode:
+			d.equalities(item, key, func(p pair, value string) { add(p.key, p.key.Value, selection.Equals, value) })
+		default:
+			selector, err := fields.ParseSelector(strings.TrimSpace(item.Value))
+			if err != nil || item.Kind != yaml.ScalarNode {
+				d.add(d.at(item), key, "%s is no field selector; write one such as `status.phase=Running,spec.nodeName!=`, with only = and !=", show(item.Value))
+				continue
+			}
+			for _, r := range selector.Requirements() {
+				if strings.HasPrefix(r.Value, `"`) || strings.HasPrefix(r.Value, "'") {
+					d.add(d.at(item), key, "the quotes would be part of the value of %s; remove them", show(r.Field))
+				}
+				add(item, r.Field, r.Operator, r.Value)
+			}
+		}
+	}
+	return canonicalSelector(terms)
+}

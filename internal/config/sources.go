@@ -1,0 +1,191 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/shape"
+)
+
+// sourceScalars are the keys of a source that hold one value.
+var sourceScalars = []scalar[Source]{
+	bind("resource", "", optional(parseResource), func(s *Source) *string { return &s.Resource }),
+	bind("name", "", optional(parseToken), func(s *Source) *string { return &s.Name }),
+	bind("filter", "", optional(parseFilter), func(s *Source) *string { return &s.Filter }),
+	bind("metadataOnly", "false", parseBool, func(s *Source) *bool { return &s.MetadataOnly }),
+	bind("managedFields", "false", parseBool, func(s *Source) *bool { return &s.ManagedFields }),
+	bind("lastApplied", "false", parseBool, func(s *Source) *bool { return &s.LastApplied }),
+	bind("secretData", "false", parseBool, func(s *Source) *bool { return &s.SecretData }),
+	bind("skipUnchanged", "false", parseBool, func(s *Source) *bool { return &s.SkipUnchanged }),
+	bind("previous", "false", parseBool, func(s *Source) *bool { return &s.Previous }),
+	bind("resync.mode", "diff", parseOneOf[event.Mode]("diff", "full"), func(s *Source) *event.Mode { return &s.Resync.Mode }),
+	bind("resync.interval", "never", parseDuration, func(s *Source) *time.Duration { return &s.Resync.Interval }),
+}
+
+var sourceKeys = keysOf(sourceScalars,
+	"excludeResources", "namespaces", "excludeNamespaces", "namespaceSelector", "labelSelector", "fieldSelector", "keep", "drop")
+
+func plainSource(resource string) Source {
+	return Source{Resource: resource, Resync: Resync{Mode: event.ModeDiff}}
+}
+
+var resourceName = regexp.MustCompile(`^(\*|(\*\.|([\w.-]+/){1,2})?[\w-]+(\.[\w-]+)*\.?)$`)
+
+// parseResource checks a name's form. Only the cluster can tell what it means.
+func parseResource(text string) (string, error) {
+	switch {
+	case resourceName.MatchString(text):
+		return text, nil
+	case strings.ContainsAny(text, ", "):
+		return "", errors.New("names several resources; give each an entry of its own")
+	case strings.Contains(text, "*"):
+		return "", fmt.Errorf(`%s is no wildcard that kubewake knows; write "*" or "*.<group>"`, show(text))
+	}
+	return "", fmt.Errorf("%s is no resource name; write one as kubectl takes it, such as pods or deployments.apps", show(text))
+}
+
+func parseFilter(text string) (string, error) { return text, shape.CheckFilter(text) }
+
+func parseObjectPath(text string) (string, error) { return text, shape.CheckPath(text) }
+
+func (d *document) sources(n *yaml.Node) []Source {
+	var sources []Source
+	firstLine := map[string]int{}
+	for i, item := range items(n) {
+		path := fmt.Sprintf("sources[%d]", i)
+		s := d.source(item, path)
+		sources = append(sources, s)
+
+		// Other spellings of one resource are found when the names are resolved.
+		name := cmp.Or(s.Name, strings.ToLower(s.Resource))
+		switch line, taken := firstLine[name]; {
+		case !taken || name == "":
+			firstLine[name] = item.Line
+		case strings.HasPrefix(name, "*"):
+			d.add(d.at(item), path+".resource", "the source on line %d has the same wildcard; merge the two", line)
+		default:
+			d.add(d.at(item), path+".name", "the source on line %d is called %s too; give one of them a `name` of its own", line, show(name))
+		}
+	}
+	return sources
+}
+
+func (d *document) source(n *yaml.Node, path string) Source {
+	sec := section{path: path, keys: sourceKeys, foreign: notOfSource}
+	var found map[string]pair
+	switch n.Kind {
+	case yaml.MappingNode:
+		found = d.fields(n, sec)
+	case yaml.ScalarNode:
+		found = map[string]pair{"resource": {n, n}}
+	default:
+		d.add(d.at(n), path, "wants a map, not %s; write `- resource: pods`", describe(n))
+		return Source{}
+	}
+
+	s := plainSource("")
+	for _, f := range sourceScalars {
+		if p, ok := found[f.key]; ok {
+			if text, ok := d.text(p, sec.name(f.key)); ok {
+				if err := f.set(&s, text); err != nil {
+					d.add(d.at(p.key), sec.name(f.key), "%v", err)
+				}
+			}
+		}
+	}
+	list := func(key string, parse func(string) (string, error)) []string {
+		if p, ok := found[key]; ok {
+			return d.list(p, sec.name(key), parse)
+		}
+		return nil
+	}
+	s.ExcludeResources = list("excludeResources", parseResource)
+	s.Namespaces = list("namespaces", parseNamespace)
+	s.ExcludeNamespaces = list("excludeNamespaces", parseNamespace)
+	s.Keep = list("keep", parseObjectPath)
+	s.Drop = list("drop", parseObjectPath)
+	if p, ok := found["labelSelector"]; ok {
+		s.LabelSelector = d.labelSelector(p, sec.name("labelSelector"))
+	}
+	if p, ok := found["fieldSelector"]; ok {
+		s.FieldSelector = d.fieldSelector(p, sec.name("fieldSelector"))
+	}
+	if p, ok := found["namespaceSelector"]; ok {
+		s.NamespaceSelector = new(d.labelSelector(p, sec.name("namespaceSelector")))
+	}
+
+	if p, ok := found["resource"]; !ok || isNull(p.value) || p.value.Kind == yaml.ScalarNode && strings.TrimSpace(p.value.Value) == "" {
+		d.add(d.at(n), sec.name("resource"), "is missing; add one, such as `resource: pods`")
+	}
+	d.checkSource(s, sec, found)
+	return s
+}
+
+// notOfSource explains keys that people bring from manifests, or indent too far.
+func notOfSource(name string) string {
+	switch fold(name) {
+	case "kind", "group", "version", "apiversion", "apigroup":
+		return "say it all in resource, as in `resource: apps/v1/deployments`"
+	case "selector", "labels", "matchlabels", "matchexpressions":
+		return "put it under labelSelector"
+	}
+	if (section{keys: keysOf(settings)}).lookup(name) != "" {
+		return "it belongs at the top of the file, not indented"
+	}
+	return ""
+}
+
+// checkSource reports keys of a source that contradict each other.
+func (d *document) checkSource(s Source, sec section, found map[string]pair) {
+	rule := func(broken bool, key, message string) {
+		if p, ok := found[key]; ok && broken {
+			d.add(d.at(p.key), sec.name(key), "%s", message)
+		}
+	}
+	empty := func(key string) bool {
+		p, ok := found[key]
+		return ok && (isNull(p.value) || p.value.Kind == yaml.SequenceNode && len(p.value.Content) == 0)
+	}
+	// A template that came out empty must not publish more than was meant.
+	rule(empty("namespaces"), "namespaces", "is empty, which could mean none or all; name a namespace, or remove the key for all")
+	rule(empty("keep"), "keep", "is empty, which could mean nothing or everything; name a path, or remove the key for everything")
+	rule(empty("namespaceSelector"), "namespaceSelector", "has no value; write {} for a feed in each namespace, or remove the key for one feed over all")
+
+	wildcard := strings.HasPrefix(s.Resource, "*")
+	rule(len(s.Keep) > 0 && len(s.Drop) > 0, "drop", "keep is set too; use one of them")
+	rule(len(s.Namespaces) > 0 && s.NamespaceSelector != nil, "namespaceSelector", "namespaces is set too; use one of them")
+	rule(len(s.Namespaces) > 0 && len(s.ExcludeNamespaces) > 0, "excludeNamespaces", "namespaces is set too; use one of them")
+	rule(wildcard && s.Name != "", "name", "a wildcard makes a source for each resource, named after it; remove name")
+	rule(wildcard && s.SecretData, "secretData", "a wildcard leaves Secrets out; move this to a source with `resource: secrets`")
+	rule(!wildcard && s.Resource != "" && len(s.ExcludeResources) > 0, "excludeResources", `only a wildcard can exclude resources; remove it, or write a resource such as "*.apps"`)
+	rule(s.MetadataOnly && s.SecretData, "secretData", "metadataOnly leaves a Secret's data out; use one of them")
+}
+
+// sourcesFromArguments makes a plain source of each resource on the command line.
+func sourcesFromArguments(arguments []string, r *report) []Source {
+	var sources []Source
+	seen := map[string]bool{}
+	for i, argument := range arguments {
+		for _, word := range splitCommas(argument) {
+			at := place{origin: fmt.Sprintf("argument %d", i+1)}
+			resource, err := parseResource(word)
+			switch lower := strings.ToLower(resource); {
+			case err != nil:
+				r.add(at, "", "%v", err)
+			case strings.HasSuffix(lower, ".yaml") || strings.HasSuffix(lower, ".yml"):
+				r.add(at, "", `%s looks like a file; pass a config with --config, and put "*" in quotes`, show(word))
+			case !seen[lower]:
+				seen[lower] = true
+				sources = append(sources, plainSource(resource))
+			}
+		}
+	}
+	return sources
+}
