@@ -1,0 +1,131 @@
+package consumer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// Selection says what to read. The zero value is everything from a bridge with the default config.
+type Selection struct {
+	// Cluster is the bridge's cluster name. Empty means every cluster in Stream, or "local" if that is empty too.
+	Cluster string
+	// Stream is the stream's name. The default is KUBEWAKE_<Cluster>.
+	Stream string
+	// Prefix is the first token of the subjects. The default is "k8s".
+	Prefix string
+	// Sources are source names, such as "pods" or "deployments.apps". Empty means all.
+	Sources []string
+	// Namespaces limits the objects to these namespaces, where "" stands for the cluster-scoped ones. Empty means all.
+	Namespaces []string
+	// Tenant is for a NATS user who may read only the one namespace in Namespaces.
+	// It reads through a single filter subject, so the bridge must run feeds per namespace.
+	Tenant bool
+	// Log is told of skipped messages, retries and rebuilds. The default is [slog.Default].
+	Log *slog.Logger
+}
+
+var plainToken = regexp.MustCompile(`^[a-z0-9-]+$`)
+
+// withDefaults returns a checked copy that shares nothing with the caller's.
+func (s Selection) withDefaults() (Selection, error) {
+	if s.Stream == "" {
+		s.Cluster = cmp.Or(s.Cluster, "local")
+		s.Stream = "KUBEWAKE_" + s.Cluster
+	}
+	s.Prefix = cmp.Or(s.Prefix, "k8s")
+	s.Log = cmp.Or(s.Log, slog.Default())
+	s.Sources = slices.Clone(s.Sources)
+	for i, source := range s.Sources {
+		// No source has "_" in its name, so this is one that was copied from a subject.
+		s.Sources[i] = strings.ReplaceAll(source, "_", ".")
+	}
+	s.Sources = slices.Compact(slices.Sorted(slices.Values(s.Sources)))
+	s.Namespaces = slices.Compact(slices.Sorted(slices.Values(s.Namespaces)))
+
+	for _, name := range slices.Concat(s.Sources, s.Namespaces) {
+		if strings.ContainsAny(name, "*>, ") {
+			return s, fmt.Errorf("%q is not the name of a source or namespace: give each name by itself, or none for all", name)
+		}
+	}
+	switch {
+	case s.Cluster != "" && !plainToken.MatchString(s.Cluster):
+		return s, fmt.Errorf("cluster %q: a cluster's name holds only a-z, 0-9 and -", s.Cluster)
+	case !plainToken.MatchString(s.Prefix):
+		return s, fmt.Errorf("prefix %q: a prefix holds only a-z, 0-9 and -", s.Prefix)
+	case strings.ContainsAny(s.Stream, "*>./\\ \t\r\n"):
+		return s, fmt.Errorf("stream %q: a stream's name holds no white space and none of * > . / \\", s.Stream)
+	case slices.Contains(s.Sources, ""):
+		return s, errors.New("a source's name is empty: leave Sources out to read them all")
+	case s.Tenant && len(s.Namespaces) != 1:
+		return s, fmt.Errorf("a tenant reads exactly one namespace, but Namespaces has %d", len(s.Namespaces))
+	}
+	return s, nil
+}
+
+func (s Selection) subject(source, namespace, name string) string {
+	return event.Subject{Prefix: s.Prefix, Cluster: cmp.Or(s.Cluster, "*"), Source: source, Namespace: namespace, Name: name}.String()
+}
+
+func (s Selection) heartbeats() string {
+	return s.subject(event.TokenBridge, event.TokenNone, event.TokenNone)
+}
+
+// filters returns subjects that cover the selection and do not overlap, which JetStream would refuse.
+func (s Selection) filters() []string {
+	var filters []string
+	for _, source := range s.sourceTokens() {
+		for _, namespace := range tokens(s.Namespaces) {
+			filters = append(filters, s.subject(source, namespace, "*"))
+		}
+		if len(s.Namespaces) > 0 && !s.Tenant {
+			filters = append(filters, s.subject(source, event.TokenAll, "*"))
+		}
+	}
+	covered := len(s.Sources) == 0 && (len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, ""))
+	if !covered && !s.Tenant {
+		filters = append(filters, s.heartbeats())
+	}
+	return filters
+}
+
+// markers is one subject that covers the markers of the selection, and perhaps more.
+func (s Selection) markers() string {
+	source, scope := "*", "*"
+	if len(s.Sources) == 1 {
+		source = event.Escape(s.Sources[0])
+	}
+	if s.Tenant {
+		scope = event.Escape(s.Namespaces[0])
+	}
+	return s.subject(source, scope, event.TokenResync)
+}
+
+func (s Selection) sourceTokens() []string {
+	if s.Tenant && len(s.Sources) > 1 {
+		return tokens(nil)
+	}
+	return tokens(s.Sources)
+}
+
+// wants does for a tenant's sources what its one filter cannot.
+func (s Selection) wants(source string) bool {
+	return len(s.Sources) == 0 || slices.Contains(s.Sources, source)
+}
+
+func tokens(names []string) []string {
+	if len(names) == 0 {
+		return []string{"*"}
+	}
+	escaped := make([]string, len(names))
+	for i, name := range names {
+		escaped[i] = event.Escape(name)
+	}
+	return escaped
+}
