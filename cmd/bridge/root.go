@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/render"
+	"github.com/kubewake/kubewake/internal/version"
+)
+
+const (
+	exitFine   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// commands is filled by each command's file.
+var commands []func(*globals) *cobra.Command
+
+// globals holds the flags that every command takes.
+type globals struct {
+	root       *cobra.Command
+	configPath string
+}
+
+func (g *globals) input() config.Input {
+	flags := g.root.PersistentFlags()
+	return config.Input{Path: g.configPath, PathGiven: flags.Changed("config"), Flags: flags}
+}
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+// usagef makes an error that exits 2. What cobra refuses before RunE needs no wrapping.
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// errReported ends a command with status 1 when its output has already said why.
+var errReported = errors.New("see the output")
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubewake",
+		Short: "The Kubernetes watch API as a durable, ordered event log on NATS JetStream",
+		Long: `kubewake turns the Kubernetes watch API into a durable, ordered event log on NATS JetStream.
+
+Exit status: 0 fine, 1 failed or differs, 2 bad usage or config.`,
+		Example: `  kubewake run pods deployments.apps    # publish, with an embedded NATS server
+  kubewake tail                         # in another terminal: follow the events
+  kubewake status`,
+		Version:       version.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	g := &globals{root: root}
+	root.PersistentFlags().StringVarP(&g.configPath, "config", "c", config.DefaultPath, "read the configuration from `FILE`")
+	cobra.CheckErr(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
+	config.AddFlags(root.PersistentFlags())
+	for _, build := range commands {
+		root.AddCommand(build(g))
+	}
+	return root
+}
+
+// execute runs a command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	addBuiltins(root)
+	started := false
+	noteStart(root, &started)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitFine
+	}
+	if errors.Is(err, errReported) {
+		return exitFailed
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintln(stderr, "kubewake:", render.Lines(strings.TrimSpace(err.Error())))
+	var badConfig *config.Error
+	switch {
+	case errors.As(err, &badConfig):
+		return exitUsage
+	case !started, errors.As(err, &usageError{}):
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// addBuiltins adds help and completion. Left alone, they exit 0 on a word that they do not know.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
+}
+
+// noteStart tells a command's own errors from cobra's, which have no type: all of those come before RunE.
+func noteStart(cmd *cobra.Command, started *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return run(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		noteStart(sub, started)
+	}
+}
