@@ -1,0 +1,78 @@
+# Alert rules for Prometheus. docs/operations.md says what to do about each.
+# A bridge is the targets that share a job and a namespace label; the job's name starts with kubewake.
+# The chart's PrometheusRule is this file, with the job matcher narrowed to one release.
+groups:
+  - name: kubewake
+    rules:
+      - alert: KubewakeNoWriter
+        expr: |
+          group by (namespace, job) (up{job=~"kubewake.*"})
+            unless on (namespace, job) (kubewake_leader{job=~"kubewake.*"} * kubewake_ready{job=~"kubewake.*"} == 1)
+          or absent(up{job=~"kubewake.*"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica is writing to the stream.
+
+      - alert: KubewakeCommitsStalled
+        expr: max by (namespace, job) (kubewake_queue_age_seconds{job=~"kubewake.*"}) > 60
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Messages have waited {{ $value | humanizeDuration }} for NATS to accept them.
+
+      - alert: KubewakeFeedFailing
+        # A feed that fails for good leaves the state for a moment at each retry.
+        expr: avg_over_time(kubewake_feeds{job=~"kubewake.*", state="failing"}[2m]) > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A feed of {{ $labels.source }} cannot list or watch.
+
+      - alert: KubewakeFrequentGaps
+        # One 410 is a gap in each feed of a source, so count per feed.
+        expr: |
+          sum by (namespace, job, source) (increase(kubewake_gaps_total{job=~"kubewake.*"}[1h]))
+            / clamp_min(sum by (namespace, job, source) (kubewake_feeds{job=~"kubewake.*"}), 1) > 3.5
+        labels:
+          severity: warning
+        annotations:
+          summary: The feeds of {{ $labels.source }} have had more than 3 gaps each in an hour.
+
+      - alert: KubewakeStreamNearLimit
+        expr: |
+          max by (namespace, job) (
+            kubewake_stream_bytes{job=~"kubewake.*"} / (kubewake_stream_max_bytes{job=~"kubewake.*"} > 0)
+          ) > 0.9
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The stream holds {{ $value | humanizePercentage }} of its limit in bytes.
+
+      - alert: KubewakeStreamTooSmall
+        expr: max by (namespace, job) (kubewake_stream_too_small{job=~"kubewake.*"}) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The stream cannot hold two snapshots, so live objects drop out of it.
+
+      - alert: KubewakeConfigRejected
+        expr: min by (namespace, job) (kubewake_config_last_reload_successful{job=~"kubewake.*"}) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The changed config was rejected, and an older one runs on.
+
+      - alert: KubewakeSourceWaiting
+        expr: max by (namespace, job) (kubewake_sources_waiting{job=~"kubewake.*"}) > 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: A source has waited an hour for a resource that the cluster does not serve.

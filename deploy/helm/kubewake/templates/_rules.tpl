@@ -1,0 +1,54 @@
+{{/*
+The rules that the config needs, as a map from a namespace, or "" for the whole cluster, to its rules.
+A test holds them equal to those of `kubewake rbac`.
+*/}}
+{{- define "kubewake.rules" -}}
+{{- $builtIn := .Files.Get "files/resources.yaml" | fromYaml -}}
+{{- /* namespace → group → plurals */ -}}
+{{- $reads := dict -}}
+{{- range $i, $source := .Values.config.sources -}}
+  {{- $where := printf "config.sources[%d]" $i -}}
+  {{- $resource := include "kubewake.resolve" (dict "resource" .resource "where" $where "builtIn" $builtIn "served" $.Capabilities.APIVersions) | fromYaml -}}
+  {{- $selects := hasKey . "namespaceSelector" -}}
+  {{- if and $resource.clusterScoped (or .namespaces .excludeNamespaces $selects) -}}
+    {{- fail (printf "%s: %s is cluster-scoped: remove namespaces, excludeNamespaces and namespaceSelector" $where .resource) -}}
+  {{- end -}}
+  {{- if and $.Values.rbac.namespaced (or $selects (not .namespaces)) -}}
+    {{- $fix := ternary "remove this cluster-scoped source" (printf "list its namespaces, such as `namespaces: [%s]`" $.Release.Namespace) (not (empty $resource.clusterScoped)) -}}
+    {{- fail (printf "%s: rbac.namespaced allows no cluster-wide right, and %s needs one: %s" $where .resource $fix) -}}
+  {{- end -}}
+  {{- $needs := list $resource -}}
+  {{- if $selects }}{{ $needs = append $needs (dict "groups" (list "") "plural" "namespaces") }}{{ end -}}
+  {{- range $namespace := ternary .namespaces (list (.namespaces | default "")) (kindIs "slice" .namespaces) -}}
+    {{- $groups := get $reads $namespace | default dict -}}
+    {{- range $need := $needs -}}
+      {{- range $group := $need.groups -}}
+        {{- $_ := set $groups $group (append (get $groups $group | default list) $need.plural) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- $_ := set $reads $namespace $groups -}}
+  {{- end -}}
+{{- end -}}
+
+{{- $rules := dict -}}
+{{- range $namespace, $groups := $reads -}}
+  {{- $list := list -}}
+  {{- range $group, $plurals := $groups -}}
+    {{- $list = append $list (dict "apiGroups" (list $group) "resources" (uniq $plurals | sortAlpha) "verbs" (list "list" "watch")) -}}
+  {{- end -}}
+  {{- if not $namespace -}}
+    {{- /* Its UID is the cluster's identity. */ -}}
+    {{- $list = append $list (dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get")) -}}
+  {{- end -}}
+  {{- $_ := set $rules $namespace $list -}}
+{{- end -}}
+
+{{- if not .Values.embedded.enabled -}}
+  {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") -}}
+  {{- /* RBAC cannot limit create to a name. */ -}}
+  {{- $create := merge (dict "verbs" (list "create")) $leases -}}
+  {{- $hold := merge (dict "verbs" (list "get" "update") "resourceNames" (list (include "kubewake.leaseName" .))) $leases -}}
+  {{- $_ := set $rules .Release.Namespace (concat (get $rules .Release.Namespace | default list) (list $create $hold)) -}}
+{{- end -}}
+{{- toJson $rules -}}
+{{- end -}}

@@ -1,0 +1,152 @@
+{{- $fullname := include "kubewake.fullname" . }}
+{{- $embedded := .Values.embedded.enabled }}
+{{- $secrets := include "kubewake.natsSecrets" . | fromYaml }}
+{{- /* The bridge reloads these two keys by itself. */}}
+{{- $checksum := omit (include "kubewake.config" . | fromYaml) "sources" "maxFeeds" | toJson | sha256sum -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "kubewake.metadata" . | nindent 2 }}
+spec:
+  {{- if $embedded }}
+  replicas: {{ min 1 .Values.replicaCount }}
+  # Two servers cannot share the volume.
+  strategy:
+    type: Recreate
+  {{- else }}
+  replicas: {{ .Values.replicaCount }}
+  # A standby is ready, so a new pod can stand by before an old one goes.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "kubewake.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "kubewake.selectorLabels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/config" $checksum) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "kubewake.serviceAccountName" . | quote }}
+      automountServiceAccountToken: true
+      # A Service named kubewake would otherwise set KUBEWAKE_* variables, which are read as config.
+      enableServiceLinks: false
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: kubewake
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --config=/etc/kubewake/config.yaml
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            {{- $given := list }}
+            {{- range .Values.extraEnv }}{{ $given = append $given .name }}{{ end }}
+            {{- $limit := dig "limits" "memory" "" (.Values.resources | default dict) }}
+            {{- if and $limit (not (has "GOMEMLIMIT" $given)) }}
+            - name: GOMEMLIMIT
+              value: {{ include "kubewake.goMemLimit" $limit }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: http
+              containerPort: 8080
+            {{- if $embedded }}
+            - name: nats
+              containerPort: 4222
+            {{- end }}
+          {{- if $embedded }}
+          # After a crash the server reads its whole store.
+          startupProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            periodSeconds: 2
+            failureThreshold: 300
+          {{- end }}
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          # Whole directories: the kubelet never updates a file that is mounted with subPath.
+          volumeMounts:
+            - name: config
+              mountPath: /etc/kubewake
+              readOnly: true
+            {{- if $secrets }}
+            - name: nats
+              mountPath: /etc/kubewake-nats
+              readOnly: true
+            {{- end }}
+            {{- if $embedded }}
+            - name: data
+              mountPath: /var/lib/kubewake
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ $fullname }}
+        {{- if $secrets }}
+        - name: nats
+          projected:
+            sources:
+              {{- range $file, $secret := $secrets }}
+              - secret:
+                  name: {{ quote $secret.name }}
+                  items:
+                    - key: {{ quote $secret.key }}
+                      path: {{ $file }}
+              {{- end }}
+        {{- end }}
+        {{- if $embedded }}
+        - name: data
+          persistentVolumeClaim:
+            claimName: {{ $fullname }}
+        {{- end }}
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "kubewake.selectorLabels" . | nindent 14 }}
+          # Or the pods that a rolling update is about to remove would count.
+          matchLabelKeys: [pod-template-hash]
+        {{- end }}
+      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}

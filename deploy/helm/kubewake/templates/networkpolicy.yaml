@@ -1,0 +1,38 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "kubewake.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "kubewake.selectorLabels" . | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        - port: 8080
+        {{- if .Values.embedded.enabled }}
+        - port: 4222
+        {{- end }}
+      {{- with .Values.networkPolicy.from }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+  egress:
+    {{- with .Values.networkPolicy.egress }}
+    {{- toYaml . | nindent 4 }}
+    {{- else }}
+    {{- /* A policy sees the port behind a Service, and API servers use one of these three. */}}
+    {{- $ports := list "53" "443" "6443" "8443" }}
+    {{- range dig "nats" "url" "" .Values.config | nospace | splitList "," | compact }}
+      {{- $usual := get (dict "ws://" "80" "wss://" "443") (regexFind "^wss?://" .) | default "4222" }}
+      {{- $ports = append $ports (regexFind ":[0-9]+(/|$)" . | trimAll ":/" | default $usual) }}
+    {{- end }}
+    - ports:
+        - port: 53
+          protocol: UDP
+        {{- range uniq $ports }}
+        - port: {{ . }}
+        {{- end }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,98 @@
+# docs/install.md describes each value.
+
+# kubewake's config file, as in docs/configuration.md. A change to `sources` or `maxFeeds`
+# is reloaded; any other change rolls the pods.
+config:
+  # cluster: prod
+  # nats:
+  #   url: nats://nats.nats.svc:4222
+  #   stream: {replicas: 3}
+  sources:
+    - resource: pods
+    - resource: deployments.apps
+
+# NATS credentials from existing Secrets in the release's namespace, each as {name, key}:
+# creds, nkey, token, password (with config.nats.user), tlsCA, tlsCert and tlsKey.
+natsSecrets: {}
+
+# For a first try with no NATS at hand: one replica with its own server, on a volume.
+# The password is generated, unless natsSecrets.password names one.
+embedded:
+  enabled: false
+  size: 8Gi
+  storageClassName: ""
+
+image:
+  # No image has been published: build one, push it, and name it here.
+  repository: kubewake
+  # Defaults to the chart's appVersion. May end in @sha256:<digest>.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+# One writes, the others stand by. The embedded server always runs as one.
+replicaCount: 2
+
+rbac:
+  # Derive the roles from config.sources. Set it to false to apply `kubewake rbac`'s output yourself.
+  create: true
+  # Roles only, and nothing cluster-wide. Each source must list its namespaces.
+  namespaced: false
+
+serviceAccount:
+  create: true
+  name: ""
+
+# GOMEMLIMIT is 90% of the memory limit.
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+extraArgs: []
+extraEnv: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty: spread across nodes where possible.
+topologySpreadConstraints: []
+
+podDisruptionBudget:
+  enabled: true
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+# The alerts in files/alerts.yaml.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the metrics port and the embedded server. Empty: any.
+  from: []
+  # Egress rules. Empty: any address, on the ports of DNS, the API server and config.nats.url.
+  egress: []
