@@ -39,8 +39,10 @@ func (r resync) replacedBy(next resync) resync {
 func (r resync) strength() int {
 	switch {
 	case r.reason == event.ReasonClosed:
-		return 4
+		return 5
 	case r.reason == event.ReasonConfig:
+		return 4
+	case !r.compares(): // or objects whose records were lost would be announced as added again
 		return 3
 	case r.mode == event.ModeFull:
 		return 2

@@ -1,0 +1,123 @@
+package pipeline
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output of the transcripts")
+
+// TestTranscripts plays each file's "> " lines into a core. The indented lines are what it must publish.
+func TestTranscripts(t *testing.T) {
+	files, err := filepath.Glob("testdata/transcripts/*.txt")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no transcripts: %v", err)
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			want, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var got strings.Builder
+			r := newRig(t)
+			for line := range strings.Lines(string(want)) {
+				if !strings.HasPrefix(line, "    ") {
+					got.WriteString(line)
+				}
+				if command, ok := strings.CutPrefix(line, "> "); ok {
+					for _, out := range r.play(strings.Fields(command)) {
+						got.WriteString("    " + out + "\n")
+					}
+				}
+			}
+			if *update {
+				if err := os.WriteFile(file, []byte(got.String()), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			} else if diff := cmp.Diff(string(want), got.String()); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func (r *rig) play(words []string) (out []string) {
+	option := func(key string) string {
+		for _, word := range words {
+			if value, ok := strings.CutPrefix(word, key+"="); ok {
+				return value
+			}
+		}
+		return ""
+	}
+	before := len(r.stream)
+	switch c := &r.core; words[0] {
+	case "start":
+		if mode := option("mode"); mode != "" {
+			r.mode = event.Mode(mode)
+		}
+		r.restart()
+		c.open("config"+option("config"), option("cluster"), slices.Contains(words, "lost"))
+	case "put", "deleted", "left":
+		change := put(words[1], words[2], words[3])
+		change.Kind = map[string]Kind{"put": Put, "deleted": Deleted, "left": Left}[words[0]]
+		change.Filtered = slices.Contains(words, "filtered")
+		copy(change.Hash[:], option("hash"))
+		c.apply(change)
+	case "end":
+		c.endList(words[1], map[string]bool{option("surviving"): true})
+	case "bookmark":
+		c.apply(Change{Kind: Bookmark, Ref: event.Ref{ResourceVersion: words[1]}})
+	case "begin", "expired", "rewound", "watching", "failing":
+		kinds := map[string]Kind{"begin": ListBegin, "expired": Expired, "rewound": Rewound, "watching": Watching, "failing": Failing}
+		c.apply(Change{Kind: kinds[words[0]], Err: errors.New(strings.Join(words[1:], " "))})
+	case "due":
+		c.due(newResync(event.Reason(words[1]), c.mode))
+	case "checkpoint":
+		c.checkpoint()
+	case "close":
+		c.close()
+	case "purge":
+		r.stream = slices.DeleteFunc(r.stream, func(m Message) bool { return strings.HasSuffix(m.Subject, "."+words[1]) })
+		return nil
+	case "where":
+		return []string{fmt.Sprintf("position=%q newest=%q", c.position, c.newest)}
+	default:
+		r.t.Fatalf("unknown command %q", words)
+	}
+	for _, m := range r.stream[before:] {
+		out = append(out, describe(decode(r.t, m)))
+	}
+	return out
+}
+
+func describe(m decoded) string {
+	short := func(s event.Sequence) string {
+		epoch, counter, _ := s.Split()
+		return fmt.Sprintf("%d-%d", epoch, counter)
+	}
+	d, name := m.Data, string(m.Type[strings.LastIndex(string(m.Type), ".")+1:])
+	var words []any
+	switch m.Type {
+	case event.TypeCheckpoint:
+		words = []any{name, d.State, d.Error}
+	case event.TypeResyncBegin:
+		words = []any{short(m.Sequence), name, d.Reason, d.Mode}
+	case event.TypeResyncEnd:
+		words = []any{short(m.Sequence), name, d.Reason, d.Mode, fmt.Sprintf("of=%s gap=%v count=%d floor=%s", short(d.Resync), d.Gap, d.Count, short(d.Floor))}
+	default:
+		words = []any{short(m.Sequence), name, d.Ref.Name, d.Ref.UID, d.Ref.ResourceVersion, d.Reason, map[bool]string{true: "inferred"}[d.Inferred]}
+	}
+	return strings.Join(strings.Fields(fmt.Sprintln(words...)), " ")
+}
