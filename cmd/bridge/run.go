@@ -1,0 +1,40 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kubewake/kubewake/internal/bridge"
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/telemetry"
+)
+
+func init() { commands = append(commands, newRunCommand) }
+
+func newRunCommand(g *globals) *cobra.Command {
+	var acceptCluster string
+	cmd := &cobra.Command{
+		Use:   "run [RESOURCE...]",
+		Short: "Publish the cluster's changes to the stream",
+		Long: `Run the bridge until it is stopped. With no nats.url it starts a NATS server of its own.
+
+Resources that are named here replace the config's sources, and need no config file.
+The sources are read again on SIGHUP and when the file changes.`,
+		Example: `  kubewake run
+  kubewake run pods deployments.apps
+  kubewake run --config /etc/kubewake/config.yaml`,
+		Args:              cobra.ArbitraryArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, resources []string) error {
+			input := g.input()
+			input.Resources, input.NeedSources = resources, true
+			cfg, err := config.Load(input)
+			if err != nil {
+				return err
+			}
+			log := telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())
+			return bridge.Run(cmd.Context(), bridge.Options{Input: input, Config: cfg, AcceptCluster: acceptCluster, Log: log})
+		},
+	}
+	cmd.Flags().StringVar(&acceptCluster, "accept-cluster", "", "let the cluster with this `ID` take over a stream that holds another")
+	return cmd
+}

@@ -1,0 +1,188 @@
+// Package bridge is the service: it wires config, sources, pipeline and sink together.
+package bridge
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	natsgo "github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/election"
+	"github.com/kubewake/kubewake/internal/embedded"
+	"github.com/kubewake/kubewake/internal/kube"
+	"github.com/kubewake/kubewake/internal/natsconn"
+	"github.com/kubewake/kubewake/internal/telemetry"
+	"github.com/kubewake/kubewake/internal/version"
+	"github.com/kubewake/kubewake/sinks/nats"
+)
+
+// Options are what `run` was given.
+type Options struct {
+	// Input is read again on a reload. Config is what it gave at the start.
+	Input  config.Input
+	Config *config.Config
+	// AcceptCluster is the identity of a cluster that may take over another's stream.
+	AcceptCluster string
+	Log           *slog.Logger
+}
+
+type bridge struct {
+	Options
+	instance string
+	rest     *rest.Config
+	js       jetstream.JetStream
+	metrics  *telemetry.Metrics
+	plans    *plans
+
+	leading atomic.Bool
+	term    atomic.Pointer[term]
+}
+
+// Run runs the bridge until ctx ends, and then stops it cleanly.
+func Run(ctx context.Context, options Options) error {
+	cfg, log := options.Config, options.Log
+	b := &bridge{Options: options, instance: instanceName(), plans: newPlans()}
+	var err error
+	if b.rest, err = kube.RESTConfig(cfg.Kubernetes); err != nil {
+		return err
+	}
+	log.Info("starting", "version", version.Version(), "instance", b.instance, "cluster", cfg.Cluster, "stream", cfg.NATS.Stream.Name)
+
+	natsConfig := cfg.NATS
+	if natsConfig.URL == "" {
+		server, err := embedded.Start(natsConfig, log)
+		if err != nil {
+			return err
+		}
+		defer server.Stop()
+		natsConfig.URL = server.URL()
+	}
+	conn, err := natsconn.Service(natsConfig, log)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if b.js, err = natsconn.JetStream(conn, natsConfig); err != nil {
+		return err
+	}
+	b.metrics = telemetry.NewMetrics(b.status)
+	http, err := telemetry.Listen(cfg.HTTP, b.metrics)
+	if err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return http.Serve(ctx) })
+	group.Go(func() error { return natsClosed(ctx, conn) })
+	group.Go(func() error { return b.follow(ctx) })
+	group.Go(func() error { return b.serve(ctx) })
+	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// serve writes, or stands by to. It waits for a plan first, so that a config that cannot be resolved writes nothing.
+func (b *bridge) serve(ctx context.Context) error {
+	if !b.plans.await(ctx) {
+		return nil
+	}
+	if !b.Config.LeaderElection.Enabled {
+		err := b.lead(ctx, nil)
+		if errors.Is(err, nats.ErrDeposed) {
+			return fmt.Errorf("%w: run one bridge per stream, or set leaderElection.enabled on all of them", err)
+		}
+		return err
+	}
+	options := election.Options{
+		REST: b.rest, Namespace: b.Config.LeaderElection.Namespace, Stream: b.Config.NATS.Stream.Name, Instance: b.instance, Log: b.Log,
+	}
+	return election.Run(ctx, options, func(ctx context.Context, held func(context.Context) error) error {
+		err := b.lead(ctx, held)
+		if errors.Is(err, nats.ErrDeposed) {
+			b.Log.Warn("deposed; standing by", "cause", err)
+			return nil
+		}
+		return err
+	})
+}
+
+// lead runs one term after another. Whatever happened to the stream, the cure
+// is the same as at the start: drop everything, claim, and read the stream.
+func (b *bridge) lead(ctx context.Context, held func(context.Context) error) error {
+	b.leading.Store(true)
+	defer b.leading.Store(false)
+	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxInterval(10*time.Second), backoff.WithMaxElapsedTime(0))
+	var past legacy
+	for {
+		began := time.Now()
+		t, err := b.claim(ctx, held, past)
+		if err == nil {
+			b.term.Store(t)
+			err = t.run(ctx)
+			b.term.Store(nil)
+			past = t.legacy(err)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case !errors.Is(err, nats.ErrStreamLost) && !errors.Is(err, nats.ErrChanged):
+			return err
+		}
+		b.Log.Warn("claiming the stream again", "cause", err)
+		if time.Since(began) > pause.MaxInterval {
+			pause.Reset()
+		}
+		sleep(ctx, pause.NextBackOff())
+	}
+}
+
+// natsClosed waits for the one thing that nats.go does not retry: a protocol error that it does not know.
+func natsClosed(ctx context.Context, conn *natsgo.Conn) error {
+	select {
+	case <-conn.StatusChanged(natsgo.CLOSED):
+		return fmt.Errorf("the NATS server ended the connection for good: %w", conn.LastError())
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// instanceName tells replicas apart, also two on one host and one that restarted.
+func instanceName() string {
+	host, err := os.Hostname()
+	if err != nil {
+		host = "kubewake"
+	}
+	return host + "-" + strings.ToLower(rand.Text()[:6])
+}
+
+// sleep reports whether ctx outlasted the wait.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// signal wakes the one reader of a channel with a buffer of one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

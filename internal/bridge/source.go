@@ -1,0 +1,99 @@
+package bridge
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/feeds"
+	"github.com/kubewake/kubewake/internal/shape"
+	"github.com/kubewake/kubewake/pipeline"
+	"github.com/kubewake/kubewake/sources"
+)
+
+const filterLogEvery = time.Minute
+
+// Shared, since a buffer per feed would grow to that feed's largest object and stay.
+var shapeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// shaped is a source whose objects are redacted, filtered and projected.
+type shaped struct {
+	pipeline.Source
+	shaper      *shape.Shaper
+	log         *slog.Logger
+	filterError func()
+	logged      time.Time
+}
+
+func (t *term) source(spec *feeds.Feed) pipeline.Source {
+	log := t.feedLog(idOf(spec))
+	return &shaped{
+		Source: t.client.Source(sources.Spec{
+			Resource: spec.Resource.GVR, Kind: spec.Resource.Kind, Namespace: spec.Namespace,
+			LabelSelector: spec.LabelSelector, FieldSelector: spec.FieldSelector, Leavable: spec.Leavable,
+			MetadataOnly: spec.Config.MetadataOnly, Log: log,
+		}),
+		shaper: spec.Shaper, log: log, filterError: func() { t.metrics.FilterError(spec.Source) },
+	}
+}
+
+func (s *shaped) Run(ctx context.Context, start func() pipeline.Start, emit func(pipeline.Change) error) {
+	s.Source.Run(ctx, start, func(change pipeline.Change) error {
+		if change.Object == nil {
+			return emit(change)
+		}
+		buffer, _ := shapeBuffers.Get().(*[]byte)
+		defer shapeBuffers.Put(buffer)
+		result, err := s.shaper.Shape((*buffer)[:0], change.Object)
+		if err != nil {
+			return err
+		}
+		if result.FilterErr != nil {
+			s.filterFailed(change.Ref, result.FilterErr)
+		}
+		*buffer, change.Object, change.Filtered, change.Hash = result.Object, result.Object, !result.Match, result.Hash
+		return emit(change)
+	})
+}
+
+func (s *shaped) filterFailed(ref event.Ref, err error) {
+	s.filterError()
+	if time.Since(s.logged) >= filterLogEvery {
+		s.logged = time.Now()
+		s.log.Warn("the filter failed on an object, which is kept", "namespace", ref.Namespace, "name", ref.Name, "error", err)
+	}
+}
+
+// feedOptions takes a nil spec for a feed that only the stream knows.
+func (t *term) feedOptions(id pipeline.FeedID, spec *feeds.Feed) pipeline.FeedOptions {
+	options := pipeline.FeedOptions{Redact: redactSecret, Log: t.feedLog(id)}
+	if spec != nil {
+		options.APIVersion, options.Kind = spec.Resource.GVR.GroupVersion().String(), spec.Resource.Kind
+		options.Fingerprint, options.Previous = spec.Fingerprint, spec.Config.Previous
+		options.Mode, options.Interval = spec.Config.Resync.Mode, spec.Config.Resync.Interval
+	}
+	return options
+}
+
+var secretRedactor = sync.OnceValues(func() (*shape.Shaper, error) {
+	return shape.New(shape.Options{APIVersion: "v1", Kind: "Secret", Secret: true, ManagedFields: true})
+})
+
+// redactSecret keeps values that were published under `secretData: true` from being
+// published again once the config no longer says so. If in doubt, it leaves the object out.
+func redactSecret(ref event.Ref, object []byte) []byte {
+	if ref.APIVersion != "v1" || ref.Kind != "Secret" {
+		return object
+	}
+	redactor, err := secretRedactor()
+	if err != nil {
+		return nil
+	}
+	result, err := redactor.Shape(nil, object)
+	if err != nil {
+		return nil
+	}
+	return result.Object
+}
