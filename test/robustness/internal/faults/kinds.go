@@ -1,0 +1,208 @@
+// Package faults breaks a rig in seeded, overlapping ways.
+package faults
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/test/robustness/internal/rig"
+)
+
+// part is a set of things that faults act on. Faults that share none can overlap.
+type part int
+
+const (
+	process part = 1 << iota
+	natsLink
+	apiLink
+	natsServers
+	kubeServers
+	etcdHistory
+	config
+)
+
+// kind is one kind of fault. Its strike returns when it has undone what it did.
+type kind struct {
+	name string
+	uses part
+	// weight is how often it stands in a deck. Those that wait out a Lease or a restart are rare.
+	weight int
+	strike func(*strike)
+}
+
+var kinds = []kind{
+	{"kill", process, 1, func(s *strike) { s.kill() }},
+	{"kill-lease-freed", process, 3, func(s *strike) { s.kill(); s.deleteLease() }},
+	{"freeze-past-lease", process, 1, func(s *strike) { s.freeze(s.awaitClaim) }},
+	{"freeze-lease-freed", process, 3, func(s *strike) { s.freeze(func() { s.deleteLease(); s.awaitClaim() }) }},
+	{"freeze-briefly", process, 2, func(s *strike) { s.freeze(s.last) }},
+	{"stop", process, 2, (*strike).stop},
+	{"lease-deleted", process, 1, func(s *strike) { s.deleteLease(); s.landed(s.writer.Name) }},
+
+	{"nats-cut", natsLink, 4, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).Cut, func() {}) }},
+	{"nats-refused", natsLink, 3, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).Refuse, s.last) }},
+	{"nats-black-hole", natsLink, 3, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).BlackHole, s.last) }},
+	{"nats-lost-acks", natsLink, 4, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).DropReplies, s.last) }},
+
+	{"api-cut", apiLink, 4, func(s *strike) { s.sever(s.api(), (*testenv.TCPProxy).Cut, func() {}) }},
+	{"api-black-hole", apiLink, 3, func(s *strike) { s.sever(s.api(), (*testenv.TCPProxy).BlackHole, s.last) }},
+	{"api-lost-past-lease", apiLink | process, 1, func(s *strike) { s.sever(s.api(), (*testenv.TCPProxy).BlackHole, s.awaitClaim) }},
+	{"api-errors", apiLink, 3, (*strike).apiErrors},
+	{"compact-behind-watch", apiLink | etcdHistory, 4, (*strike).compactBehindWatch},
+	{"compact", etcdHistory, 4, func(s *strike) { s.compact(); s.landed("etcd") }},
+
+	{"nats-leader-killed", natsServers, 1, (*strike).killNATSLeader},
+	{"nats-restart", natsServers, 2, (*strike).restartNATS},
+	{"nats-leader-change", natsServers, 4, (*strike).stepDown},
+	{"api-server-restart", kubeServers, 1, func(s *strike) { s.Kube.Kill(); s.landed("kube-apiserver"); s.Kube.Start(s.T) }},
+	{"etcd-restart", kubeServers, 1, func(s *strike) { s.Kube.Etcd.Kill(); s.landed("etcd"); s.Kube.Etcd.Start(s.T) }},
+
+	{"reload", config, 8, func(s *strike) { s.reload(); s.landed("both") }},
+	{"reload-broken-file", config | process, 1, (*strike).breakConfig},
+}
+
+// strike is one fault under way.
+type strike struct {
+	*rig.Rig
+	round
+	kind   string
+	random *rand.Rand
+}
+
+func (s *strike) landed(target string) { s.Landed(s.kind, target) }
+
+// last lets a short fault last.
+func (s *strike) last() { s.Pause(time.Duration(200+s.random.IntN(1300)) * time.Millisecond) }
+
+// awaitClaim waits until another epoch has begun.
+func (s *strike) awaitClaim() {
+	testenv.Eventually(s.T, "the standby to claim the stream", func() error {
+		if s.Stream.State().Epoch == s.epoch {
+			return errors.New("the epoch is still " + s.epoch)
+		}
+		return nil
+	})
+}
+
+func (s *strike) kill() {
+	s.writer.Bridge().Kill()
+	s.landed(s.writer.Name)
+	s.writer.Restart()
+}
+
+func (s *strike) stop() {
+	s.landed(s.writer.Name)
+	if status := s.writer.Bridge().Stop(s.T); status != 0 {
+		s.T.Fatalf("replica %s answered SIGTERM with status %d", s.writer.Name, status)
+	}
+	s.writer.Restart()
+}
+
+// freeze stops the writer where it stands. It wakes with changes to publish, and thinks that it leads.
+func (s *strike) freeze(meanwhile func()) {
+	s.writer.Bridge().Freeze()
+	defer s.writer.Bridge().Thaw()
+	s.landed(s.writer.Name)
+	meanwhile()
+}
+
+// deleteLease lets the standby take over at once, with no word to the writer.
+func (s *strike) deleteLease() {
+	testenv.Eventually(s.T, "the Lease to be deleted", func() error {
+		ctx, cancel := s.Attempt()
+		defer cancel()
+		return s.Kube.Client.CoordinationV1().Leases(rig.LeaseNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+	})
+}
+
+func (s *strike) api() []*testenv.TCPProxy { return []*testenv.TCPProxy{s.writer.API} }
+
+// sever breaks links for a while. Then it closes the connections that lost bytes, as a reset would.
+func (s *strike) sever(links []*testenv.TCPProxy, how func(*testenv.TCPProxy), meanwhile func()) {
+	for _, link := range links {
+		how(link)
+	}
+	s.landed(s.writer.Name)
+	meanwhile()
+	for _, link := range links {
+		link.Heal()
+		link.Cut()
+	}
+}
+
+// refuse ends the writer's watches, and answers its requests with a status for a while.
+func (s *strike) refuse(status int32, meanwhile func()) {
+	s.writer.Refusal.Store(status)
+	defer s.writer.Refusal.Store(0)
+	s.writer.API.Cut()
+	meanwhile()
+}
+
+func (s *strike) apiErrors() {
+	statuses := []int32{http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable}
+	s.refuse(statuses[s.random.IntN(len(statuses))], func() {
+		s.landed(s.writer.Name)
+		s.last()
+	})
+}
+
+// compactBehindWatch keeps the writer away while changes are made and compacted: a real 410.
+func (s *strike) compactBehindWatch() {
+	s.refuse(http.StatusServiceUnavailable, func() {
+		s.Pause(time.Second)
+		s.compact()
+		s.landed(s.writer.Name)
+	})
+}
+
+// compact discards all history that has been recorded. That also expires the pages of a list under way.
+func (s *strike) compact() {
+	testenv.Eventually(s.T, "etcd to be compacted", func() error {
+		ctx, cancel := s.Attempt()
+		defer cancel()
+		_, err := s.Kube.Etcd.Client.Compact(ctx, s.Truth.Revision())
+		return err
+	})
+}
+
+func (s *strike) killNATSLeader() {
+	s.natsLeader.Kill()
+	s.landed(s.natsLeader.Name)
+	s.last()
+	s.natsLeader.Start(s.T)
+}
+
+func (s *strike) restartNATS() {
+	server := s.NATS[s.random.IntN(len(s.NATS))]
+	s.landed(server.Name)
+	server.Restart(s.T)
+}
+
+func (s *strike) stepDown() {
+	testenv.Eventually(s.T, "the stream's leader to step down", func() error {
+		reply, err := s.Conn.Request("$JS.API.STREAM.LEADER.STEPDOWN."+rig.StreamName, nil, 3*time.Second)
+		if err == nil && !gjson.GetBytes(reply.Data, "success").Bool() {
+			return errors.New(string(reply.Data))
+		}
+		return err
+	})
+	s.landed(s.natsLeader.Name)
+}
+
+func (s *strike) reload() {
+	s.Reload(s.random, []string{rig.Selected, rig.Projected, rig.Optional}[s.random.IntN(3)])
+}
+
+// breakConfig shows the writer a file that it must refuse, and then a good one. No replica could start with it.
+func (s *strike) breakConfig() {
+	s.writer.Bridge().WriteConfig(s.T, "sources: [{resource: configmaps, labelSelector: '('}]")
+	s.landed(s.writer.Name)
+	s.last()
+	s.reload()
+}
