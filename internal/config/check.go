@@ -1,9 +1,12 @@
 package config
 
 import (
+	"net"
 	"slices"
 	"strings"
 )
+
+type keyValue struct{ key, value string }
 
 // checkSettings reports keys outside `sources` that contradict each other.
 func checkSettings(c *Config, places map[string]place, r *report) {
@@ -27,6 +30,15 @@ func checkSettings(c *Config, places map[string]place, r *report) {
 		"the embedded server is a single one; set nats.url to a NATS cluster, or use 1")
 	rule(embedded && n.Embedded.Listen == c.HTTP.Listen && !strings.HasSuffix(c.HTTP.Listen, ":0"), "http.listen", "nats.embedded.listen",
 		"nats.embedded.listen is the same address; give one of them another port")
+	for _, file := range []keyValue{
+		{"nats.credsFile", n.CredsFile}, {"nats.nkeyFile", n.NKeyFile}, {"nats.tls.caFile", n.TLS.CAFile}, {"nats.tls.certFile", n.TLS.CertFile},
+	} {
+		rule(embedded && file.value != "", file.key, "nats.url", "the embedded server takes only a user and password or a token; set nats.url, or remove this")
+	}
+	host, _, _ := net.SplitHostPort(n.Embedded.Listen)
+	loopback := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+	rule(embedded && !loopback && len(loginKeys(n)) == 0, "nats.embedded.listen", "nats.url",
+		"other machines could read and change the stream; set nats.user and nats.password, or nats.token, or listen on 127.0.0.1")
 	rule(c.HTTP.Pprof && c.HTTP.Listen == "", "http.pprof", "http.listen",
 		"http.listen is off, so nothing would serve profiles; set an address there")
 	rule(n.TLS.CertFile != "" && n.TLS.KeyFile == "", "nats.tls.certFile", "nats.tls.keyFile", "needs its key; set nats.tls.keyFile")
@@ -36,7 +48,7 @@ func checkSettings(c *Config, places map[string]place, r *report) {
 	rule(n.Password != "" && n.PasswordFile != "", "nats.passwordFile", "nats.password", "nats.password is set too; keep one")
 
 	if keys := loginKeys(n); len(keys) > 1 {
-		rule(true, keys[len(keys)-1], "", join(keys, "and")+" each hold a way to log in; keep one")
+		rule(true, keys[len(keys)-1], keys[0], join(keys, "and")+" each hold a way to log in; keep one")
 	}
 }
 
@@ -49,7 +61,7 @@ func loginKeys(n NATS) []string {
 	}) {
 		keys = append(keys, "nats.url")
 	}
-	for _, way := range []struct{ key, value string }{
+	for _, way := range []keyValue{
 		{"nats.credsFile", n.CredsFile}, {"nats.nkeyFile", n.NKeyFile},
 		{"nats.token", n.Token}, {"nats.tokenFile", n.TokenFile}, {"nats.user", n.User},
 	} {

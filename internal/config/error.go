@@ -46,8 +46,8 @@ func (e *Error) Error() string {
 	for _, p := range e.Problems[:min(len(e.Problems), maxShown)] {
 		b.WriteString("\n  " + p.String())
 	}
-	if hidden := len(e.Problems) - maxShown; hidden > 0 {
-		fmt.Fprintf(&b, "\n  and %d more", hidden)
+	if more := len(e.Problems) - maxShown; more > 0 {
+		fmt.Fprintf(&b, "\n  and %d more", more)
 	}
 	return b.String()
 }

@@ -46,7 +46,7 @@ func (d *document) pairs(n *yaml.Node, path string, canonical func(string) strin
 		case key.Kind != yaml.ScalarNode:
 			d.add(d.at(key), path, "a key is %s; if this is a {{ template }}, render it first", describe(key))
 		case first != nil:
-			d.add(d.at(key), path, "%s is set twice, here and on line %d; keep one", showKey(key), first.Line)
+			d.add(d.at(key), path, "%s is set twice, here and on line %d; keep one", showKey(pair{key, value}), first.Line)
 		case key.Tag == "!!merge":
 			seen[name] = key
 			for _, base := range items(value) {
@@ -148,7 +148,7 @@ func (d *document) unknown(p pair, s section, prefix string) {
 	at, path, written := d.at(p.key), s.name(prefix), p.key.Value
 	siblings := s.children(prefix)
 	// In {password: ab,cd} and {token:abcd}, YAML takes a piece of the credential for a key.
-	if !plainKey.MatchString(written) || isNull(p.value) && p.value.Value == "" && strings.HasPrefix(path, "nats") && nearest(written, siblings) == "" {
+	if !plainKey.MatchString(written) || p.bare() && strings.HasPrefix(path, "nats") && nearest(written, siblings) == "" {
 		d.add(at, path, "unknown key in column %d; put a space after each colon and quotes around a value with a comma, and use %s", p.key.Column, join(siblings, "or"))
 		return
 	}
@@ -174,11 +174,14 @@ func (d *document) unknown(p pair, s section, prefix string) {
 
 var plainKey = regexp.MustCompile(`^[\w.$/ -]{1,63}$`)
 
-func showKey(key *yaml.Node) string {
-	if plainKey.MatchString(key.Value) || key.Tag == "!!merge" {
-		return key.Value
+// bare reports whether nothing follows the key, so that it may be the rest of a value.
+func (p pair) bare() bool { return isNull(p.value) && p.value.Value == "" }
+
+func showKey(p pair) string {
+	if plainKey.MatchString(p.key.Value) && !p.bare() {
+		return p.key.Value
 	}
-	return "a key"
+	return "this key"
 }
 
 // text returns a scalar as it was spelled, so 0123 and no stay text. It returns false for null and for a mistake.

@@ -89,7 +89,7 @@ func (d *document) equalities(n *yaml.Node, key string, each func(p pair, value 
 		switch {
 		case p.value.Kind != yaml.ScalarNode:
 			d.add(d.at(p.key), key, "%s wants a single value, not %s; write the selector as a string for anything but equality", show(p.key.Value), describe(p.value))
-		case isNull(p.value) && p.value.Value == "":
+		case p.bare():
 			d.add(d.at(p.key), key, `%s has no value; write "name: value", with "" for an empty one, or write the selector as a string`, show(p.key.Value))
 		default:
 			each(p, strings.TrimSpace(p.value.Value))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
 )
 
 // scalar is a key of T that holds one value.
@@ -15,6 +16,7 @@ type scalar[T any] struct {
 	initial string
 	set     func(into *T, text string) error
 	same    func(a, b *T) bool
+	node    func(*T) *yaml.Node
 }
 
 func bind[T any, V comparable](key, initial string, parse func(string) (V, error), field func(*T) *V) scalar[T] {
@@ -26,6 +28,7 @@ func bind[T any, V comparable](key, initial string, parse func(string) (V, error
 			return err
 		},
 		same: func(a, b *T) bool { return *field(a) == *field(b) },
+		node: func(of *T) *yaml.Node { return nodeOf(*field(of)) },
 	}
 }
 
@@ -122,7 +125,6 @@ var flagNames = map[string]string{
 
 // AddFlags defines the flags that override keys. Pass the parsed set as [Input.Flags].
 func AddFlags(flags *pflag.FlagSet) {
-	for key, name := range flagNames {
-		flags.String(name, "", "overrides "+key)
-	}
+	flags.String(flagNames["kubernetes.kubeconfig"], "", "reach the cluster through the kubeconfig in `FILE`")
+	flags.String(flagNames["kubernetes.context"], "", "use the kubeconfig's context `NAME`")
 }

@@ -29,8 +29,26 @@ var sourceScalars = []scalar[Source]{
 	bind("resync.interval", "never", parseDuration, func(s *Source) *time.Duration { return &s.Resync.Interval }),
 }
 
-var sourceKeys = keysOf(sourceScalars,
-	"excludeResources", "namespaces", "excludeNamespaces", "namespaceSelector", "labelSelector", "fieldSelector", "keep", "drop")
+// sourceLists are the keys of a source that hold a list of words.
+var sourceLists = []struct {
+	key   string
+	parse func(string) (string, error)
+	field func(*Source) *[]string
+}{
+	{"excludeResources", parseResource, func(s *Source) *[]string { return &s.ExcludeResources }},
+	{"namespaces", parseNamespace, func(s *Source) *[]string { return &s.Namespaces }},
+	{"excludeNamespaces", parseNamespace, func(s *Source) *[]string { return &s.ExcludeNamespaces }},
+	{"keep", parseObjectPath, func(s *Source) *[]string { return &s.Keep }},
+	{"drop", parseObjectPath, func(s *Source) *[]string { return &s.Drop }},
+}
+
+var sourceKeys = func() []string {
+	keys := keysOf(sourceScalars)
+	for _, l := range sourceLists {
+		keys = append(keys, l.key)
+	}
+	return append(keys, "namespaceSelector", "labelSelector", "fieldSelector")
+}()
 
 func plainSource(resource string) Source {
 	return Source{Resource: resource, Resync: Resync{Mode: event.ModeDiff}}
@@ -53,7 +71,13 @@ func parseResource(text string) (string, error) {
 
 func parseFilter(text string) (string, error) { return text, shape.CheckFilter(text) }
 
-func parseObjectPath(text string) (string, error) { return text, shape.CheckPath(text) }
+func parseObjectPath(text string) (string, error) {
+	err := shape.CheckPath(text)
+	if err != nil && !showable(text) {
+		err = errors.New(`a value is no path; write one such as spec.replicas or metadata.annotations["example.com/x"]`)
+	}
+	return text, err
+}
 
 func (d *document) sources(n *yaml.Node) []Source {
 	var sources []Source
@@ -100,17 +124,11 @@ func (d *document) source(n *yaml.Node, path string) Source {
 			}
 		}
 	}
-	list := func(key string, parse func(string) (string, error)) []string {
-		if p, ok := found[key]; ok {
-			return d.list(p, sec.name(key), parse)
+	for _, l := range sourceLists {
+		if p, ok := found[l.key]; ok {
+			*l.field(&s) = d.list(p, sec.name(l.key), l.parse)
 		}
-		return nil
 	}
-	s.ExcludeResources = list("excludeResources", parseResource)
-	s.Namespaces = list("namespaces", parseNamespace)
-	s.ExcludeNamespaces = list("excludeNamespaces", parseNamespace)
-	s.Keep = list("keep", parseObjectPath)
-	s.Drop = list("drop", parseObjectPath)
 	if p, ok := found["labelSelector"]; ok {
 		s.LabelSelector = d.labelSelector(p, sec.name("labelSelector"))
 	}
