@@ -77,7 +77,9 @@ func parse(msg *nats.Msg) (*message, error) {
 			err = m.scanData(m.Data)
 		}
 		m.Key.Namespace, m.Key.Name = m.Ref.Namespace, m.Ref.Name
-		placed = placed && m.Ref.Name != "" && subject.Name == event.Escape(m.Ref.Name) && subject.Namespace == event.Escape(m.Ref.Namespace)
+		// A name that is too long for one message is there as its token, and whole in the parts.
+		named := subject.Name == event.Escape(m.Ref.Name) || subject.Name == m.Ref.Name
+		placed = placed && m.Ref.Name != "" && named && subject.Namespace == event.Escape(m.Ref.Namespace)
 	case m.Type == event.TypeResyncBegin, m.Type == event.TypeResyncEnd:
 		m.Marker = new(event.Marker)
 		err = json.Unmarshal(m.Data, m.Marker)

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -55,9 +56,7 @@ type bridge struct {
 
 func newFold(versions map[Key]string, seesAll func(Key) bool) *fold {
 	f := &fold{seesAll: seesAll, unseen: make(map[Key]string, len(versions))}
-	for key, version := range versions {
-		f.unseen[key] = version
-	}
+	maps.Copy(f.unseen, versions)
 	f.rebuild(nil)
 	return f
 }

@@ -44,7 +44,7 @@ func (r *reader) join(ctx context.Context, m *message) error {
 		r.Log.Warn("a large object's parts are missing or damaged, so its event has no body", "feed", m.Source, "object", m.Subject, "sequence", m.Sequence)
 		return nil
 	}
-	m.Data, m.ObjectData = data, whole.ObjectData
+	m.Data, m.ObjectData, m.Key.Name = data, whole.ObjectData, whole.Ref.Name
 	return nil
 }
 

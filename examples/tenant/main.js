@@ -1,0 +1,45 @@
+// Mirrors one namespace, and prints each change as a line of JSON.
+//
+//   NATS_USER=shop NATS_PASSWORD=... node main.js prod shop
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { jetstreamManager } from "@nats-io/jetstream";
+import { connect } from "@nats-io/transport-node";
+import { Mirror } from "./mirror.js";
+
+const [cluster, namespace] = process.argv.slice(2);
+if (!namespace) {
+  console.error("usage: node main.js CLUSTER NAMESPACE, with NATS_URL, NATS_USER and NATS_PASSWORD set");
+  process.exit(2);
+}
+const name = `KUBEWAKE_${cluster}`;
+
+try {
+  const connection = await connect({
+    servers: process.env.NATS_URL,
+    user: process.env.NATS_USER,
+    pass: process.env.NATS_PASSWORD,
+    // With an inbox of its own, no other tenant can see this one's replies.
+    inboxPrefix: `_INBOX_${process.env.NATS_USER}`,
+    maxReconnectAttempts: -1,
+  });
+  const manager = await jetstreamManager(connection, { checkAPI: false });
+  const mirror = new Mirror({ manager, name }, (change) => console.log(JSON.stringify(change)));
+
+  let worked = false;
+  for (;;) {
+    try {
+      await mirror.follow(`k8s.${cluster}.*.${namespace}.*`, () => {
+        worked = true;
+        console.error("caught up");
+      });
+    } catch (error) {
+      if (!worked || connection.isClosed()) throw error;
+      console.error(`rebuilding: ${error}`);
+      await sleep(1000);
+    }
+  }
+} catch (error) {
+  console.error(`cannot read namespace ${namespace} from stream ${name}: ${error}`);
+  process.exit(1);
+}
