@@ -1,0 +1,181 @@
+package sources
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubewake/kubewake/pipeline"
+)
+
+// These tests cover what takes hours or gigabytes on a real server. They run on a fake clock, with no network.
+
+type fakeServer func(*http.Request) (status int, body io.Reader)
+
+func (f fakeServer) RoundTrip(r *http.Request) (*http.Response, error) {
+	status, body := f(r)
+	return &http.Response{StatusCode: status, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(body)}, nil
+}
+
+// silence is a body that sends nothing until its request ends.
+type silence struct{ done <-chan struct{} }
+
+func (s silence) Read([]byte) (int, error) {
+	<-s.done
+	return 0, context.DeadlineExceeded
+}
+
+func isWatch(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }
+
+func list(next string, items ...string) io.Reader {
+	return strings.NewReader(`{"metadata":{"resourceVersion":"1","continue":"` + next + `"},"items":[` + strings.Join(items, ",") + `]}`)
+}
+
+// follow runs a source for each namespace for the given time, and counts the changes by kind.
+func follow(t *testing.T, server fakeServer, d time.Duration, namespaces ...string) map[pipeline.Kind]int {
+	client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: server}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	defer cancel()
+	var mu sync.Mutex
+	var group sync.WaitGroup
+	kinds := map[pipeline.Kind]int{}
+	for _, namespace := range namespaces {
+		var start pipeline.Start
+		source := client.Source(Spec{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}, Namespace: namespace})
+		group.Go(func() {
+			source.Run(ctx, func() pipeline.Start { return start }, func(change pipeline.Change) error {
+				mu.Lock()
+				defer mu.Unlock()
+				kinds[change.Kind]++
+				if change.Kind == pipeline.ListEnd || change.Kind == pipeline.Expired {
+					start = pipeline.Start{Position: change.Ref.ResourceVersion, Newest: change.Ref.ResourceVersion}
+				}
+				return nil
+			})
+		})
+	}
+	group.Wait()
+	return kinds
+}
+
+func TestRetriesNeverGiveUpAndNeverSpin(t *testing.T) {
+	for name, watch := range map[string]func() (int, io.Reader){
+		"an error":               func() (int, io.Reader) { return http.StatusInternalServerError, strings.NewReader("") },
+		"a watch that just ends": func() (int, io.Reader) { return http.StatusOK, strings.NewReader("") },
+		"a 410 after every list": func() (int, io.Reader) { return http.StatusGone, strings.NewReader("") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began, late := time.Now(), 0
+			follow(t, func(r *http.Request) (int, io.Reader) {
+				if !isWatch(r) {
+					return http.StatusOK, list("")
+				}
+				if time.Since(began) > 50*time.Minute {
+					late++
+				}
+				return watch()
+			}, time.Hour, "a")
+			if late < 25 || late > 85 {
+				t.Errorf("%s: %d tries in the last ten minutes of an hour, want one about every 15 s", name, late)
+			}
+		})
+	}
+}
+
+func TestASilentWatchIsGivenUpAndProbed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests []string
+		var opened time.Time
+		var asked int
+		kinds := follow(t, func(r *http.Request) (int, io.Reader) {
+			query := r.URL.Query()
+			if requests = append(requests, query.Get("watch")+query.Get("resourceVersionMatch")); len(requests) == 3 {
+				if waited := time.Since(opened) - time.Duration(asked)*time.Second; waited != watchGrace {
+					t.Errorf("gave up %v after the agreed time", waited)
+				}
+			}
+			if !isWatch(r) {
+				return http.StatusOK, list("")
+			}
+			opened = time.Now()
+			asked, _ = strconv.Atoi(query.Get("timeoutSeconds"))
+			return http.StatusOK, silence{r.Context().Done()}
+		}, 11*time.Minute, "a")
+		if got := strings.Join(requests, ","); !strings.HasPrefix(got, ",true,Exact,true") || kinds[pipeline.ListBegin] != 1 {
+			t.Errorf("the requests were %s", got)
+		}
+	})
+}
+
+func TestPagesAreBoundedInBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const small, total = 600, 800
+		pad, largest := strings.Repeat("x", 200_000), 0
+		kinds := follow(t, func(r *http.Request) (int, io.Reader) {
+			if isWatch(r) {
+				return http.StatusOK, silence{r.Context().Done()}
+			}
+			from, _ := strconv.Atoi(r.URL.Query().Get("continue"))
+			limit, _ := strconv.Atoi(r.URL.Query().Get("limit"))
+			var items []string
+			for i := from; i < min(from+limit, total); i++ {
+				items = append(items, fmt.Sprintf(`{"metadata":{"name":"%d","resourceVersion":"1"},"pad":"%s"}`, i, pad[:len(pad)*min(i/small, 1)]))
+			}
+			next := ""
+			if from+limit < total {
+				next = strconv.Itoa(from + limit)
+			}
+			return http.StatusOK, &measured{Reader: list(next, items...), largest: &largest}
+		}, time.Second, "a")
+		if kinds[pipeline.Put] != total || kinds[pipeline.ListBegin] != 1 || largest > maxPageBytes*3/2 {
+			t.Errorf("%v; the largest page had %d bytes", kinds, largest)
+		}
+	})
+}
+
+type measured struct {
+	io.Reader
+	read    int
+	largest *int
+}
+
+func (m *measured) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p[:min(len(p), 1<<16)])
+	m.read += n
+	*m.largest = max(*m.largest, m.read)
+	return n, err
+}
+
+func TestFewFeedsListAtOnceAndHangingOnesStopNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var early atomic.Int32
+		began := time.Now()
+		kinds := follow(t, func(r *http.Request) (int, io.Reader) {
+			hangs := strings.Contains(r.URL.Path, "/hangs/")
+			if hangs && time.Since(began) < slotPatience {
+				early.Add(1)
+			}
+			if hangs || isWatch(r) {
+				return http.StatusOK, silence{r.Context().Done()}
+			}
+			return http.StatusOK, list("")
+		}, 10*time.Second, append(strings.Fields(strings.Repeat("hangs ", 3*pagesAtOnce)), "works")...)
+		if early.Load() != pagesAtOnce || kinds[pipeline.ListEnd] != 1 {
+			t.Errorf("%d lists began at once, and %d ended", early.Load(), kinds[pipeline.ListEnd])
+		}
+	})
+}
