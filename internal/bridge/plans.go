@@ -48,13 +48,13 @@ func (b *bridge) follow(ctx context.Context) error {
 	}
 	configs := make(chan *config.Config)
 	watcher.Go(func() { reload.Watch(ctx, path, func() { b.reload(ctx, configs) }) })
-	return feeds.Follow(ctx, b.rest, b.Config, configs, b.plans.set, b.reject, b.Log)
+	return feeds.Follow(ctx, b.rest, b.Config, configs, b.plans.set, b.reloaded, b.Log)
 }
 
 func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config) {
 	next, err := config.Load(b.Input)
 	if err != nil {
-		b.reject(err)
+		b.reloaded(err)
 		return
 	}
 	if keys := config.RestartKeys(b.Config, next); len(keys) > 0 {
@@ -62,13 +62,15 @@ func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config) {
 	}
 	select {
 	case configs <- next:
-		b.metrics.Reload(true)
-		b.Log.Info("config reloaded", "sources", len(next.Sources))
 	case <-ctx.Done():
 	}
 }
 
-func (b *bridge) reject(err error) {
-	b.metrics.Reload(false)
-	b.Log.Error("the new config is not usable; the old one runs on", "error", err)
+// reloaded reports a reload's outcome, which is known only once the config has been held against the cluster.
+func (b *bridge) reloaded(err error) {
+	if b.metrics.Reload(err == nil); err != nil {
+		b.Log.Error("the new config is not usable; the old one runs on", "error", err)
+		return
+	}
+	b.Log.Info("config reloaded")
 }

@@ -50,18 +50,18 @@ func Resolve(ctx context.Context, kube *rest.Config, cfg *config.Config) (Plan, 
 
 // Follow calls plans as soon as discovery answers, and again whenever the plan changes.
 // It retries for ever, and returns nil when ctx ends. If the first config does not fit
-// the cluster it returns a [*config.Error]. A later one that does not fit goes to
-// rejected, and the one before runs on. Both functions are called from this goroutine.
+// the cluster it returns a [*config.Error]. Of each later one it tells reloaded: nil if it
+// now runs, or why the one before runs on. Both functions are called from this goroutine.
 func Follow(ctx context.Context, kube *rest.Config, first *config.Config, configs <-chan *config.Config,
-	plans func(Plan), rejected func(error), log *slog.Logger,
+	plans func(Plan), reloaded func(error), log *slog.Logger,
 ) error {
-	f := follower{plans: plans, rejected: rejected, log: log}
+	f := follower{plans: plans, reloaded: reloaded, log: log}
 	return f.run(ctx, kube, first, configs)
 }
 
 type follower struct {
 	plans    func(Plan)
-	rejected func(error)
+	reloaded func(error)
 	log      *slog.Logger
 
 	reader    *catalog.Reader
@@ -168,8 +168,8 @@ func (f *follower) interval() time.Duration {
 
 func (f *follower) reload(ctx context.Context, cfg *config.Config) bool {
 	err := f.adopt(ctx, cfg)
-	if err != nil {
-		f.rejected(err)
+	if ctx.Err() == nil {
+		f.reloaded(err)
 	}
 	if !selectsNamespaces(f.in.config) {
 		f.stopNamespaces()

@@ -20,7 +20,7 @@ type run struct {
 
 	mu       sync.Mutex
 	plans    []Plan
-	rejected []error
+	verdicts []error
 }
 
 func startFollowing(t *testing.T, s *server, sources ...source) *run {
@@ -29,7 +29,7 @@ func startFollowing(t *testing.T, s *server, sources ...source) *run {
 	done.Go(func() {
 		err := Follow(t.Context(), s.config(), configOf(sources...), r.configs,
 			func(p Plan) { r.locked(func() { r.plans = append(r.plans, p) }) },
-			func(err error) { r.locked(func() { r.rejected = append(r.rejected, err) }) },
+			func(err error) { r.locked(func() { r.verdicts = append(r.verdicts, err) }) },
 			slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Error(err)
@@ -257,7 +257,7 @@ func TestReload(t *testing.T) {
 		r.expectNothing(time.Minute)
 		s.change(func() { s.down = false })
 		r.expect(2*time.Second, "pods")
-		r.locked(func() { wantText(t, r.rejected, "cannot be watched") })
+		r.locked(func() { wantText(t, r.verdicts, "cannot be watched") })
 
 		r.configs <- configOf(source{Resource: "pods"})
 		r.expectNothing(time.Minute)
@@ -268,5 +268,6 @@ func TestReload(t *testing.T) {
 		r.expect(0, "widgets_x_io/a")
 		r.configs <- configOf(source{Resource: "nodes"})
 		r.expect(0, "nodes")
+		r.locked(func() { wantText(t, r.verdicts[1:], "[<nil> <nil> <nil> <nil>]") })
 	})
 }
