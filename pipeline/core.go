@@ -131,7 +131,7 @@ func (c *core) put(change Change) {
 		version: change.Ref.UID + "/" + change.Ref.ResourceVersion,
 		hash:    change.Hash,
 		at:      c.now.UnixMilli(),
-		size:    uint32(len(change.Object) + 3*len(key) + recordOverhead), //nolint:gosec // The API server bounds objects far below 4 GiB.
+		size:    uint32(len(change.Object) + 3*len(key) + recordOverhead),
 		list:    c.list,
 	}
 	c.index.set(key, d.entry)

@@ -145,7 +145,7 @@ func (q *queue) acknowledge() {
 			l.messages = nil // thousands of idle feeds must not keep their buffers
 		}
 	}
-	q.active, q.since = append(unserved, served...), time.Now()
+	q.active, q.since = append(q.active[:len(unserved)], served...), time.Now()
 	close(q.settled)
 	q.settled = make(chan struct{})
 }

@@ -143,7 +143,7 @@ func decodePage(data []byte) (*page, error) {
 }
 
 func decodeItem(object string) item {
-	i := item{raw: unsafe.Slice(unsafe.StringData(object), len(object))} //nolint:gosec // A view of a response that nothing writes to.
+	i := item{raw: unsafe.Slice(unsafe.StringData(object), len(object))} // A view of a response that nothing writes to.
 	found := 0
 	gjson.Get(object, "metadata").ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
@@ -184,5 +184,5 @@ func (i *item) endsInitialEvents() bool {
 }
 
 func view(data []byte) string {
-	return unsafe.String(unsafe.SliceData(data), len(data)) //nolint:gosec // Not kept past a change of data.
+	return unsafe.String(unsafe.SliceData(data), len(data)) // Not kept past a change of data.
 }

@@ -43,7 +43,7 @@ type openWatch struct {
 }
 
 func (l *loop) openWatch(ctx context.Context, options metav1.ListOptions) (*openWatch, error) {
-	seconds := watchSeconds + rand.Int64N(watchSeconds) //nolint:gosec // Jitter.
+	seconds := watchSeconds + rand.Int64N(watchSeconds)
 	options.TimeoutSeconds, options.AllowWatchBookmarks = &seconds, true
 	timeout := time.Duration(seconds) * time.Second
 	ctx, cancel := context.WithTimeout(ctx, timeout+watchGrace)

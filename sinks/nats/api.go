@@ -216,7 +216,7 @@ func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error)
 		} `json:"message"`
 	}](ctx, a.js.Conn(), &nats.Msg{Subject: a.prefix + "STREAM.MSG.GET." + a.stream, Data: body})
 	if codeOf(err) == jetstream.JSErrCodeMessageNotFound {
-		return nil, nil //nolint:nilnil // No message is an answer, not an error.
+		return nil, nil
 	}
 	if err != nil {
 		return nil, err

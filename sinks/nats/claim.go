@@ -75,7 +75,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	}
 
 	s.lost = previous.sequence == 0 && info.State.LastSeq > 0
-	s.epoch = max(uint64(time.Now().UnixMilli()), epochOf(previous.header)+1, o.After+1) //nolint:gosec // After 1970.
+	s.epoch = max(uint64(time.Now().UnixMilli()), epochOf(previous.header)+1, o.After+1)
 	message, err := o.Announce(s.epoch, beat.Data, a.limitsOf(&info.Config).maxMessage)
 	if err != nil {
 		return backoff.Permanent(err)
@@ -85,7 +85,7 @@ func (s *Sink) claim(ctx context.Context) error {
 		return err
 	}
 	s.limits = a.limitsOf(&info.Config)
-	s.ledger.limit = uint64(s.limits.maxBytes) //nolint:gosec // Not negative.
+	s.ledger.limit = uint64(s.limits.maxBytes)
 	s.out = publisher{conn: a.js.Conn(), epoch: fmt.Sprintf("%013d", s.epoch), maxBatch: maxBatch}
 	if o.Held != nil {
 		if err := o.Held(ctx); err != nil {

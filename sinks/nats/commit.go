@@ -52,7 +52,7 @@ func (s *Sink) send(ctx context.Context, c *commit) error {
 	}
 	expected := s.last.Load()
 	ack, offset, err := s.out.publish(ctx, c.rest[:n], expected, s.ledger.position())
-	if err == nil && ack.Sequence != expected+uint64(n) { //nolint:gosec // Positive.
+	if err == nil && ack.Sequence != expected+uint64(n) {
 		err = fmt.Errorf("stored at sequence %d, not after %d", ack.Sequence, expected)
 	}
 	c.unsure, c.singly = err != nil, err != nil && n > 1
@@ -76,7 +76,7 @@ func (s *Sink) advance(c *commit, sequence, offset uint64) {
 	s.last.Store(sequence)
 }
 
-func weight(m *pipeline.Message) uint64 { return uint64(m.Size()) + headerRoom } //nolint:gosec // Positive.
+func weight(m *pipeline.Message) uint64 { return uint64(m.Size()) + headerRoom }
 
 type pubAck struct {
 	Sequence uint64 `json:"seq"`

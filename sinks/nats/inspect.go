@@ -105,7 +105,7 @@ func (s *Sink) Check(ctx context.Context) (Usage, error) {
 	if s.holes = holesIn(state); s.holes > before {
 		return Usage{}, fmt.Errorf("%w: messages were removed from its middle", ErrChanged)
 	}
-	usage := Usage{Bytes: int64(state.Bytes)} //nolint:gosec // Far below overflow.
+	usage := Usage{Bytes: int64(state.Bytes)}
 	switch {
 	case state.Msgs == 0:
 		usage.Gone = time.Now()

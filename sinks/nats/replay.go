@@ -26,7 +26,7 @@ func (s *Sink) replay(ctx context.Context) (*pipeline.Recovery, error) {
 	}
 	js, name := s.api.js, "kubewake-"+rand.Text()
 	// A small stream is ready at once, and a lost request should not hold up a failover.
-	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout) //nolint:gosec // Far below overflow.
+	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)
 	create, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	consumer, err := js.CreateConsumer(create, s.options.Stream, jetstream.ConsumerConfig{
