@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,7 +17,10 @@ import (
 
 const (
 	// maxCost is what Kubernetes allows one validation rule.
-	maxCost        = 1_000_000
+	maxCost = 1_000_000
+	// maxLoopSteps is needed too: cel-go takes quadratic time to add up a loop's cost,
+	// and would spend minutes on a long list before it came to maxCost.
+	maxLoopSteps   = 20_000
 	maxFilterBytes = 16 << 10
 	// smallSize is the size of each list, map and string of an object that any filter must be able to afford.
 	smallSize = 4
@@ -68,7 +72,7 @@ func compileFilter(expression string) (*filter, error) {
 	if cost.Max > maxCost {
 		return nil, fmt.Errorf("the expression can cost %d even on a small object; the limit is %d, so nest fewer loops", cost.Max, maxCost)
 	}
-	program, err := env.Program(checked, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
+	program, err := env.Program(checked, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(maxLoopSteps), cel.EvalOptions(cel.OptOptimize))
 	if err != nil {
 		return nil, fmt.Errorf("preparing the expression: %w", err)
 	}
@@ -101,7 +105,11 @@ func (smallObject) EstimateCallCost(_, _ string, _ *checker.AstNode, _ []checker
 
 // match evaluates the filter. A missing field is no match; any other error is a match.
 func (f *filter) match(object []byte) (bool, error) {
-	value, _, err := f.program.Eval(&variables{object: lazyMap{raw: object}})
+	// CEL first looks at the context after maxLoopSteps. Unlike a deadline, one that
+	// has ended already gives an object the same answer on any machine.
+	ended, end := context.WithCancel(context.Background())
+	end()
+	value, _, err := f.program.ContextEval(ended, &variables{object: lazyMap{raw: object}})
 	if err != nil {
 		if strings.HasPrefix(err.Error(), "no such key") {
 			return false, nil
@@ -118,6 +126,7 @@ func (f *filter) match(object []byte) (bool, error) {
 // causes names CEL's errors by a piece of their text, which may also quote the object and is never passed on.
 var causes = []struct{ sign, cause string }{
 	{"operation cancelled", fmt.Sprintf("it passed the cost limit of %d", maxCost)},
+	{"operation interrupted", fmt.Sprintf("its loops passed the limit of %d steps", maxLoopSteps)},
 	{"no such overload", "a value has the wrong type"},
 	{"index out of", "an index is out of range"},
 	{"conversion error", "a value cannot be converted"},

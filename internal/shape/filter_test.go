@@ -79,10 +79,15 @@ func TestFilterOnALargeMap(t *testing.T) {
 	}
 }
 
-func TestFilterStopsAtTheCostLimit(t *testing.T) {
-	result := mustShape(t, Options{Filter: `object.m.exists(a, object.m.exists(b, object.m.exists(c, a + b == c)))`}, bigMap(100))
-	if !result.Match || !strings.Contains(fmt.Sprint(result.FilterErr), "cost limit") {
-		t.Errorf("match %v, error %v", result.Match, result.FilterErr)
+func TestFilterStopsAtItsLimits(t *testing.T) {
+	object := `{"text":"` + strings.Repeat("a", 100_000) + `",` + bigMap(100)[1:]
+	for expression, want := range map[string]string{
+		`object.m.exists(a, object.text.contains(a + "a long text to look for, again and again"))`: "cost limit of 1000000",
+		`object.m.exists(a, object.m.exists(b, object.m.exists(c, a + b == c)))`:                   "limit of 20000 steps",
+	} {
+		if result := mustShape(t, Options{Filter: expression}, object); !result.Match || !strings.Contains(fmt.Sprint(result.FilterErr), want) {
+			t.Errorf("%s: match %v, error %v", expression, result.Match, result.FilterErr)
+		}
 	}
 }
 

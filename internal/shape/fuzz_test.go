@@ -69,7 +69,7 @@ func (n *tree) prune(shown, isMember bool) (any, bool) {
 		return nil, false
 	}
 	shown = shown || n.marks[keeps]
-	object, isObject := n.value.(map[string]any)
+	_, isObject := n.value.(map[string]any)
 	_, isList := n.value.([]any)
 	switch {
 	case !shown && (!n.marks[leads] || n.marks[blanks]):
@@ -77,7 +77,7 @@ func (n *tree) prune(shown, isMember bool) (any, bool) {
 	case n.value != nil && (n.marks[blanks] || n.marks[hides] && !isObject && !isList):
 		return "", shown
 	case isObject:
-		object = map[string]any{}
+		object := map[string]any{}
 		for key, member := range n.members {
 			if value, ok := member.prune(shown, true); ok {
 				object[key] = value
