@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,13 +33,13 @@ type Kube struct {
 
 	key   []byte
 	flags []string
-	users users
+	users *users
 }
 
 // StartKube starts etcd and an API server with the extra flags, such as --watch-cache=false.
 func StartKube(t TB, flags ...string) *Kube {
 	t.Helper()
-	k := &Kube{Etcd: startEtcd(t), Addr: FreeAddr(t), AdminToken: rand.Text()}
+	k := &Kube{Etcd: startEtcd(t), Addr: FreeAddr(t), AdminToken: rand.Text(), users: &users{}}
 	var err error
 	k.CA, k.key, err = cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"})
 	Must(t, err)
@@ -66,13 +67,28 @@ func StartKube(t TB, flags ...string) *Kube {
 		"--etcd-compaction-interval=0", "--etcd-db-metric-poll-interval=0",
 		"--endpoint-reconciler-type=none", "--enable-priority-and-fairness=false", "--profiling=false",
 	}, flags...)
+	k.begin(t)
+	return k
+}
+
+// StartReplica starts a second API server of the same cluster, with further flags.
+func (k *Kube) StartReplica(t TB, flags ...string) *Kube {
+	t.Helper()
+	replica := &Kube{Etcd: k.Etcd, Addr: FreeAddr(t), CA: k.CA, AdminToken: k.AdminToken, key: k.key, users: k.users}
+	replica.flags = slices.Concat(k.flags, flags, []string{"--secure-port=" + portOf(replica.Addr)})
+	replica.begin(t)
+	return replica
+}
+
+func (k *Kube) begin(t TB) {
+	t.Helper()
+	var err error
 	k.Client, err = kubernetes.NewForConfig(k.Config())
 	Must(t, err)
 	k.Dynamic, err = dynamic.NewForConfig(k.Config())
 	Must(t, err)
 	k.ownedBy(t)
 	k.Start(t)
-	return k
 }
 
 // Config returns a new admin config with no rate limit.
@@ -92,7 +108,7 @@ func (k *Kube) ConfigFor(addr, token string) *rest.Config {
 // Start starts the API server again after Kill, with flags added for this run only, and waits until it is ready.
 func (k *Kube) Start(t TB, flags ...string) {
 	t.Helper()
-	p := k.launch(t, Tool(t, "kube-apiserver"), append(k.flags[:len(k.flags):len(k.flags)], flags...)...)
+	p := k.launch(t, Tool(t, "kube-apiserver"), slices.Concat(k.flags, flags)...)
 	// Twice the patience: on a busy machine this is the slowest thing that a test waits for.
 	Within(t, 2*Patience, "kube-apiserver to be ready", func() error {
 		if !p.Running() {

@@ -16,6 +16,7 @@ type TCPProxy struct {
 	fault  fault
 	links  map[*link]struct{}
 	wg     sync.WaitGroup
+	count  atomic.Int64
 }
 
 type fault int
@@ -45,6 +46,7 @@ func StartTCPProxy(t TB, target string) *TCPProxy {
 			if err != nil {
 				return
 			}
+			p.count.Add(1)
 			p.wg.Go(func() { p.serve(client) })
 		}
 	})
@@ -55,6 +57,9 @@ func StartTCPProxy(t TB, target string) *TCPProxy {
 	})
 	return p
 }
+
+// Connections returns how many connections clients have tried so far.
+func (p *TCPProxy) Connections() int64 { return p.count.Load() }
 
 // Cut closes every open connection. New ones are treated as before.
 func (p *TCPProxy) Cut() {

@@ -1,0 +1,85 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/testenv"
+)
+
+// staysWhile fails if the object named quiet is ever without a message, until done.
+func (r *rig) staysWhile(done func(ends testenv.Messages) bool) testenv.Messages {
+	r.t.Helper()
+	first := r.wait(testenv.Is(event.TypeResyncEnd))
+	stream := r.handle()
+	var ends testenv.Messages
+	await(r.t, "the refreshes", func() bool {
+		if _, err := stream.GetLastMsgForSubject(r.t.Context(), fmt.Sprintf("k8s.%s.configmaps.%[1]s.quiet", r.ns)); err != nil {
+			r.t.Fatalf("the quiet object's message: %v", err)
+		}
+		ends = r.stream.Messages(r.t).After(first.Seq).Where(testenv.Is(event.TypeResyncEnd))
+		return done(ends) && r.info().State.FirstSeq > first.Seq
+	})
+	for _, end := range ends {
+		equal(r.t, "a refresh", end.String(), "end retention full")
+	}
+	checkHistory(r.t, r.stream.Messages(r.t))
+	return ends
+}
+
+func TestQuietObjectOutlivesMaxAge(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, calm)
+	r.config = "nats: {stream: {maxAge: 8s}}"
+	r.put("quiet")
+	r.start()
+	r.staysWhile(func(ends testenv.Messages) bool {
+		return len(ends) > 0 && ends[len(ends)-1].Time.Sub(ends[0].Time) > 12*time.Second
+	})
+}
+
+func TestQuietObjectOutlivesMaxBytes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, calm)
+	r.config = "nats: {stream: {maxBytes: 1Mi}}"
+	r.put("quiet")
+	r.start()
+	fill := strings.Repeat("x", 20_000)
+	r.staysWhile(func(ends testenv.Messages) bool {
+		r.writes++
+		r.kube.PutConfigMap(t, r.ns, "busy", map[string]string{"fill": fill, "write": fmt.Sprint(r.writes)})
+		return len(ends) >= 2
+	})
+}
+
+func TestStreamTooSmallIsReported(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, calm)
+	r.config = "nats: {stream: {maxBytes: 1Mi}}"
+	for _, name := range numbered(8) {
+		r.kube.PutConfigMap(t, r.ns, name, map[string]string{"fill": strings.Repeat("x", 100_000)})
+	}
+	r.start()
+	report := r.wait(func(m testenv.Message) bool { return m.Heartbeat.Error != "" })
+	mentions(t, report.Heartbeat.Error, "maxBytes")
+	r.expect(resync("initial full", snapshots(numbered(8)...)...)...)
+}
+
+func TestIntervalResyncSkipsNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, calm)
+	r.source = "resync: {interval: 1s}"
+	r.start()
+	r.seen = r.wait(testenv.Is(event.TypeResyncEnd)).Seq
+	load := r.newLoad()
+	load.until(func() bool { return len(r.unjudged(r.stream.Messages(t)).Where(testenv.Is(event.TypeResyncEnd))) >= 2 })
+	got := r.fence()
+	markers := testenv.Is(event.TypeResyncBegin, event.TypeResyncEnd)
+	for _, end := range got.Where(testenv.Is(event.TypeResyncEnd)) {
+		equal(t, "a resync", end.String(), "end interval diff")
+	}
+	equal(t, "events", got.Where(func(m testenv.Message) bool { return !markers(m) }).Strings(), load.events)
+}
