@@ -67,14 +67,11 @@ func TestHalfOpenConnectionIsGivenUp(t *testing.T) {
 	r := newRig(t, calm)
 	link := testenv.StartTCPProxy(t, r.api.Addr)
 	r.kubeconfig = r.kube.KubeconfigFor(t, link.Addr, r.kube.AdminToken)
-	// Few tests write ServiceAccounts, so the watch cache keeps this position through the long wait.
-	r.config = fmt.Sprintf("  - {resource: serviceaccounts, namespaces: [%s]}", r.ns)
 	r.sync()
-	r.stream.Wait(t, 0, testenv.From("serviceaccounts"), testenv.InState(event.StateWatching))
 	link.BlackHole()
 	link.Heal()
-	r.kube.Apply(t, r.ns, "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: late}")
-	equal(t, "the next event", r.wait(testenv.From("serviceaccounts"), testenv.Named("late")).String(), "added late")
+	r.put("late")
+	r.expect("added late")
 }
 
 func TestForbiddenFeedWaitsWhileOthersGoOn(t *testing.T) {

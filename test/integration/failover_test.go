@@ -37,6 +37,10 @@ func TestStandbyTakesOverWithNoSnapshot(t *testing.T) {
 		leases, err := r.kube.Client.CoordinationV1().Leases(r.ns).List(t.Context(), metav1.ListOptions{})
 		testenv.Must(t, err)
 		holder := *leases.Items[0].Spec.HolderIdentity
+		// The time is only logged, since a busy machine stretches it. What bounds it is checked.
+		if seconds := *leases.Items[0].Spec.LeaseDurationSeconds; seconds > 15 {
+			t.Errorf("a Lease of %d s leaves too little of the 20 s for a takeover", seconds)
+		}
 
 		ended := time.Now()
 		if crash {

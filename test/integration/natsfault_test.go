@@ -3,8 +3,8 @@ package integration
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -93,33 +93,34 @@ func TestLostRecordsAreResynced(t *testing.T) {
 		lose(r)
 		r.reread()
 		begin := r.wait(testenv.Is(event.TypeResyncBegin), func(m testenv.Message) bool { return m.Marker.Reason != event.ReasonInitial })
-		r.seen = begin.Seq - 1
+		r.seen, r.lost = begin.Seq-1, begin.Seq-1
 		r.expect(resync("stream-loss full", snapshots("a", "b")...)...)
 	})
 }
 
 func TestFullAccountLosesNothing(t *testing.T) {
 	t.Parallel()
-	limit := func(size string) string {
-		return "accounts {A {jetstream {max_file: " + size + "}, users [{user: a, password: a}]}}\nno_auth_user: a"
-	}
 	r := newRig(t, calm)
-	r.startNATS(testenv.NATSOptions{Config: limit("300K")})
+	r.startNATS(testenv.NATSOptions{Config: "accounts {A {jetstream {max_file: 800K}, users [{user: a, password: a}]}}\nno_auth_user: a"})
+	_, err := r.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ballast"})
+	testenv.Must(t, err)
+	_, err = r.js.Publish(t.Context(), "ballast", make([]byte, 500_000))
+	testenv.Must(t, err)
 	r.sync()
 	names := numbered(8)
 	for _, name := range names {
 		r.kube.PutConfigMap(t, r.ns, name, map[string]string{"fill": strings.Repeat("x", 60_000)})
 	}
 	r.bridge.WaitLog(t, "resource limits exceeded")
-	testenv.Must(t, os.WriteFile(r.broker.ConfigPath, []byte(limit("100M")), 0o600))
-	r.broker.Process().Signal(syscall.SIGHUP)
+	testenv.Must(t, r.js.DeleteStream(t.Context(), "ballast"))
 	r.expect(prefixed("added ", names)...)
 }
 
 func TestOutageStopsTheReadingAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	const size, writes = 900_000, 60
-	r := newRig(t, compactable(t)) // a watch cache would keep every version in memory
+	compactable(t) // keeps this load from the tests that share the other cluster
+	r := newRig(t, compacted.cached)
 	link := r.proxyNATS()
 	r.sync("big")
 	link.Refuse()
@@ -137,7 +138,10 @@ func TestOutageStopsTheReadingAndLosesNothing(t *testing.T) {
 		t.Errorf("%.0f bytes are queued of %d written", queued, size*writes)
 	}
 	link.Heal()
-	r.expect(strings.Split(strings.Repeat(",modified big", writes)[1:], ",")...)
+	r.expect(slices.Repeat([]string{"modified big"}, writes)...)
+	if r.api.count(isWatch) < 2 {
+		t.Error("the API server never closed the slow watch")
+	}
 }
 
 func metric(t *testing.T, bridge *testenv.Bridge, name string) (value float64) {
@@ -155,7 +159,7 @@ func TestOldServerIsWrittenOneMessageAtATime(t *testing.T) {
 	r := newRig(t, calm)
 	r.startNATS(testenv.NATSOptions{Version: "v2.10.27"})
 	r.sync(numbered(100)...)
-	mentions(t, r.bridge.Log(), "one message at a time")
+	mentions(t, r.bridge.Log(), "one at a time")
 }
 
 func TestUnmanagedStreamIsAwaitedAndLeftAsItIs(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// staysWhile fails if the object named quiet is ever without a message, until done.
-func (r *rig) staysWhile(done func(ends testenv.Messages) bool) testenv.Messages {
+// staysUntil fails if the object named quiet is ever without a message, until done.
+func (r *rig) staysUntil(done func(ends testenv.Messages) bool) {
 	r.t.Helper()
 	first := r.wait(testenv.Is(event.TypeResyncEnd))
 	stream := r.handle()
@@ -27,7 +27,6 @@ func (r *rig) staysWhile(done func(ends testenv.Messages) bool) testenv.Messages
 		equal(r.t, "a refresh", end.String(), "end retention full")
 	}
 	checkHistory(r.t, r.stream.Messages(r.t))
-	return ends
 }
 
 func TestQuietObjectOutlivesMaxAge(t *testing.T) {
@@ -36,7 +35,7 @@ func TestQuietObjectOutlivesMaxAge(t *testing.T) {
 	r.config = "nats: {stream: {maxAge: 8s}}"
 	r.put("quiet")
 	r.start()
-	r.staysWhile(func(ends testenv.Messages) bool {
+	r.staysUntil(func(ends testenv.Messages) bool {
 		return len(ends) > 0 && ends[len(ends)-1].Time.Sub(ends[0].Time) > 12*time.Second
 	})
 }
@@ -48,7 +47,7 @@ func TestQuietObjectOutlivesMaxBytes(t *testing.T) {
 	r.put("quiet")
 	r.start()
 	fill := strings.Repeat("x", 20_000)
-	r.staysWhile(func(ends testenv.Messages) bool {
+	r.staysUntil(func(ends testenv.Messages) bool {
 		r.writes++
 		r.kube.PutConfigMap(t, r.ns, "busy", map[string]string{"fill": fill, "write": fmt.Sprint(r.writes)})
 		return len(ends) >= 2

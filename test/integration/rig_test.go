@@ -33,6 +33,7 @@ type rig struct {
 	js     jetstream.JetStream
 	stream *testenv.Stream
 	seen   uint64 // the last message that expect has judged
+	lost   uint64 // the last message of a history that has holes
 	writes int
 }
 
@@ -152,7 +153,7 @@ func (r *rig) fence() testenv.Messages {
 	all := r.stream.Messages(r.t)
 	got := r.unjudged(all).Where(func(m testenv.Message) bool { return m.Seq < last.Seq && m.Object.Ref.Name != "fence" })
 	r.seen = last.Seq
-	checkHistory(r.t, all)
+	checkHistory(r.t, all.After(r.lost))
 	r.checkAgainstCluster(last)
 	return got
 }
