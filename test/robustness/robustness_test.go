@@ -46,6 +46,7 @@ func TestRobustness(t *testing.T) {
 		*seed = rand.Uint64N(1e9)
 	}
 	t.Logf("seed %d, faults for %s", *seed, *duration)
+	inventoryBinary := buildInventory(t)
 	r := rig.Start(t, *seed)
 	var h *history.History
 	defer func() {
@@ -53,12 +54,18 @@ func TestRobustness(t *testing.T) {
 			keep(t, r, h)
 		}
 	}()
+	inventory, calmInventory := startInventory(t, r, inventoryBinary)
+	subscribers := []subscriber{startMirror(t, r, "Mirror", ""), startMirror(t, r, "MirrorOfOneNamespace", "shop"), inventory}
 	r.Settle()
 	stopTraffic := r.Background(func(ctx context.Context) { r.Traffic.Run(ctx, *rate) })
 	faults.Run(r, *seed, *duration)
+	calmInventory()
 	stopTraffic()
 
 	h = r.History(r.Settle())
+	for _, s := range subscribers {
+		s.mustEqual(t, check.Final(h))
+	}
 	if err := judge(t, h).Meets(demand(*duration)); err != nil {
 		t.Errorf("the run proves too little:\n%v", err)
 	}

@@ -84,7 +84,7 @@ func Run(h *history.History) Report {
 		found := findings{feed: feed.Source + "/" + feed.Scope()}
 		own := byFeed[found.feed]
 		delete(byFeed, found.feed)
-		checkNumbering(own, h.MaxAge, &found)
+		checkNumbering(own, retention{h.MaxAge, h.Purges}, &found)
 		checkWholeState(own, h.Samples, &found)
 		replay(h, feed, own, &found)
 		all = append(all, found.list...)

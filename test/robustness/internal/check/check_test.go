@@ -82,6 +82,8 @@ func TestRightHistoriesPass(t *testing.T) {
 		"an interrupted config resync": good.with("snapshot 10", "claim", "begin config full", "snapshot 22", "snapshot 10"),
 		"the floor removes what retention took": slices.Concat(good[:slices.Index(good, "begin expired diff")],
 			script{"wait", "claim", "begin stream-loss full", "snapshot 23", "snapshot 20", "snapshot 4", "end 23 gap"}),
+		"the floor removes what was purged": slices.Concat(good[:slices.Index(good, "begin expired diff")],
+			script{"purge", "claim", "begin stream-loss full", "snapshot 23", "snapshot 20", "snapshot 4", "end 23 gap"}),
 	} {
 		t.Run(name, func(t *testing.T) { wantClean(t, run(s)) })
 	}
@@ -146,6 +148,7 @@ func TestWrongEventsFail(t *testing.T) {
 		{"an unchanged form", good.with("added 7", "modified 6", "added 7"), Once, "changes nothing"},
 		{"a snapshot in a diff", good.with("end 22", "snapshot 4", "end 22"), Once, "no news"},
 		{"a snapshot with no resync", good.with("added 7", "snapshot 7"), Once, "outside a resync"},
+		{"a purged object as news", slices.Concat(good, script{"purge", "begin retention full", "added 4 inferred"}), Once, "no news"},
 		{"a watch from before the list", good.with("modified 21", "modified 20", "modified 21"), Once, "repeats what a list"},
 		{"a config resync with no reload", good.with("reload"), Once, "had not changed"},
 		{"a list from the past", good.with("end 22", "end 20"), Order, "a list at revision 20"},

@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
+	"slices"
+	"strconv"
 
 	"github.com/kubewake/kubewake/test/robustness/internal/history"
 )
@@ -12,25 +13,39 @@ import (
 // Place names an object in a subscriber's copy.
 type Place struct{ Source, Namespace, Name string }
 
-// Copy is a subscriber's objects, as JSON.
-type Copy map[Place][]byte
+// Copy is a subscriber's objects.
+type Copy map[Place]Item
+
+// Item is one object in a copy. JSON is nil if the subscriber does not show it.
+type Item struct {
+	UID, ResourceVersion string
+	JSON                 []byte
+}
 
 // Cluster is what every copy must hold at the end of a history.
 type Cluster map[Place]wanted
 
 type wanted struct {
-	view   view
-	change *history.Change
+	uid     string
+	content history.Content
+	// versions are the newest one and, with skipUnchanged, those before it that look the same.
+	versions []string
 }
 
 // Final works out the end state from the truth and the last settings. It does not look at the stream.
 func Final(h *history.History) Cluster {
 	cluster := Cluster{}
 	for _, feed := range h.Feeds {
-		truth, v := newTruth(h.Changes, feed), view(feed.Settings[len(feed.Settings)-1].View)
-		for k := range truth.byKey {
-			if c := truth.at(k, math.MaxInt64); v.holds(c) {
-				cluster[Place{feed.Source, k.namespace, k.name}] = wanted{v, c}
+		v := view(feed.Settings[len(feed.Settings)-1].View)
+		for k, changes := range newTruth(h.Changes, feed).byKey {
+			last := changes[len(changes)-1]
+			want := wanted{uid: last.UID, content: v.shape(last)}
+			for _, c := range slices.Backward(changes) {
+				if !v.holds(c) || c != last && !v.SkipUnchanged || !same(v.shape(c), want.content) {
+					break
+				}
+				want.versions = append(want.versions, strconv.FormatInt(c.Revision, 10))
+				cluster[Place{feed.Source, k.namespace, k.name}] = want
 			}
 		}
 	}
@@ -47,12 +62,13 @@ func (c Cluster) Compare(have Copy) error {
 	}
 	for place, want := range c {
 		var o object
-		switch err := json.Unmarshal(have[place], &o); {
-		case err != nil:
+		switch item, ok := have[place]; {
+		case !ok:
 			differences = append(differences, fmt.Errorf("%v is missing", place))
-		case o.Metadata.UID != want.change.UID, !same(o.content(), want.view.shape(want.change)),
-			!want.view.SkipUnchanged && o.Metadata.ResourceVersion != fmt.Sprint(want.change.Revision):
-			differences = append(differences, fmt.Errorf("%v is at revision %s, not %d", place, o.Metadata.ResourceVersion, want.change.Revision))
+		case item.UID != want.uid || !slices.Contains(want.versions, item.ResourceVersion):
+			differences = append(differences, fmt.Errorf("%v is %s/%s, not %s/%s", place, item.UID, item.ResourceVersion, want.uid, want.versions[0]))
+		case item.JSON != nil && (json.Unmarshal(item.JSON, &o) != nil || !same(o.content(), want.content)):
+			differences = append(differences, fmt.Errorf("%v has the wrong content", place))
 		}
 	}
 	if len(differences) == 0 {

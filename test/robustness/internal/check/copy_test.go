@@ -1,30 +1,33 @@
 package check
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
 
 func TestCompareCopy(t *testing.T) {
-	form := func(uid string, revision int, size string) []byte {
-		return fmt.Appendf(nil, `{"metadata":{"uid":%q,"resourceVersion":"%d","labels":{"tier":"web"}},"data":{"colour":"red","size":%q,"status":"x"}}`, uid, revision, size)
-	}
-	truth := changes("a a1 web red 1 x", "a a1 web red 2 x", "b b1 db red 1 x", "c c1 web red 1 x", "c c1 gone")
-	final := Final(script{}.render(truth, narrow))
+	truth := changes("a a1 web red 1 x", "a a1 web red 2 x", "a a1 web red 2 y", "b b1 db red 1 x", "c c1 web red 1 x", "c c1 gone")
+	skipping, exact := Final(script{}.render(truth, wide)), Final(script{}.render(truth, narrow))
 	a, b, c := Place{"w", "shop", "a"}, Place{"w", "shop", "b"}, Place{"w", "shop", "c"}
-	if err := final.Compare(Copy{a: form("a1", 2, "2")}); err != nil {
-		t.Errorf("a right copy: %v", err)
-	}
-	for want, have := range map[string]Copy{
-		"a} is missing":       {},
-		"a} is at revision 1": {a: form("a1", 1, "2")},
-		"a} is at revision 2": {a: form("a1", 2, "1")},
-		"b} is extra":         {a: form("a1", 2, "2"), b: form("b1", 3, "1")},
-		"c} is extra":         {a: form("a1", 2, "2"), c: form("c1", 4, "1")},
+	newest := Item{"a1", "3", nil}
+	for _, test := range []struct {
+		cluster Cluster
+		have    Copy
+		want    string
+	}{
+		{exact, Copy{a: newest}, ""},
+		{skipping, Copy{a: {"a1", "2", []byte(`{"data":{"size":"2"}}`)}}, ""},
+		{skipping, Copy{a: {"a1", "2", []byte(`{"data":{"size":"1"}}`)}}, "wrong content"},
+		{skipping, Copy{a: {"a1", "1", nil}}, "is a1/1, not a1/3"},
+		{exact, Copy{a: {"a1", "2", nil}}, "is a1/2, not a1/3"},
+		{exact, Copy{a: {"a0", "3", nil}}, "is a0/3, not a1/3"},
+		{exact, Copy{}, "a} is missing"},
+		{exact, Copy{a: newest, b: {"b1", "4", nil}}, "b} is extra"},
+		{exact, Copy{a: newest, c: {"c1", "5", nil}}, "c} is extra"},
 	} {
-		if err := final.Compare(have); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("want %q, got %v", want, err)
+		err := test.cluster.Compare(test.have)
+		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%v: want %q, got %v", test.have, test.want, err)
 		}
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/kubewake/kubewake/test/robustness/internal/history"
 )
@@ -17,8 +16,8 @@ import (
 // reader folds a feed's messages as a subscriber would, and compares each with the truth.
 type reader struct {
 	findings
-	truth  *truth
-	maxAge time.Duration
+	truth *truth
+	loss  retention
 	// watched has the place of each change that the feed ever published from a watch.
 	watched map[int64]uint64
 	view    view
@@ -40,7 +39,10 @@ type reader struct {
 // so each stretch between two changes of config is read under every setting that had been written
 // by then, and must be right under one of them. The last must be right under the last setting.
 func replay(h *history.History, feed history.Feed, messages []*message, found *findings) {
-	r := &reader{findings: *found, truth: newTruth(h.Changes, feed), maxAge: h.MaxAge, watched: map[int64]uint64{}, held: map[key]*message{}}
+	r := &reader{
+		findings: *found, truth: newTruth(h.Changes, feed), loss: retention{h.MaxAge, h.Purges},
+		watched: map[int64]uint64{}, held: map[key]*message{},
+	}
 	for _, m := range slices.Backward(messages) {
 		if m.kind != snapshot && !m.data.Inferred && (m.kind.puts() || m.kind.removes() && m.data.Reason != "config" && m.data.Reason != "closed") {
 			r.watched[m.revision] = m.Seq
@@ -50,7 +52,7 @@ func replay(h *history.History, feed history.Feed, messages []*message, found *f
 	last := &message{Message: &history.Message{}}
 	for len(messages) > 0 {
 		n := 1
-		for n < len(messages) && !changesView(messages[n]) {
+		for n < len(messages) && !changesView(messages[0], messages[n]) {
 			n++
 		}
 		stretch := messages[:n]
@@ -62,8 +64,9 @@ func replay(h *history.History, feed history.Feed, messages []*message, found *f
 	found.list = r.list
 }
 
-func changesView(m *message) bool {
-	return m.kind == begin && slices.Contains([]string{"initial", "config", "closed"}, m.data.Reason)
+// changesView reports whether m ends the stretch that first began. Any resync reopens a closed feed.
+func changesView(first, m *message) bool {
+	return m.kind == begin && (first.data.Reason == "closed" || slices.Contains([]string{"initial", "config", "closed"}, m.data.Reason))
 }
 
 // possibleViews returns the views under which a stretch may have been written.
@@ -155,7 +158,7 @@ func digestOf(m *message) uint64 {
 // mayHaveLost reports whether retention may have taken a live object's message, so that a new writer does not know it.
 func (r *reader) mayHaveLost(now *message) bool {
 	for _, held := range r.held {
-		if expired(held, now, r.maxAge) {
+		if r.loss.took(held, now) {
 			return true
 		}
 	}

@@ -95,7 +95,7 @@ func (r *reader) listed(l listing, m *message) {
 	case !r.view.holds(c) || c.Revision != m.revision || c.UID != m.data.Ref.UID:
 		r.add(Convergence, m, "%s is not in a list at revision %d", m, l.earliest)
 		return
-	case held != nil && held.data.Ref.UID != c.UID && !expired(held, m, r.maxAge):
+	case held != nil && held.data.Ref.UID != c.UID && !r.loss.took(held, m):
 		r.add(NoSilentGap, m, "%s has a new UID, and the old one was not removed", m)
 	case held != nil && held.Seq > l.begin.Seq:
 		r.add(Once, m, "%s stands twice in one resync", m)
@@ -160,7 +160,7 @@ func (r *reader) end(l listing) {
 			continue
 		}
 		// The floor is for what the stream has lost. All else needs an event, or a reader of changes misses it.
-		if !expired(held, m, r.maxAge) {
+		if !r.loss.took(held, m) {
 			r.add(Convergence, m, "only the floor removes %s", held)
 		}
 		r.drop(k)

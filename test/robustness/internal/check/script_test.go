@@ -21,6 +21,7 @@ import (
 //	end REVISION [gap]
 //	TYPE REVISION [inferred] [parts] [REASON]
 //	reload                    the next setting is written
+//	purge                     the stream is emptied
 //	wait                      retention takes everything so far
 type script []string
 
@@ -76,6 +77,8 @@ func (w *writer) line(f []string) {
 	switch f[0] {
 	case "wait":
 		w.now = w.now.Add(testMaxAge)
+	case "purge":
+		w.h.Purges = append(w.h.Purges, history.Purge{At: w.now, Below: uint64(len(w.h.Messages) + 1)})
 	case "reload":
 		w.views = w.views[1:]
 		w.h.Feeds[0].Settings = append(w.h.Feeds[0].Settings, history.Setting{From: w.now, View: w.views[0]})

@@ -2,6 +2,7 @@ package check
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,7 +34,7 @@ func checkWriters(messages []*message, found *findings) {
 }
 
 // checkNumbering holds a feed to ids that never repeat and a counter that goes up by one.
-func checkNumbering(feed []*message, maxAge time.Duration, found *findings) {
+func checkNumbering(feed []*message, loss retention, found *findings) {
 	ids := map[string]uint64{}
 	counters := map[uint64]bool{}
 	for _, m := range feed {
@@ -52,7 +53,7 @@ func checkNumbering(feed []*message, maxAge time.Duration, found *findings) {
 			continue
 		}
 		switch {
-		case last == nil || m.Epoch > last.Epoch && expired(last, m, maxAge):
+		case last == nil || m.Epoch > last.Epoch && loss.took(last, m):
 			// The counter may start again once the stream has lost it.
 		case m.sequence < last.sequence:
 			found.add(Order, m, "the sequence %s follows %s", m.sequence, last.sequence)
@@ -72,9 +73,16 @@ func counter(m *message) uint64 {
 	return n
 }
 
-// expired reports whether retention may have removed a message by the time of another.
-func expired(old, now *message, maxAge time.Duration) bool {
-	return maxAge > 0 && now.Stored.Sub(old.Stored) >= maxAge
+// retention is how the stream loses messages.
+type retention struct {
+	maxAge time.Duration
+	purges []history.Purge
+}
+
+// took reports whether a message, or a part of it, may have been removed by the time of another.
+func (r retention) took(old, now *message) bool {
+	return r.maxAge > 0 && now.Stored.Sub(old.Stored) >= r.maxAge ||
+		slices.ContainsFunc(r.purges, func(p history.Purge) bool { return old.oldest < p.Below && p.At.Before(now.Stored) })
 }
 
 // checkWholeState looks, at each sample, for a live object whose newest message or a part of it is gone.

@@ -89,7 +89,7 @@ func (r *reader) checkBody(m *message, c *history.Change) {
 // checkLastForm compares a field with the form last published. It may be empty only if the stream has lost that.
 func (r *reader) checkLastForm(m *message, form *object, field string) {
 	held := r.held[m.key()]
-	if held != nil && !reflect.DeepEqual(form, held.data.Object) && (form != nil || !expired(held, m, r.maxAge)) {
+	if held != nil && !reflect.DeepEqual(form, held.data.Object) && (form != nil || !r.loss.took(held, m)) {
 		r.add(Convergence, m, "%s: data.%s is not the form that message %d published", m, field, held.Seq)
 	}
 }

@@ -40,7 +40,7 @@ var kinds = []kind{
 	{"kill", process, 1, func(s *strike) { s.kill() }},
 	{"kill-lease-freed", process, 3, func(s *strike) { s.kill(); s.deleteLease() }},
 	{"freeze-past-lease", process, 1, func(s *strike) { s.freeze(s.awaitClaim) }},
-	{"freeze-lease-freed", process, 3, func(s *strike) { s.freeze(func() { s.deleteLease(); s.awaitClaim() }) }},
+	{"freeze-lease-freed", process, 3, (*strike).depose},
 	{"freeze-briefly", process, 2, func(s *strike) { s.freeze(s.last) }},
 	{"stop", process, 2, (*strike).stop},
 	{"lease-deleted", process, 1, func(s *strike) { s.deleteLease(); s.landed(s.writer.Name) }},
@@ -49,10 +49,12 @@ var kinds = []kind{
 	{"nats-refused", natsLink, 3, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).Refuse, s.last) }},
 	{"nats-black-hole", natsLink, 3, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).BlackHole, s.last) }},
 	{"nats-lost-acks", natsLink, 4, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).DropReplies, s.last) }},
+	{"nats-half-open", natsLink, 1, func(s *strike) { s.halfOpen(s.writer.NATS) }},
 
 	{"api-cut", apiLink, 4, func(s *strike) { s.sever(s.api(), (*testenv.TCPProxy).Cut, func() {}) }},
 	{"api-black-hole", apiLink, 3, func(s *strike) { s.sever(s.api(), (*testenv.TCPProxy).BlackHole, s.last) }},
 	{"api-lost-past-lease", apiLink | process, 1, func(s *strike) { s.sever(s.api(), (*testenv.TCPProxy).BlackHole, s.awaitClaim) }},
+	{"api-half-open", apiLink | process, 1, func(s *strike) { s.halfOpen(s.api()) }},
 	{"api-errors", apiLink, 3, (*strike).apiErrors},
 	{"compact-behind-watch", apiLink | etcdHistory, 4, (*strike).compactBehindWatch},
 	{"compact", etcdHistory, 4, func(s *strike) { s.compact(); s.landed("etcd") }},
@@ -60,6 +62,8 @@ var kinds = []kind{
 	{"nats-leader-killed", natsServers, 1, (*strike).killNATSLeader},
 	{"nats-restart", natsServers, 2, (*strike).restartNATS},
 	{"nats-leader-change", natsServers, 4, (*strike).stepDown},
+	// A feed that loses all its records and its config at once cannot know that the config changed.
+	{"stream-purged", config, 2, func(s *strike) { s.Purge(); s.landed(rig.StreamName) }},
 	{"api-server-restart", kubeServers, 1, func(s *strike) { s.Kube.Kill(); s.landed("kube-apiserver"); s.Kube.Start(s.T) }},
 	{"etcd-restart", kubeServers, 1, func(s *strike) { s.Kube.Etcd.Kill(); s.landed("etcd"); s.Kube.Etcd.Start(s.T) }},
 
@@ -112,6 +116,17 @@ func (s *strike) freeze(meanwhile func()) {
 	meanwhile()
 }
 
+// depose replaces a frozen writer, and keeps the news from it for a while after it wakes. Only the fence stops it.
+func (s *strike) depose() {
+	s.writer.LeaseHidden.Store(true)
+	defer s.writer.LeaseHidden.Store(false)
+	s.freeze(func() {
+		s.deleteLease()
+		s.awaitClaim()
+	})
+	s.Pause(time.Second)
+}
+
 // deleteLease lets the standby take over at once, with no word to the writer.
 func (s *strike) deleteLease() {
 	testenv.Eventually(s.T, "the Lease to be deleted", func() error {
@@ -134,6 +149,15 @@ func (s *strike) sever(links []*testenv.TCPProxy, how func(*testenv.TCPProxy), m
 		link.Heal()
 		link.Cut()
 	}
+}
+
+// halfOpen silences the open connections for good. The writer has to notice that by itself.
+func (s *strike) halfOpen(links []*testenv.TCPProxy) {
+	for _, link := range links {
+		link.BlackHole()
+		link.Heal()
+	}
+	s.landed(s.writer.Name)
 }
 
 // refuse ends the writer's watches, and answers its requests with a status for a while.

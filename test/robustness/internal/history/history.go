@@ -18,6 +18,7 @@ type History struct {
 	Messages []Message
 	Samples  []Sample
 	Faults   []Fault
+	Purges   []Purge
 }
 
 // Change is one write to etcd.
@@ -51,6 +52,12 @@ type Message struct {
 // Sample says which messages the stream held at a moment when every feed was healthy.
 type Sample struct {
 	First, Last uint64
+}
+
+// Purge is the removal, at some time or a little later, of all messages below a sequence.
+type Purge struct {
+	At    time.Time
+	Below uint64
 }
 
 // Fault is one fault that took effect.

@@ -18,8 +18,9 @@ import (
 
 // Stream records a stream's messages before retention takes them. Its zero value is ready to use.
 type Stream struct {
-	mu    sync.Mutex
-	state State
+	mu     sync.Mutex
+	state  State
+	closed map[string]bool
 }
 
 // State is the recording so far, and what steers a run. The checker takes only the messages.
@@ -31,6 +32,8 @@ type State struct {
 	Resyncing map[string]time.Time
 	// Configured has the time at which each feed last began to follow another config.
 	Configured map[string]time.Time
+	// Floors has the stream sequence of the begin marker of each feed's latest full resync.
+	Floors map[string]uint64
 	// Beacons has the revision of each beacon, under "<source>/<namespace>".
 	Beacons map[string]int64
 }
@@ -39,13 +42,17 @@ type State struct {
 func (s *Stream) State() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return State{slices.Clip(s.state.Messages), s.state.Epoch, maps.Clone(s.state.Resyncing), maps.Clone(s.state.Configured), maps.Clone(s.state.Beacons)}
+	return State{
+		Messages: slices.Clip(s.state.Messages), Epoch: s.state.Epoch, Resyncing: maps.Clone(s.state.Resyncing),
+		Configured: maps.Clone(s.state.Configured), Floors: maps.Clone(s.state.Floors), Beacons: maps.Clone(s.state.Beacons),
+	}
 }
 
 // Run records until ctx ends. It gets messages by sequence, so that no consumer's own faults enter the recording.
 func (s *Stream) Run(ctx context.Context, stream jetstream.Stream, etcd *clientv3.Client) {
 	s.mu.Lock()
-	s.state = State{Resyncing: map[string]time.Time{}, Configured: map[string]time.Time{}, Beacons: map[string]int64{}}
+	s.state = State{Resyncing: map[string]time.Time{}, Configured: map[string]time.Time{}, Floors: map[string]uint64{}, Beacons: map[string]int64{}}
+	s.closed = map[string]bool{}
 	s.mu.Unlock()
 	pace := time.NewTicker(25 * time.Millisecond)
 	defer pace.Stop()
@@ -91,8 +98,13 @@ func (s *Stream) note(batch []*jetstream.RawStreamMsg, horizon int64) {
 		switch {
 		case m.Type == "io.kubewake.resync.begin":
 			s.state.Resyncing[where] = m.Stored
-			if slices.Contains([]string{"initial", "config", "closed"}, gjson.Get(m.Body, "data.reason").Str) {
+			reason := gjson.Get(m.Body, "data.reason").Str
+			if s.closed[where] || slices.Contains([]string{"initial", "config", "closed"}, reason) {
 				s.state.Configured[where] = m.Stored
+			}
+			s.closed[where] = reason == "closed"
+			if gjson.Get(m.Body, "data.mode").Str == "full" {
+				s.state.Floors[where] = m.Seq
 			}
 		case m.Type == "io.kubewake.resync.end":
 			delete(s.state.Resyncing, where)

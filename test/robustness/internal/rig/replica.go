@@ -20,6 +20,8 @@ type Replica struct {
 	API  *testenv.TCPProxy
 	// Refusal, unless 0, is the HTTP status that answers every request but those for the Lease.
 	Refusal atomic.Int32
+	// LeaseHidden makes requests for the Lease fail, so that the replica does not learn who holds it.
+	LeaseHidden atomic.Bool
 
 	rig *Rig
 	mu  sync.Mutex
@@ -35,7 +37,7 @@ func (r *Rig) startReplica(name, listMode string) *Replica {
 		replica.NATS, urls = append(replica.NATS, proxy), append(urls, "nats://"+proxy.Addr)
 	}
 	replica.API = testenv.StartTCPProxy(r.T, r.Kube.StartProxy(r.T, replica.serve).Addr)
-	replica.runs = append(replica.runs, testenv.StartBridge(quiet{r.T}, testenv.BridgeOptions{
+	replica.runs = append(replica.runs, testenv.StartBridge(Quiet{r.T}, testenv.BridgeOptions{
 		Config:     r.config(),
 		Kubeconfig: r.Kube.KubeconfigFor(r.T, replica.API.Addr, r.Kube.AdminToken),
 		NATS:       strings.Join(urls, ","),
@@ -44,10 +46,11 @@ func (r *Rig) startReplica(name, listMode string) *Replica {
 	return replica
 }
 
-// quiet keeps the logs of dozens of processes out of a failure's output. They are saved with the history.
-type quiet struct{ testenv.TB }
+// Quiet keeps the logs of dozens of processes out of a failure's output.
+type Quiet struct{ testenv.TB }
 
-func (quiet) Failed() bool { return false }
+// Failed hides a failure.
+func (Quiet) Failed() bool { return false }
 
 // Bridge returns the current process.
 func (r *Replica) Bridge() *testenv.Bridge {
@@ -60,7 +63,7 @@ func (r *Replica) Bridge() *testenv.Bridge {
 func (r *Replica) Restart() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.runs = append(r.runs, r.runs[len(r.runs)-1].Again(quiet{r.rig.T}))
+	r.runs = append(r.runs, r.runs[len(r.runs)-1].Again(Quiet{r.rig.T}))
 }
 
 // Log returns the output of every process so far.
@@ -90,6 +93,10 @@ func (r *Replica) serve(w http.ResponseWriter, request *http.Request, next http.
 	}
 	switch status := int(r.Refusal.Load()); {
 	case strings.Contains(request.URL.Path, "/leases"):
+		if r.LeaseHidden.Load() {
+			testenv.WriteStatus(w, http.StatusServiceUnavailable, "", "an injected fault")
+			return
+		}
 	case status != 0:
 		if status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")

@@ -51,6 +51,7 @@ type Rig struct {
 	sources []*source
 	faults  []history.Fault
 	samples []history.Sample
+	purges  []history.Purge
 	// settled is when the feeds were last seen caught up, and strained when that had last taken long.
 	settled, strained time.Time
 }
@@ -123,6 +124,24 @@ func (r *Rig) Landed(kind, target string) {
 	r.faults = append(r.faults, history.Fault{Kind: kind, Target: target, At: time.Now()})
 }
 
+// Purge removes from the stream all that has been recorded.
+func (r *Rig) Purge() {
+	recorded := r.Stream.State().Messages
+	purge := history.Purge{At: time.Now(), Below: recorded[len(recorded)-1].Seq + 1}
+	r.mu.Lock()
+	r.purges = append(r.purges, purge)
+	r.mu.Unlock()
+	testenv.Eventually(r.T, "the stream to be purged", func() error {
+		stream, err := r.stream()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := r.Attempt()
+		defer cancel()
+		return stream.Purge(ctx, jetstream.WithPurgeSequence(purge.Below))
+	})
+}
+
 // History returns the run up to a state of the stream.
 func (r *Rig) History(state record.State) *history.History {
 	feeds := r.Feeds()
@@ -130,7 +149,7 @@ func (r *Rig) History(state record.State) *history.History {
 	defer r.mu.Unlock()
 	return &history.History{
 		Seed: r.Traffic.Seed, Subjects: Prefix + "." + Cluster, MaxAge: MaxAge, Feeds: feeds,
-		Changes: r.Truth.Changes(), Messages: state.Messages, Samples: r.samples, Faults: r.faults,
+		Changes: r.Truth.Changes(), Messages: state.Messages, Samples: r.samples, Faults: r.faults, Purges: r.purges,
 	}
 }
 

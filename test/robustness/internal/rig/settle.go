@@ -11,8 +11,8 @@ import (
 	"github.com/kubewake/kubewake/test/robustness/internal/traffic"
 )
 
-// Settle waits until every feed follows the latest config, is outside a resync, and has
-// published a change made after the call. It returns the stream as it stood then.
+// Settle waits until every feed follows the latest config, has made up for any purge, is outside
+// a resync, and has published a change made after the call. It returns the stream as it stood then.
 func (r *Rig) Settle() record.State {
 	beacons := map[traffic.Place]int64{}
 	var newest int64
@@ -38,7 +38,7 @@ func (r *Rig) Settle() record.State {
 		}
 		state = r.Stream.State()
 		for _, feed := range r.Feeds() {
-			if err := caughtUp(feed, state, beacons); err != nil {
+			if err := r.caughtUp(feed, state, beacons); err != nil {
 				return fmt.Errorf("%s/%s %w", feed.Source, feed.Scope(), err)
 			}
 		}
@@ -52,13 +52,18 @@ func (r *Rig) Settle() record.State {
 	return state
 }
 
-func caughtUp(feed history.Feed, state record.State, beacons map[traffic.Place]int64) error {
+func (r *Rig) caughtUp(feed history.Feed, state record.State, beacons map[traffic.Place]int64) error {
 	name, latest := feed.Source+"/"+feed.Scope(), feed.Settings[len(feed.Settings)-1]
 	if since, ok := state.Resyncing[name]; ok {
 		return fmt.Errorf("has been in a resync since %s", since.Format(time.StampMilli))
 	}
 	if !state.Configured[name].After(latest.From) {
 		return fmt.Errorf("has not taken up the config of %s", latest.From.Format(time.StampMilli))
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n := len(r.purges); n > 0 && !latest.View.Off && state.Floors[name] < r.purges[n-1].Below {
+		return fmt.Errorf("has not made up for the purge below message %d", r.purges[n-1].Below)
 	}
 	for place, revision := range beacons {
 		covered := place.Resource.Resource == path.Base(feed.Resource) && (feed.Namespace == "" || feed.Namespace == place.Namespace)
