@@ -3,6 +3,7 @@ package deploy
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -78,7 +79,8 @@ serviceMonitor: {enabled: true, labels: {release: prometheus}}
 prometheusRule: {enabled: true, labels: {release: prometheus}}
 networkPolicy: {enabled: true, from: [{namespaceSelector: {matchLabels: {team: monitoring}}}]}
 imagePullSecrets: [{name: registry}]
-extraEnv: [{name: KUBEWAKE_LOG_LEVEL, value: debug}]
+extraArgs: [--accept-cluster=some-id]
+extraEnv: [{name: KUBEWAKE_HTTP_PPROF, value: "true"}]
 podLabels: {team: platform}
 podAnnotations: {example.com/owner: platform}
 priorityClassName: system-cluster-critical
@@ -89,6 +91,9 @@ affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{wei
 	stream := testenv.ReadStream(t, broker.Connect(t, nats.UserInfo("bridge", "from-a-secret")), "KUBEWAKE_prod")
 	survivor := failsOver(t, stream, release, watched, func(writer *pod) { writer.Kill() })
 
+	if status, _ := testenv.Get(survivor.HTTP + "/debug/pprof/"); status != http.StatusOK || !slices.Contains(survivor.container.Args, "--accept-cluster=some-id") {
+		t.Errorf("extraEnv or extraArgs did not arrive: pprof answers %d, and the arguments are %q", status, survivor.container.Args)
+	}
 	if status := survivor.exec(t, "status"); !strings.Contains(status, "configmaps") {
 		t.Errorf("the status command of the chart's notes does not show the feed:\n%s", status)
 	}

@@ -101,7 +101,7 @@ func TestChartGrantsWhatTheRBACCommandPrints(t *testing.T) {
 		"embedded":                {"embedded: {enabled: true}"},
 		"every built-in resource": {external, everything},
 		"a stream's own name":     {external, "config: {nats: {stream: {name: _Events__of-a-Very-Long-Name-That-Does-Not-Fit-In-A-Lease-Name}}}"},
-		"spellings": {external, `config: {sources: [{resource: po}, {resource: Deployment}, {resource: sts.apps}, {resource: events},
+		"spellings": {external, `config: {sources: [po, {resource: Deployment}, {resource: sts.apps}, {resource: events},
 			{resource: jobs.v1.batch}, {resource: apps/v1/daemonsets}, {resource: v1/services}, {resource: "no"}, {resource: cm.core},
 			{resource: ingress.networking.k8s.io}, {resource: storageclasses.storage}, {resource: example.com/v1/gadgets}]}`},
 		"namespaced": {external, `{rbac: {namespaced: true}, config: {sources: [{resource: pods, namespaces: [shop, kubewake, "123"]},

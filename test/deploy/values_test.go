@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +26,32 @@ func load(t *testing.T, objects manifests) *config.Config {
 func TestChartPassesLint(t *testing.T) {
 	t.Parallel()
 	output(t, helm(t, filepath.Join(t.TempDir(), "none"), []string{external}, "lint", "--strict", chart))
+}
+
+// keysOf returns the paths of a JSON Schema's properties.
+func keysOf(schema gjson.Result) []string {
+	var keys []string
+	for name, property := range schema.Get("properties").Map() {
+		keys = append(keys, name)
+		for _, inner := range keysOf(property) {
+			keys = append(keys, name+"."+inner)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func TestValuesSchemaHasEveryConfigKey(t *testing.T) {
+	t.Parallel()
+	file, values := gjson.Parse(read(t, "config.schema.json")), gjson.Parse(read(t, chart+"/values.schema.json"))
+	for _, pair := range [][2]gjson.Result{
+		{file, values.Get("properties.config")},
+		{file.Get("$defs.source"), values.Get("definitions.source")},
+	} {
+		if diff := cmp.Diff(keysOf(pair[0]), keysOf(pair[1])); diff != "" || !pair[1].Exists() {
+			t.Errorf("(-config.schema.json +values.schema.json):\n%s", diff)
+		}
+	}
 }
 
 func TestDefaultsAreHighlyAvailableAndLockedDown(t *testing.T) {
@@ -151,6 +178,7 @@ func TestNetworkPolicyOpensThePortsInUse(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
 		`config: {cluster: a, nats: {url: "tls://a:7422, nats://b, ws://[fd00::1]/x"}}`: "in [8080] out [53,53,443,6443,8443,7422,4222,80]",
+		`config: {cluster: a, nats: {url: ["wss://a", "nats://b:4223"]}}`:               "in [8080] out [53,53,443,6443,8443,4223]",
 		"embedded: {enabled: true}": "in [8080,4222] out [53,53,443,6443,8443]",
 		"{embedded: {enabled: true}, networkPolicy: {egress: [{ports: [{port: 16443}]}]}}": "in [8080,4222] out [16443]",
 	} {
@@ -172,6 +200,8 @@ func TestBadValuesFailWithTheFix(t *testing.T) {
 		{external, "config: {nats: {user: u, password: hunter2}}", "set natsSecrets.password"},
 		{external, "config: {nats: {token: hunter2}}", "set natsSecrets.token"},
 		{external, `config: {nats: {url: "nats://u:hunter2@a"}}`, "holds a credential"},
+		{external, `config: {nats: {url: ["nats://a", "nats://hunter2@b"]}}`, "holds a credential"},
+		{external, "config: {nats: {stream: {maxAge: 24}}}", "/config/nats/stream/maxAge"},
 		{external, "config: {nats: {tls: {caFile: /ca.crt}}}", "set natsSecrets.tlsCA"},
 		{external, "config: {leaderElection: {enabled: false}}", "config.leaderElection follows"},
 		{external, `config: {http: {listen: ":9090"}}`, "config.http.listen follows"},

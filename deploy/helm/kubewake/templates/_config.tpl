@@ -56,7 +56,7 @@ tlsKey: tls.keyFile
     {{- fail (printf "config.nats.%s would be readable in a ConfigMap: put it in a Secret and set natsSecrets.%s" $key $key) -}}
   {{- end -}}
 {{- end -}}
-{{- if contains "@" ($nats.url | default "") -}}
+{{- if contains "@" (toString $nats.url) -}}
   {{- fail "config.nats.url holds a credential, which would be readable in a ConfigMap: put it in a Secret and set natsSecrets.password or natsSecrets.token" -}}
 {{- end -}}
 {{- range $name, $key := include "kubewake.secretKeys" . | fromYaml -}}

@@ -7,19 +7,20 @@ A test holds them equal to those of `kubewake rbac`.
 {{- /* namespace → group → plurals */ -}}
 {{- $reads := dict -}}
 {{- range $i, $source := .Values.config.sources -}}
+  {{- if kindIs "string" $source }}{{ $source = dict "resource" $source }}{{ end -}}
   {{- $where := printf "config.sources[%d]" $i -}}
-  {{- $resource := include "kubewake.resolve" (dict "resource" .resource "where" $where "builtIn" $builtIn "served" $.Capabilities.APIVersions) | fromYaml -}}
-  {{- $selects := hasKey . "namespaceSelector" -}}
-  {{- if and $resource.clusterScoped (or .namespaces .excludeNamespaces $selects) -}}
-    {{- fail (printf "%s: %s is cluster-scoped: remove namespaces, excludeNamespaces and namespaceSelector" $where .resource) -}}
+  {{- $resource := include "kubewake.resolve" (dict "resource" $source.resource "where" $where "builtIn" $builtIn "served" $.Capabilities.APIVersions) | fromYaml -}}
+  {{- $selects := hasKey $source "namespaceSelector" -}}
+  {{- if and $resource.clusterScoped (or $source.namespaces $source.excludeNamespaces $selects) -}}
+    {{- fail (printf "%s: %s is cluster-scoped: remove namespaces, excludeNamespaces and namespaceSelector" $where $source.resource) -}}
   {{- end -}}
-  {{- if and $.Values.rbac.namespaced (or $selects (not .namespaces)) -}}
+  {{- if and $.Values.rbac.namespaced (or $selects (not $source.namespaces)) -}}
     {{- $fix := ternary "remove this cluster-scoped source" (printf "list its namespaces, such as `namespaces: [%s]`" $.Release.Namespace) (not (empty $resource.clusterScoped)) -}}
-    {{- fail (printf "%s: rbac.namespaced allows no cluster-wide right, and %s needs one: %s" $where .resource $fix) -}}
+    {{- fail (printf "%s: rbac.namespaced allows no cluster-wide right, and %s needs one: %s" $where $source.resource $fix) -}}
   {{- end -}}
   {{- $needs := list $resource -}}
   {{- if $selects }}{{ $needs = append $needs (dict "groups" (list "") "plural" "namespaces") }}{{ end -}}
-  {{- range $namespace := ternary .namespaces (list (.namespaces | default "")) (kindIs "slice" .namespaces) -}}
+  {{- range $namespace := ternary $source.namespaces (list ($source.namespaces | default "")) (kindIs "slice" $source.namespaces) -}}
     {{- $groups := get $reads $namespace | default dict -}}
     {{- range $need := $needs -}}
       {{- range $group := $need.groups -}}

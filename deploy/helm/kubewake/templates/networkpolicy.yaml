@@ -24,7 +24,7 @@ spec:
     {{- else }}
     {{- /* A policy sees the port behind a Service, and API servers use one of these three. */}}
     {{- $ports := list "53" "443" "6443" "8443" }}
-    {{- range dig "nats" "url" "" .Values.config | nospace | splitList "," | compact }}
+    {{- range dig "nats" "url" "" .Values.config | join "," | nospace | splitList "," | compact }}
       {{- $usual := get (dict "ws://" "80" "wss://" "443") (regexFind "^wss?://" .) | default "4222" }}
       {{- $ports = append $ports (regexFind ":[0-9]+(/|$)" . | trimAll ":/" | default $usual) }}
     {{- end }}
