@@ -23,6 +23,8 @@ func TestMain(m *testing.M) {
 		kube = testenv.StartKube(t)
 		kube.CreateCRD(t, "monitoring.coreos.com", "ServiceMonitor", true)
 		kube.CreateCRD(t, "monitoring.coreos.com", "PrometheusRule", true)
+		kube.CreateCRD(t, "parts.example.com", "Widget", true)
+		kube.CreateCRD(t, "small.parts.example.com", "Screw", true)
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// builtIn returns a line of files/resources.yaml for each watchable resource that is not a custom one.
+// builtIn returns a line of files/resources.yaml for each watchable resource, but for the CRDs of TestMain.
 func builtIn(t *testing.T) map[string]string {
 	t.Helper()
 	lists, err := kube.Client.Discovery().ServerPreferredResources()
@@ -90,8 +90,6 @@ func grants(t *testing.T, objects manifests) []string {
 
 func TestChartGrantsWhatTheRBACCommandPrints(t *testing.T) {
 	t.Parallel()
-	kube.CreateCRD(t, "parts.example.com", "Widget", true)
-	kube.CreateCRD(t, "small.parts.example.com", "Screw", true)
 	everything := "config:\n  sources:\n"
 	for name := range builtIn(t) {
 		everything += "    - resource: " + name + "\n"
@@ -100,7 +98,7 @@ func TestChartGrantsWhatTheRBACCommandPrints(t *testing.T) {
 		"defaults":                {external},
 		"embedded":                {"embedded: {enabled: true}"},
 		"every built-in resource": {external, everything},
-		"a stream's own name":     {external, "config: {nats: {stream: {name: _Events__of-a-Very-Long-Name-That-Does-Not-Fit-In-A-Lease-Name}}}"},
+		"long stream name":        {external, "config: {nats: {stream: {name: _Events__of-a-Very-Long-Name-That-Does-Not-Fit-In-A-Lease-Name}}}"},
 		"spellings": {external, `config: {sources: [po, {resource: Deployment}, {resource: sts.apps}, {resource: events},
 			{resource: jobs.v1.batch}, {resource: apps/v1/daemonsets}, {resource: v1/services}, {resource: "no"}, {resource: cm.core},
 			{resource: ingress.networking.k8s.io}, {resource: storageclasses.storage}, {resource: example.com/v1/gadgets}]}`},
@@ -111,7 +109,7 @@ func TestChartGrantsWhatTheRBACCommandPrints(t *testing.T) {
 		"namespaceSelector": {external, "config: {sources: [{resource: pods, namespaceSelector: {}}]}"},
 		"wildcards":         {external, `config: {sources: [{resource: "*.parts.example.com"}, {resource: "*.batch", namespaces: [shop]}]}`},
 	} {
-		t.Run(strings.ReplaceAll(name, "'", ""), func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			objects := parseManifests(t, output(t, helm(t, kube.Kubeconfig(t), values,
 				"template", "kubewake", chart, "--namespace=kubewake", "--dry-run=server", "--take-ownership")))
 			want := grants(t, parseManifests(t, rbacCommand(t, objects.configFile(t), "kubewake")))
