@@ -39,6 +39,8 @@ func (d *document) parse(data []byte) (*yaml.Node, bool) {
 		d.add(place{origin: d.path}, "", "the file is not text; save it as UTF-8")
 		return nil, false
 	}
+	// Text copied from a web page has no-break spaces, which YAML would take for letters.
+	data = lineStart.ReplaceAllFunc(data, func(start []byte) []byte { return bytes.ReplaceAll(start, []byte("\u00a0"), []byte(" ")) })
 	d.lines = lineBreak.Split(string(data), -1)
 	for i, line := range d.lines {
 		if !utf8.ValidString(line) {
@@ -68,6 +70,7 @@ func (d *document) parse(data []byte) (*yaml.Node, bool) {
 
 var (
 	lineBreak    = regexp.MustCompile(`\r\n|[\r\n\x{85}\x{2028}\x{2029}]`)
+	lineStart    = regexp.MustCompile(`(?m)^[ \x{A0}-]*([\w.-]+:[ \x{A0}]*)?`)
 	errorLine    = regexp.MustCompile(`^line (\d+): `)
 	unknownAlias = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 )
@@ -78,7 +81,7 @@ var syntaxHints = []struct {
 	hint string
 }{
 	{regexp.MustCompile(`^[ -]*\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`^ *\x{A0}`), "indent with plain spaces, not no-break spaces"},
+	{regexp.MustCompile("^ *```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`^[^#'"]*: +\[[^\]'"]*\[`), "inside [ ], put a path that has brackets in single quotes"},
 	{regexp.MustCompile(`^[^#'"]*[:,\[-] *\*($|[^\w-])`), `put a value that starts with * in quotes, as in "*.apps"`},
 	{regexp.MustCompile("^[^#'\"]*: +[@`%]"), "put the value in quotes"},

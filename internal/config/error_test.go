@@ -25,6 +25,7 @@ func TestMistakes(t *testing.T) {
 		{pods + "labelSelector: !canary", 3, "", "leading !"},
 		{pods + "filter: ! has(object.spec)", 3, "", "leading !"},
 		{pods + "filter: &f ! has(object.spec)", 3, "", "leading !"},
+		{"```yaml\ncluster: a\n```", 1, "", "Markdown fence"},
 		{"cluster: a\n---\ncluster: b", 2, "", "second YAML document"},
 		{"cluster: a\n# caf\xe9", 2, "", "UTF-8"},
 		{"- resource: pods", 1, "", "not a map"},

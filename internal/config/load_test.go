@@ -133,6 +133,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"CRLF":               with("\n", "\r\n"),
 		"CR":                 with("\n", "\r"),
 		"BOM":                "\ufeff" + clean,
+		"no-break spaces":    with(": ", ":\u00a0", "  ", "\u00a0\u00a0"),
 		"UTF-16":             utf16,
 		"no last line break": strings.TrimSpace(clean),
 		"document markers":   "---\n# nothing\n---\n" + clean + "...\n---\n",
