@@ -1,0 +1,88 @@
+// Informer is the benchmark's baseline, the usual way to write a bridge: a dynamic
+// informer, json.Marshal and a synchronous JetStream publish. Without -nats it
+// only fills its cache. Once synced it prints its object count, and runs on.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+func main() {
+	kubeconfig := flag.String("kubeconfig", "", "the cluster")
+	namespace := flag.String("namespace", "", "only this namespace's pods")
+	url := flag.String("nats", "", "publish to this server")
+	prefix := flag.String("prefix", "", "the subjects' first tokens")
+	typed := flag.Bool("typed", false, "use a typed informer with protobuf; not with -nats")
+	flag.Parse()
+	ctx := context.Background()
+
+	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
+	must(err)
+	var informer cache.SharedIndexInformer
+	if *typed {
+		config.ContentType = runtime.ContentTypeProtobuf
+		informer = coreinformers.NewPodInformer(kubernetes.NewForConfigOrDie(config), *namespace, 0, nil)
+	} else {
+		pods := corev1.SchemeGroupVersion.WithResource("pods")
+		informer = dynamicinformer.NewFilteredDynamicInformer(dynamic.NewForConfigOrDie(config), pods, *namespace, 0, nil, nil).Informer()
+	}
+	synced := informer.HasSynced
+	if *url != "" {
+		publish := publisher(ctx, *url, *prefix)
+		handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    publish,
+			UpdateFunc: func(_, object any) { publish(object) },
+			DeleteFunc: publish,
+		})
+		must(err)
+		synced = handler.HasSynced
+	}
+	go func() {
+		// cache.WaitForCacheSync looks only every 100 ms.
+		must(wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return synced(), nil }))
+		now := time.Now()
+		fmt.Println(now.UnixNano(), len(informer.GetStore().ListKeys()))
+	}()
+	informer.RunWithContext(ctx)
+}
+
+func publisher(ctx context.Context, url, prefix string) func(any) {
+	conn, err := nats.Connect(url)
+	must(err)
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
+	must(err)
+	return func(object any) {
+		if gone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = gone.Obj
+		}
+		pod := object.(*unstructured.Unstructured)
+		body, err := json.Marshal(pod.Object)
+		must(err)
+		_, err = js.Publish(ctx, prefix+"."+pod.GetNamespace()+"."+pod.GetName(), body)
+		must(err)
+	}
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
