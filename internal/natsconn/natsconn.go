@@ -39,7 +39,6 @@ func Service(cfg config.NATS, log *slog.Logger) (*nats.Conn, error) {
 	d.opts.DisconnectedErrCB = r.disconnected
 	d.opts.ReconnectErrCB = r.failed
 	d.opts.AsyncErrorCB = r.async
-	d.opts.ClosedCB = r.closed
 	return d.connect()
 }
 

@@ -67,13 +67,6 @@ func (r *reporter) async(_ *nats.Conn, _ *nats.Subscription, err error) {
 	}
 }
 
-func (r *reporter) closed(nc *nats.Conn) {
-	err := nc.LastError()
-	if _, denied := Denied(err); err != nil && !denied && len(r.causes) == 0 {
-		r.log.Warn("the connection to NATS is closed", "error", err)
-	}
-}
-
 func (r *reporter) news(kind string) bool {
 	last, seen := r.lastSeen[kind]
 	r.lastSeen[kind] = time.Now()

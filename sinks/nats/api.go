@@ -138,7 +138,11 @@ func (a *api) note(task string, err error) {
 		kind = strconv.Itoa(int(code)) // the text may hold a sequence
 	}
 	if a.trouble[task] != kind {
-		a.log.Warn("cannot "+task+"; nothing is lost, and the bridge keeps trying", "error", err)
+		say := a.log.Warn
+		if errors.Is(err, nats.ErrPermissionViolation) {
+			say = a.log.Debug // the connection's error handler has reported it
+		}
+		say("cannot "+task+"; nothing is lost, and the bridge keeps trying", "error", err)
 	}
 	a.trouble[task] = kind
 }

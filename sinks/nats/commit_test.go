@@ -3,6 +3,7 @@ package nats
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -180,6 +181,7 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 	r, _ := start(t, testenv.NATSOptions{Config: `
 		authorization { users: [{user: a, password: a, permissions: {publish: {deny: "k8s.c.pods.>"}}}] }
 		no_auth_user: a`})
+	r.options.Log = slog.New(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	sink, batch := r.claim(), r.next(1, 10)
 	go func() { _ = sink.Commit(t.Context(), batch) }()
 	r.waitLog(`Publish to \"k8s.c.pods.ns.1\"`)
