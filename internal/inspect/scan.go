@@ -67,6 +67,18 @@ func (sp span) consumerConfig() jetstream.ConsumerConfig {
 	return c
 }
 
+// window bounds what is on its way: a server drops a client that has 64 MiB waiting.
+func (sp span) window(maxPayload int64) jetstream.PullMessagesOpt {
+	switch {
+	case sp.headersOnly:
+		return jetstream.PullMaxMessages(4000)
+	case sp.lastOnly:
+		// Not in bytes: such a consumer silently skips each message that does not fit in the rest of a pull.
+		return jetstream.PullMaxMessages(max(2, (48<<20)/max(maxPayload, 1<<16)))
+	}
+	return jetstream.PullMaxBytes(max(8<<20, 3*maxPayload))
+}
+
 // scan passes a span's messages to each, in order. It uses a plain consumer: an ordered
 // one retries for ever, and would go on by sequence in a stream that was recreated.
 func (s *Stream) scan(ctx context.Context, sp span, each func(*message) error) error {
@@ -92,12 +104,7 @@ func (s *Stream) scan(ctx context.Context, sp span, each func(*message) error) e
 }
 
 func (s *Stream) drain(ctx context.Context, consumer jetstream.Consumer, sp span, each func(*message) error) error {
-	// Bodies can be a megabyte each, and a server drops a client that has 64 MB waiting.
-	var window jetstream.PullMessagesOpt = jetstream.PullMaxBytes(int(max(8<<20, 3*s.nc.MaxPayload())))
-	if sp.headersOnly {
-		window = jetstream.PullMaxMessages(4000)
-	}
-	messages, err := consumer.Messages(window)
+	messages, err := consumer.Messages(sp.window(s.nc.MaxPayload()))
 	if err != nil {
 		return s.failed("read", err)
 	}
@@ -148,13 +155,11 @@ func (s *Stream) checkIdle(ctx context.Context, consumer jetstream.Consumer, sp 
 	if err != nil {
 		return s.failed("read", err)
 	}
-	// The server holds our request and has sent nothing that we lack: what was pending has expired.
-	served := info.NumWaiting > 0 && info.Delivered.Consumer == received
-	switch {
-	case served && sp.until != forever && (info.NumPending == 0 || rounds > 2):
-		return errEnough
-	case !served && rounds > 2 && (info.NumPending > 0 || info.Delivered.Consumer != received):
+	switch lacking := info.NumPending > 0 || info.Delivered.Consumer != received; {
+	case lacking && rounds > 2:
 		return s.failed("read", errBroken)
+	case !lacking && sp.until != forever: // what was pending has expired
+		return errEnough
 	}
 	return nil
 }

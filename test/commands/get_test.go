@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -79,4 +81,29 @@ func TestGetSweepsBelowTheFloor(t *testing.T) {
 		t.Fatalf("the ghost is not in the stream: %v", err)
 	}
 	field(t, r.run(0, "get", "cm", "-o", "json"), namesAndValues, `[["real","1"]]`)
+}
+
+func TestHubStream(t *testing.T) {
+	r := newRig(t)
+	r.start(configMaps, 1)
+	last := r.put("a", "1").Seq
+	hub := jetstream.StreamConfig{Name: "HUB", Sources: []*jetstream.StreamSource{{Name: streamName}}}
+	_, err := testenv.JetStream(t, r.broker.Connect(t)).CreateStream(t.Context(), hub)
+	testenv.Must(t, err)
+	testenv.ReadStream(t, r.broker.Connect(t), "HUB").Wait(t, last-1, testenv.Named("a"))
+	options := testenv.BridgeOptions{Config: "cluster: test\nnats: {stream: {name: HUB}}"}
+	field(t, r.runWith(options, 0, "get", "cm", "-o", "json"), namesAndValues, `[["a","1"]]`)
+	has(t, r.runWith(options, 0, "status", "--check").Stdout(), "watching 1 ")
+}
+
+func TestGetReadsMoreThanOnePull(t *testing.T) {
+	r := newRig(t)
+	const objects = 24
+	for i := range objects {
+		kube.PutConfigMap(t, r.ns, strconv.Itoa(i), map[string]string{"v": strings.Repeat("x", 700<<10)})
+	}
+	r.start(configMaps, 1)
+	if lines := strings.Count(r.run(0, "get", "cm").Stdout(), "\n"); lines != 1+objects {
+		t.Errorf("%d lines, want a heading and %d objects", lines, objects)
+	}
 }
