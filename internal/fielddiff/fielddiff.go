@@ -3,6 +3,7 @@ package fielddiff
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/tidwall/gjson"
@@ -11,7 +12,10 @@ import (
 // Change is one field. Old and New are JSON, and empty where the field is absent.
 type Change struct{ Path, Old, New string }
 
-// Between returns the changes in the order of the new object. It leaves out what changes with every write.
+// bookkeeping changes along with other fields, and says nothing by itself.
+var bookkeeping = []string{"metadata.resourceVersion", "metadata.generation", "metadata.managedFields"}
+
+// Between returns the changes in the order of the new object, without the API server's bookkeeping.
 func Between(before, after []byte) []Change {
 	var changes []Change
 	walk(&changes, "", gjson.ParseBytes(before), gjson.ParseBytes(after))
@@ -19,7 +23,7 @@ func Between(before, after []byte) []Change {
 }
 
 func walk(changes *[]Change, path string, before, after gjson.Result) {
-	if before.Raw == after.Raw || path == "metadata.resourceVersion" || path == "metadata.managedFields" {
+	if before.Raw == after.Raw || slices.Contains(bookkeeping, path) {
 		return
 	}
 	// A map that comes or goes is told key by key, as with an object's first label.

@@ -75,7 +75,7 @@ func (s *Stream) counts(ctx context.Context, newest map[string]*message) (map[st
 // doubts says why a fold of a whole source, with live objects, may lack some.
 func doubts(q Query, live int, counts map[string]int, markers map[string]*markerHistory, dropped bool) []string {
 	if len(counts) == 0 {
-		return []string{fmt.Sprintf("the stream has no message of %s from then or before", Name(q.Source))}
+		return []string{fmt.Sprintf("the stream has no message of %s up to that time", Name(q.Source))}
 	}
 	var doubts []string
 	total := 0

@@ -129,7 +129,7 @@ func (s *Stream) missing(ctx context.Context) error {
 	if len(others) > 0 {
 		hint = "; the server has " + list(others)
 	}
-	return fmt.Errorf("there is no stream %s for cluster %q%s. Check cluster and nats.stream.name, or start `kubewake run`", s.name, s.cluster, hint)
+	return fmt.Errorf("there is no stream %s for cluster %q%s. Check cluster and nats.stream.name; `kubewake run` creates it once it has reached the API server", s.name, s.cluster, hint)
 }
 
 func (s *Stream) wrongCluster(ctx context.Context) error {

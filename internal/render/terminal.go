@@ -63,18 +63,21 @@ func Cells(texts ...string) []Cell {
 	return cells
 }
 
-// maxColumn keeps one long name from pushing every other line aside.
-const maxColumn = 64
+// A longer cell sticks out, so that one long name does not push every other line aside.
+const (
+	maxColumn     = 64
+	maxLiveColumn = 40
+)
 
 // Columns aligns lines that come one at a time: a column grows when it must, and never shrinks.
 type Columns []int
 
-func (c *Columns) fit(cells []Cell) {
+func (c *Columns) fit(cells []Cell, limit int) {
 	for i, cell := range cells {
 		if i == len(*c) {
 			*c = append(*c, 0)
 		}
-		if n := utf8.RuneCountInString(Text(cell.Text)); n <= maxColumn {
+		if n := utf8.RuneCountInString(Text(cell.Text)); n <= limit {
 			(*c)[i] = max((*c)[i], n)
 		}
 	}
@@ -85,7 +88,7 @@ func (s Screen) Row(columns *Columns, cells ...Cell) error {
 	for len(cells) > 0 && cells[len(cells)-1].Text == "" {
 		cells = cells[:len(cells)-1]
 	}
-	columns.fit(cells)
+	columns.fit(cells, maxLiveColumn)
 	var line strings.Builder
 	for i, cell := range cells {
 		text := Text(cell.Text)
@@ -106,7 +109,7 @@ func (s Screen) Row(columns *Columns, cells ...Cell) error {
 func (s Screen) Table(rows [][]Cell) error {
 	var columns Columns
 	for _, row := range rows {
-		columns.fit(row)
+		columns.fit(row, maxColumn)
 	}
 	for _, row := range rows {
 		if err := s.Row(&columns, row...); err != nil {

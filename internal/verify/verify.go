@@ -176,6 +176,9 @@ func (v *verifier) compare(ctx context.Context, source string) error {
 	if err != nil {
 		return err
 	}
+	for _, reason := range state.Incomplete {
+		v.Progress(reason, true)
+	}
 	published := make(map[key]entry, len(state.Objects))
 	for _, e := range state.Objects {
 		published[e.key(source)] = e

@@ -58,15 +58,20 @@ func TestVerifyUnderSteadyWritesThenStopped(t *testing.T) {
 		r.put(name, "1")
 	}
 	stop := r.churn()
-	for raced := 0; raced < 3; {
+	after, raced := r.stream.Last(t), 0
+	testenv.Eventually(t, "verify meets writes in flight", func() error {
 		p := r.run(0, "verify", "--wait", "2m")
 		has(t, p.Stdout(), "The stream agrees with the cluster")
 		// Only a run that met a write in flight proves anything.
 		if strings.Contains(p.Stderr(), "checking again") {
 			raced++
 		}
-	}
-	t.Logf("%d writes", 3*stop())
+		if writes := r.stream.Last(t) - after; raced < 5 || writes < 200 {
+			return fmt.Errorf("%d such runs during %d writes", raced, writes)
+		}
+		return nil
+	})
+	t.Logf("%d runs met some of %d writes", raced, 3*stop())
 	r.put("last", "1")
 
 	r.bridge.Stop(t)
@@ -168,5 +173,5 @@ func TestWithNoConfigFile(t *testing.T) {
 	testenv.ReadStream(t, testenv.Connect(t, bridge.NATS), "KUBEWAKE_local").Wait(t, 0, testenv.InState(event.StateWatching))
 	has(t, exits(t, bridge.Command(t, "get", "pc"), 0).Stdout(), "system-node-critical")
 	has(t, exits(t, bridge.Command(t, "verify"), 0).Log(), "the config has no sources", "agrees with the cluster: 2 objects in 1 source")
-	has(t, exits(t, bridge.Command(t, "verify", "--resources", "pc,ns"), 1).Stdout(), "missing namespaces default")
+	has(t, exits(t, bridge.Command(t, "verify", "--resources", "pc,ns", "--wait", "0"), 1).Stdout(), "missing namespaces default")
 }
