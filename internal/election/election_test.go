@@ -64,7 +64,7 @@ func startReplica(t *testing.T, rc *rest.Config, namespace, name string) *replic
 			}
 		})
 	}()
-	t.Cleanup(func() { <-r.result })
+	t.Cleanup(func() { _ = receive(t, "the replica to end", r.result) })
 	return r
 }
 

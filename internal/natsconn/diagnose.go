@@ -75,7 +75,7 @@ func credentialAdvice(cfg config.NATS) string {
 }
 
 // Denial is a publish or a subscription that the NATS user's permissions forbid.
-type Denial struct {
+type Denial struct { //nolint:errname // It is also a plain value, which Denied returns.
 	// Action is "publish" or "subscribe".
 	Action  string
 	Subject string
