@@ -7,7 +7,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// echoTime is how soon a signal can come again without anyone meaning it: timeout(1)
+// and other wrappers signal both the process and its group.
+const echoTime = 250 * time.Millisecond
 
 func main() {
 	ctx, stop := context.WithCancel(context.Background())
@@ -16,16 +21,19 @@ func main() {
 	status := make(chan int, 1)
 	go func() { status <- execute(ctx, os.Args[1:], os.Stdout, os.Stderr) }()
 
-	// The first signal asks the command to finish. The second does not wait for it.
+	// The first signal asks the command to finish. Another interrupt does not wait for it.
+	var first time.Time
 	for {
 		select {
 		case code := <-status:
 			os.Exit(code)
-		case <-signals:
-			if ctx.Err() != nil {
+		case sig := <-signals:
+			if first.IsZero() {
+				first = time.Now()
+				stop()
+			} else if sig == os.Interrupt && time.Since(first) > echoTime {
 				os.Exit(exitFailed)
 			}
-			stop()
 		}
 	}
 }

@@ -25,10 +25,10 @@ var (
 	errBroken = errors.New("messages were lost on the way from NATS; try again")
 )
 
-// notStarted is the error of a scan that got no consumer.
-type notStarted struct{ error }
+// notStartedError is the error of a scan that got no consumer.
+type notStartedError struct{ error }
 
-func (e notStarted) Unwrap() error { return e.error }
+func (e notStartedError) Unwrap() error { return e.error }
 
 // span selects messages.
 type span struct {
@@ -84,7 +84,7 @@ func (sp span) window(maxPayload int64) jetstream.PullMessagesOpt {
 func (s *Stream) scan(ctx context.Context, sp span, each func(*message) error) error {
 	consumer, err := s.stream.CreateConsumer(ctx, sp.consumerConfig())
 	if err != nil {
-		return notStarted{s.failed("read", err)}
+		return notStartedError{s.failed("read", err)}
 	}
 	defer s.discard(ctx, consumer)
 	if sp.until != forever && consumer.CachedInfo().NumPending == 0 {

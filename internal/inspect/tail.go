@@ -83,7 +83,7 @@ func (s *Stream) Tail(ctx context.Context, options Tail, each func(Event) error)
 		if errors.As(err, &final) {
 			return final.error
 		}
-		if t.NoFollow || ctx.Err() != nil || errors.As(err, &natsconn.Denial{}) || !opened && errors.As(err, &notStarted{}) {
+		if t.NoFollow || ctx.Err() != nil || errors.As(err, &natsconn.Denial{}) || !opened && errors.As(err, &notStartedError{}) {
 			return err
 		}
 		if err := t.await(ctx); err != nil {

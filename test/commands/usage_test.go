@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"errors"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,15 +46,25 @@ func TestExitStatus(t *testing.T) {
 	}
 }
 
-func TestSecondInterruptEndsAtOnce(t *testing.T) {
-	r := newRig(t)
-	r.start(configMaps, 1)
-	// The bridge now cannot finish its last commit, so only the second signal ends it soon.
-	r.broker.Process().Freeze()
-	r.bridge.Signal(syscall.SIGINT)
-	r.bridge.Signal(syscall.SIGTERM)
-	exits(t, r.bridge.Process, 1)
-	lacks(t, r.bridge.Log(), "kubewake: ", "level=WARN", "level=ERROR")
+func TestRepeatedSignals(t *testing.T) {
+	t.Parallel()
+	for sig, status := range map[syscall.Signal]int{syscall.SIGINT: 1, syscall.SIGTERM: 0} {
+		t.Run(sig.String(), func(t *testing.T) {
+			r := newRig(t)
+			r.start(configMaps, 1)
+			// The bridge now waits some seconds for its last commit, unless it is interrupted again.
+			r.broker.Process().Freeze()
+			testenv.Eventually(t, "the bridge exits", func() error {
+				if r.bridge.Signal(sig); r.bridge.Running() {
+					return errors.New("it runs")
+				}
+				return nil
+			})
+			if clean := strings.Contains(exits(t, r.bridge.Process, status).Log(), "msg=stopped"); clean != (status == 0) {
+				t.Errorf("stopped cleanly: %v", clean)
+			}
+		})
+	}
 }
 
 func TestSourceNames(t *testing.T) {
