@@ -71,7 +71,6 @@ func (c *core) apply(change Change) {
 		c.advance(change.Ref.ResourceVersion)
 		c.leave(change)
 	case Bookmark:
-		// A lagging server's bookmark at the position must not undo newest.
 		if version := change.Ref.ResourceVersion; version != c.position {
 			c.position, c.newest, c.unsaved = version, version, true
 		}

@@ -207,6 +207,13 @@ func TestLargeEventsTravelInParts(t *testing.T) {
 				t.Error("the joined data is not the event's")
 			}
 
+			for lost, want := range map[string]event.Reason{"": "", stub.Parts.Subjects[1]: event.ReasonStreamLoss} {
+				recovery := lastPerSubject(slices.DeleteFunc(h.sink.of(""), func(m Message) bool { return m.Subject == lost }))
+				if got := recovery.core(recovery.feeds[rigID]).resync.reason; got != want {
+					t.Errorf("without %q, the resync that is due is %q", lost, got)
+				}
+			}
+
 			source.send(sized(put(name, "A", "3"), 5<<20))
 			if err := <-source.errs; !strings.Contains(err.Error(), "max_payload") {
 				t.Errorf("an object beyond all parts gives %v", err)

@@ -14,6 +14,9 @@ import (
 // This file is the stored format of the Feed and Object headers: URL query
 // strings. Readers ignore keys that they do not know.
 
+// partsField ends the Object header of a large event. Its value, "<hash>-<n>", names the last part.
+const partsField = "&parts="
+
 // stored is the part of a feed's state that its object events, markers and checkpoints carry.
 type stored struct {
 	counter  uint64

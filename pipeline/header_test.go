@@ -51,7 +51,7 @@ func FuzzHeaders(f *testing.F) {
 		var recovery Recovery
 		recovery.Add(Record{Subject: "k8s.c.pods.ns.a", Header: Header{Type: event.TypeAdded, Feed: first, Object: second}})
 		for _, found := range recovery.feeds {
-			if c := found.core(); !c.resync.pending() || c.position != "" {
+			if c := recovery.core(found); !c.resync.pending() || c.position != "" {
 				t.Fatalf("%q and %q give a feed that would resume: %+v", first, second, c.stored)
 			}
 		}

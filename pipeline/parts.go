@@ -50,6 +50,9 @@ func (e *encoder) split(messages []Message, m Message, a attributes, d *decision
 		messages = append(messages, Message{Subject: subject, Header: Header{Type: event.TypePart}, Body: body})
 	}
 
+	if d.typ.Puts() {
+		m.Header.Object += partsField + parts.SHA256[:16] + "-" + strconv.Itoa(len(parts.Subjects))
+	}
 	stub := event.ObjectData{Ref: d.data.Ref, Inferred: d.data.Inferred, Reason: d.data.Reason, Parts: &parts}
 	if m.Body = objectEnvelope(&a, &stub); m.Size() > e.limit {
 		// The name itself is too long. The parts have it whole.

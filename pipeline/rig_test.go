@@ -38,8 +38,8 @@ func lastPerSubject(stream []Message) *Recovery {
 func (r *rig) restart() {
 	r.epoch++
 	r.core = core{}
-	if found := lastPerSubject(r.stream).feeds[rigID]; found != nil {
-		r.core = found.core()
+	if recovery := lastPerSubject(r.stream); recovery.feeds[rigID] != nil {
+		r.core = recovery.core(recovery.feeds[rigID])
 	}
 	e := encoder{subjects: "k8s.c.pods.", source: "/c/pods/_all", scope: rigID.Scope, limit: 1 << 20, nextID: func() string { return strconv.Itoa(len(r.stream)) }}
 	r.core.epoch, r.core.mode, r.core.now = r.epoch, r.mode, time.Unix(1798192800, 0)

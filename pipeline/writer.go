@@ -45,13 +45,13 @@ func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
 		w.cluster = hex.EncodeToString(sum[:6])
 	}
 	for id, found := range from.feeds {
-		if c := found.core(); c.closed {
+		if c := from.core(found); c.closed {
 			w.closed[id] = c.counter
 		} else {
 			w.feeds[id] = w.newFeed(id, c)
 		}
 	}
-	from.feeds = nil
+	*from = Recovery{}
 	return w
 }
 

@@ -63,7 +63,7 @@ func (s *source) Run(ctx context.Context, start func() pipeline.Start, emit func
 		case !l.verified:
 			err = l.probe(ctx, from.Newest)
 		default:
-			err = l.watch(ctx, from.Position)
+			err = l.watch(ctx, from)
 		}
 		if err != nil && ctx.Err() == nil {
 			l.recover(ctx, err)

@@ -121,6 +121,32 @@ func TestASilentWatchIsGivenUpAndProbed(t *testing.T) {
 	})
 }
 
+func TestALaggingServersBookmarkIsIgnored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: fakeServer(func(r *http.Request) (int, io.Reader) {
+			if !isWatch(r) {
+				return http.StatusOK, list("")
+			}
+			return http.StatusOK, io.MultiReader(strings.NewReader(`
+				{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"6"}}}
+				{"type":"ADDED","object":{"metadata":{"name":"a","resourceVersion":"7"}}}
+				{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"8"}}}`), silence{r.Context().Done()})
+		})}, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		versions := ""
+		client.Source(Spec{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}}).Run(ctx,
+			func() pipeline.Start { return pipeline.Start{Position: "5", Newest: "7"} },
+			func(change pipeline.Change) error { versions += change.Ref.ResourceVersion; return nil })
+		if versions != "78" {
+			t.Errorf("the versions were %s", versions)
+		}
+	})
+}
+
 func TestPagesAreBoundedInBytes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const small, total = 600, 800

@@ -76,10 +76,9 @@ func (w *openWatch) next(patience <-chan time.Time) (watchEvent, error) {
 }
 
 // watch follows one watch to its end. With no error, the next one opens at once.
-func (l *loop) watch(ctx context.Context, position string) error {
+func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
 	options := l.selectors()
-	options.ResourceVersion = position
-	from := l.start()
+	options.ResourceVersion = from.Position
 	w, err := l.openWatch(ctx, options)
 	if err != nil {
 		return l.describe("watch", err)
@@ -95,11 +94,13 @@ func (l *loop) watch(ctx context.Context, position string) error {
 
 	trial := time.NewTimer(healthyAfter)
 	defer trial.Stop()
-	healthy := false
+	// The first event repeats the newest one. A bookmark before it comes from a server
+	// that lags, and would take the feed back behind what it has published.
+	healthy, behind := false, from.Position != from.Newest
 	for err == nil {
 		var e watchEvent
-		if e, err = w.next(trial.C); err == nil && e.item != nil {
-			err = l.handle(ctx, w, e)
+		if e, err = w.next(trial.C); e.item != nil && (!behind || e.typ != watch.Bookmark) {
+			behind, err = false, l.handle(ctx, w, e)
 		}
 		if err == nil && !healthy && (e.item == nil || l.start() != from) {
 			healthy, l.failing, l.relisted = true, false, false
