@@ -172,8 +172,11 @@ func code(err error) int32 {
 	return 0
 }
 
+// isTooLarge reports whether a resourceVersion lies in the server's future. Where the list goes
+// to etcd, as it does up to Kubernetes 1.33, that can come as a 500 in etcd's own words.
 func isTooLarge(err error) bool {
-	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) ||
+		code(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "required revision is a future revision")
 }
 
 // isUnsupported reports whether the server does not know an option of the request.

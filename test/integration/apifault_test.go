@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -186,4 +187,18 @@ func TestAnotherClusterIsRefusedUntilAccepted(t *testing.T) {
 
 	r.start("run", "--accept-cluster", r.kube.ClusterID(t))
 	r.expect(resync("config full", "snapshot new", "released old config inferred")...)
+}
+
+// The words are those of Kubernetes 1.30 and 1.33, where TestAPIServerRestartAndEtcdRestore meets them for real.
+func TestRestoreIsSeenInEtcdsOwnError(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, calm)
+	r.sync("a")
+	isProbe := func(u *url.URL) bool { return u.Query().Get("resourceVersionMatch") == "Exact" }
+	r.api.unseen(func() {
+		r.api.inject(always, isProbe, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			testenv.WriteStatus(w, http.StatusInternalServerError, "", "etcdserver: mvcc: required revision is a future revision")
+		})
+	})
+	r.expect(resync("rewound full", "snapshot a")...)
 }
