@@ -20,6 +20,7 @@ const requestTimeout = 4 * time.Second
 
 // JetStream's error codes that nats.go has no name for.
 const (
+	codeAccountFull      jetstream.ErrorCode = 10002
 	codeInvalidJSON      jetstream.ErrorCode = 10025
 	codeInvalidConfig    jetstream.ErrorCode = 10052
 	codeMessageTooLarge  jetstream.ErrorCode = 10054

@@ -25,6 +25,8 @@ type commit struct {
 	rest   []pipeline.Message
 	unsure bool // the last try may have been stored
 	singly bool // the last try was a batch that failed, which hides the cause
+	// fullAt is the stream sequence that a full account last refused.
+	fullAt uint64
 }
 
 // Commit implements [pipeline.Sink]. Only one may be in flight: of pipelined
@@ -59,6 +61,12 @@ func (s *Sink) send(ctx context.Context, c *commit) error {
 	switch code := codeOf(err); {
 	case err == nil:
 		s.advance(c, ack.Sequence, offset)
+	case code == codeAccountFull:
+		c.fullAt = expected + 1
+	case code == jetstream.JSErrCodeStreamWrongLastSequence && c.fullAt == expected+1:
+		// Expecting the number that the server names instead could match another writer's claim.
+		return fmt.Errorf("%w; before that the account was full, which makes NATS 2.10 miscount a stream: "+
+			"if this goes on, free some space and restart nats-server", err)
 	case code == codeBatchTooLarge:
 		s.out.maxBatch = max(n/2, 1)
 	case code == codeAtomicDisabled, code == codeMessageTooLarge, errors.Is(err, nats.ErrMaxPayload):

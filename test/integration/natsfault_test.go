@@ -100,20 +100,29 @@ func TestLostRecordsAreResynced(t *testing.T) {
 
 func TestFullAccountLosesNothing(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, calm)
-	r.startNATS(testenv.NATSOptions{Config: "accounts {A {jetstream {max_file: 800K}, users [{user: a, password: a}]}}\nno_auth_user: a"})
-	_, err := r.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ballast"})
-	testenv.Must(t, err)
-	_, err = r.js.Publish(t.Context(), "ballast", make([]byte, 500_000))
-	testenv.Must(t, err)
-	r.sync()
-	names := numbered(8)
-	for _, name := range names {
-		r.kube.PutConfigMap(t, r.ns, name, map[string]string{"fill": strings.Repeat("x", 60_000)})
-	}
-	r.bridge.WaitLog(t, "resource limits exceeded")
-	testenv.Must(t, r.js.DeleteStream(t.Context(), "ballast"))
-	r.expect(prefixed("added ", names)...)
+	each(t, map[string]string{"default": "", "2.10": "v2.10.27"}, func(t *testing.T, version string) {
+		r := newRig(t, calm)
+		r.startNATS(testenv.NATSOptions{
+			Version: version, Config: "accounts {A {jetstream {max_file: 800K}, users [{user: a, password: a}]}}\nno_auth_user: a",
+		})
+		_, err := r.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ballast"})
+		testenv.Must(t, err)
+		_, err = r.js.Publish(t.Context(), "ballast", make([]byte, 500_000))
+		testenv.Must(t, err)
+		r.sync()
+		names := numbered(8)
+		for _, name := range names {
+			r.kube.PutConfigMap(t, r.ns, name, map[string]string{"fill": strings.Repeat("x", 60_000)})
+		}
+		r.bridge.WaitLog(t, "cannot write")
+		mentions(t, r.bridge.Log(), "account")
+		testenv.Must(t, r.js.DeleteStream(t.Context(), "ballast"))
+		if strings.HasPrefix(r.js.Conn().ConnectedServerVersion(), "2.10.") {
+			mentions(t, r.bridge.Log(), "restart nats-server")
+			r.broker.Restart(t)
+		}
+		r.expect(prefixed("added ", names)...)
+	})
 }
 
 func TestOutageStopsTheReadingAndLosesNothing(t *testing.T) {
