@@ -28,7 +28,7 @@ demo: servers ## Show a subscriber's view of a real API server, through a 410
 
 # Most tests wait on servers, so more of them run at once than there are cores.
 test: lint servers ## Run the linter, go vet and every test
-	@tools/install.sh helm kustomize >/dev/null
+	@tools/install.sh helm kustomize nats $(addprefix nats-server@,v2.10.27 v2.11.17 v2.12.15) >/dev/null
 	$(GO) build $(RACE) -o '$(tested)' ./cmd/bridge
 	for module in $(modules); do \
 		KUBEWAKE_TEST_BINARY='$(tested)' $(GO) test -C $$module $(RACE) -count=1 -timeout 20m -parallel 8 ./... || exit; \

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -142,11 +143,12 @@ func StartNATSCluster(t TB, options NATSOptions) NATSCluster {
 	t.Helper()
 	routes := []string{FreeAddr(t), FreeAddr(t), FreeAddr(t)}
 	var c NATSCluster
-	for _, route := range routes {
+	for i, route := range routes {
+		others := slices.Delete(slices.Clone(routes), i, i+1)
 		c = append(c, StartNATSWith(t, NATSOptions{
 			Version: options.Version,
 			Config: fmt.Sprintf("%s\ncluster {name: %q, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}",
-				options.Config, cmp.Or(options.Name, "test"), route, strings.Join(routes, `", "nats://`)),
+				options.Config, cmp.Or(options.Name, "test"), route, strings.Join(others, `", "nats://`)),
 		}))
 	}
 	conn := c.Connect(t)
