@@ -23,6 +23,7 @@ type fold struct {
 	bridges  map[string]*bridge // by cluster
 	floors   map[Key]event.Sequence
 	caughtUp bool
+	stirred  bool // a feed's state may have changed, not just its objects
 	updates  []Update
 }
 
@@ -86,7 +87,7 @@ func (f *fold) apply(m *message) error {
 			return nil
 		}
 		fd = &feed{key: m.feed, source: m.Source, objects: map[Key]struct{}{}}
-		f.feeds[m.feed] = fd
+		f.feeds[m.feed], f.stirred = fd, true
 	}
 	if m.Sequence != "" {
 		if f.caughtUp && fd.last != "" {
@@ -121,7 +122,10 @@ func (f *fold) apply(m *message) error {
 		// Markers can age out before the rest. Then only a reader that can check the digest knows that it has all.
 		fd.listed = fd.listed || fd.State == event.StateWatching && f.seesAll(fd.key)
 	}
-	return f.check(fd, m)
+	wasWhole := fd.whole
+	err := f.check(fd, m)
+	f.stirred = f.stirred || !isObject(m.Type) || fd.whole != wasWhole
+	return err
 }
 
 func (f *fold) noteBridge(m *message) {

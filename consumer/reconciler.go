@@ -81,12 +81,13 @@ func (r *Reconciler) WaitForSync(ctx context.Context) error {
 
 // Status returns the state of the copy and of its feeds.
 func (r *Reconciler) Status() Status {
+	connected := r.reader.stream.JS.Conn().IsConnected()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status := Status{Err: r.problem, Feeds: r.fold.feedStatus(time.Now())}
 	if r.fatal != nil {
 		status.Err = r.fatal
-	} else if !r.reader.stream.JS.Conn().IsConnected() {
+	} else if !connected {
 		status.Err = errors.New("not connected to NATS")
 	}
 	return status
@@ -116,7 +117,7 @@ func (r *Reconciler) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cursor, err := r.reader.stream.Open(ctx, FromState().place(), r.reader.filters()...)
+	cursor, err := r.reader.stream.OpenCurrent(ctx, r.reader.filters()...)
 	if err != nil {
 		return err
 	}
@@ -127,15 +128,18 @@ func (r *Reconciler) build(ctx context.Context) error {
 	r.mu.Unlock()
 
 	var batch []pull.Message
-	for caughtUp := time.Now(); ; {
-		if !r.fold.caughtUp {
-			caughtUp = time.Now()
-		}
+	var caughtUp, reviewed time.Time
+	for {
 		err := r.foldBatch(ctx, batch)
-		if err == nil && cursor.CaughtUp() {
+		// A review looks at every feed and unseen object, which is too much for each batch of a busy stream.
+		review := err == nil && (!r.fold.caughtUp || r.fold.stirred || time.Since(reviewed) > time.Second)
+		if review && cursor.CaughtUp() {
+			if reviewed = time.Now(); caughtUp.IsZero() {
+				caughtUp = reviewed
+			}
 			r.mu.Lock()
-			r.fold.caughtUp = true
-			r.fold.sweep(time.Since(caughtUp) > r.grace)
+			r.fold.caughtUp, r.fold.stirred = true, false
+			r.fold.sweep(reviewed.Sub(caughtUp) > r.grace)
 			r.mu.Unlock()
 		}
 		// The fold counts on its updates being stored, also those from before a hole.
@@ -147,7 +151,9 @@ func (r *Reconciler) build(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.setProblem(r.fold.missing(r.reader.Sources))
+		if review {
+			r.setProblem(r.fold.missing(&r.reader.Selection))
+		}
 		if batch, err = cursor.Next(ctx); err != nil {
 			return err
 		}

@@ -78,12 +78,18 @@ func (f *fold) feedStatus(now time.Time) []FeedStatus {
 var errReading = errors.New("still reading the stream")
 
 // missing says why the copy is not complete, or returns nil.
-func (f *fold) missing(sources []string) error {
+func (f *fold) missing(selection *Selection) error {
 	if !f.caughtUp {
 		return errReading
 	}
 	found := map[string]bool{}
 	for _, fd := range f.feeds {
+		if selection.Tenant && fd.key.Namespace == "" {
+			if len(fd.objects) == 0 {
+				continue // It may have closed, which a tenant cannot see.
+			}
+			return fmt.Errorf("feed %s covers all namespaces, so a tenant cannot see its markers: give its source `namespaces` or `namespaceSelector: {}`", fd.source)
+		}
 		found[fd.key.Source] = true
 		switch {
 		case fd.whole || fd.closed:
@@ -95,7 +101,7 @@ func (f *fold) missing(sources []string) error {
 			return fmt.Errorf("the stream lacks objects of feed %s: a running bridge mends that, at once with `kubewake resync --full`", fd.source)
 		}
 	}
-	for _, source := range sources {
+	for _, source := range selection.Sources {
 		if !found[source] {
 			return fmt.Errorf("the stream has no feed of source %q in the selected namespaces: `kubewake status` lists the feeds", source)
 		}

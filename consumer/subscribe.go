@@ -16,7 +16,8 @@ import (
 type Subscription struct {
 	Selection
 	// Durable names a position that NATS keeps, so that a restarted program goes on where it stopped.
-	// Programs that share a name take turns, one event at a time. Without it, each call begins at Start.
+	// Programs that share a name take turns, one event at a time, but each may get the initial state.
+	// Without it, each call begins at Start.
 	Durable string
 	// Start is where to begin, unless Durable already has a position. The default is [FromState].
 	Start Start
@@ -45,7 +46,7 @@ func (s Start) place() pull.Start {
 	case s.now:
 		return pull.Start{Policy: jetstream.DeliverNewPolicy}
 	case s.time == nil:
-		return pull.Start{Policy: jetstream.DeliverLastPerSubjectPolicy}
+		return pull.Start{Policy: jetstream.DeliverNewPolicy, Note: "0"}
 	case s.time.Unix() <= 0:
 		return pull.Start{Policy: jetstream.DeliverAllPolicy}
 	}
@@ -84,9 +85,9 @@ type subscriber struct {
 	start pull.Start
 	// done is the place of the last message that was handled.
 	done pull.Message
-	// stateAt is when a subscription from the current state began.
-	stateAt time.Time
-	last    map[Key]event.Sequence // by feed
+	// state is set until a subscription from the current state has handled that.
+	state *initialState
+	last  map[Key]event.Sequence // by feed
 }
 
 func (s *subscriber) session(ctx context.Context) error {
@@ -105,6 +106,11 @@ func (s *subscriber) session(ctx context.Context) error {
 			_ = s.stream.JS.Conn().FlushTimeout(time.Second)
 		}
 	}()
+	if s.state != nil {
+		if err := s.deliverState(ctx, cursor); err != nil {
+			return err
+		}
+	}
 	for {
 		batch, err := cursor.Next(ctx)
 		if err != nil {
@@ -126,32 +132,38 @@ func (s *subscriber) open(ctx context.Context) (cursor *pull.Cursor, err error) 
 	} else {
 		cursor, err = s.stream.OpenDurable(ctx, s.durable, s.start, s.filters()...)
 	}
-	if err != nil || s.opened {
-		return cursor, err
+	if err != nil {
+		return nil, err
 	}
-	s.opened = true
-	switch info := cursor.Info; info.Config.DeliverPolicy {
-	case jetstream.DeliverLastPerSubjectPolicy:
-		s.stateAt = info.Created
-	case jetstream.DeliverNewPolicy:
-		if s.start = FromTime(info.Created).place(); s.durable == "" {
-			s.passed(pull.Message{Sequence: info.Delivered.Stream, Stored: info.Created})
-		}
-	default:
+	here := pull.Message{Sequence: cursor.Info.Delivered.Stream, Stored: cursor.Info.Created}
+	if s.durable != "" {
+		s.state = parseState(cursor.Note(), here)
+	}
+	if s.opened = true; s.start.Policy != jetstream.DeliverNewPolicy {
+		return cursor, nil
+	}
+	if s.durable == "" {
+		s.state = parseState(s.start.Note, here)
+		s.passed(here)
+	} else {
+		s.start = FromTime(here.Stored).place()
 	}
 	return cursor, nil
 }
 
 func (s *subscriber) passed(msg pull.Message) {
 	s.done = pull.Message{Sequence: msg.Sequence, Stored: msg.Stored}
-	if !msg.Stored.Before(s.stateAt) {
-		s.start = FromTime(msg.Stored.Add(-clockSlack)).place()
-	}
+	s.start = FromTime(msg.Stored.Add(-clockSlack)).place()
 }
 
 func (s *subscriber) process(ctx context.Context, msg pull.Message) error {
 	if repeat := msg.Sequence <= s.done.Sequence && !msg.Stored.After(s.done.Stored); !repeat {
-		if err := s.deliver(ctx, msg); err != nil {
+		release := func() {}
+		if s.durable != "" {
+			release = hold(msg)
+		}
+		err := s.deliver(ctx, msg)
+		if release(); err != nil {
 			return err
 		}
 		s.passed(msg)
@@ -167,14 +179,11 @@ func (s *subscriber) deliver(ctx context.Context, msg pull.Message) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if s.durable != "" {
-		defer hold(msg)()
-	}
 	m, err := s.decode(ctx, msg)
 	if m == nil || err != nil {
 		return err
 	}
-	m.Initial = msg.Stored.Before(s.stateAt)
+	m.Initial = s.state != nil
 	s.noteSequence(m)
 	if health := m.Checkpoint != nil || m.Heartbeat != nil; !isObject(m.Type) && m.Marker == nil && (!health || !s.health) {
 		return nil
@@ -192,10 +201,10 @@ func (s *subscriber) deliver(ctx context.Context, msg pull.Message) error {
 
 // noteSequence warns of a hole. A durable cannot tell one from the turn of another program that shares its name.
 func (s *subscriber) noteSequence(m *message) {
-	if m.Sequence == "" || s.durable != "" || !s.seesAll(m.feed) {
+	if m.Sequence == "" || m.Initial || s.durable != "" || !s.seesAll(m.feed) {
 		return
 	}
-	if last := s.last[m.feed]; last != "" && !m.Initial && m.Sequence > last && !follows(last, m.Sequence) {
+	if last := s.last[m.feed]; last != "" && m.Sequence > last && !follows(last, m.Sequence) {
 		s.Log.Warn("events left the stream before they were read", "feed", m.Source, "after", last, "before", m.Sequence)
 	}
 	s.last[m.feed] = m.Sequence

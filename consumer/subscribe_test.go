@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,19 +47,22 @@ func (c *cluster) subscribe(t *testing.T, sub consumer.Subscription, handle func
 	return s
 }
 
-// waitForReader waits until a subscription from now has its place in the stream.
-func (c *cluster) waitForReader(t *testing.T) {
+// waitForReaders waits until n subscriptions from now or from the state have their place in the stream.
+func (c *cluster) waitForReaders(t *testing.T, n int) {
 	t.Helper()
 	stream, err := c.js.Stream(t.Context(), "KUBEWAKE_"+c.name)
 	testenv.Must(t, err)
 	testenv.Eventually(t, "a reader", func() error {
-		err := errors.New("none yet")
+		found := 0
 		for info := range stream.ListConsumers(t.Context()).Info() {
 			if info.Config.DeliverPolicy == jetstream.DeliverNewPolicy && info.NumWaiting > 0 {
-				err = nil
+				found++
 			}
 		}
-		return err
+		if found < n {
+			return fmt.Errorf("only %d", found)
+		}
+		return nil
 	})
 }
 
@@ -77,7 +81,7 @@ func TestStarts(t *testing.T) {
 	all := c.subscribe(t, consumer.Subscription{Start: consumer.FromTime(time.Time{})}, nil)
 	all.events.expect(t, "begin", "snapshot x", "snapshot y", "end", "modified x", "modified x")
 	now := c.subscribe(t, consumer.Subscription{Start: consumer.FromNow()}, nil)
-	c.waitForReader(t)
+	c.waitForReaders(t, 2)
 
 	f.object(event.TypeDeleted, "a/y")
 	for _, s := range []*subscriber{state, since, all, now} {
@@ -137,6 +141,44 @@ func TestFailedEventIsNotOvertaken(t *testing.T) {
 	second.events.expect(t, "added y", "added z")
 }
 
+func TestDurableResumesInTheMiddleOfTheInitialState(t *testing.T) {
+	c := startCluster(t)
+	f := c.feed("pods", "_all").list("a/v", "a/w", "a/x", "a/y")
+	var got []string
+	for range 7 {
+		ctx, stop := context.WithTimeout(t.Context(), testenv.Patience)
+		sub := consumer.Subscription{Selection: consumer.Selection{Cluster: c.name}, Durable: "d"}
+		testenv.Must(t, consumer.Subscribe(ctx, js, sub, func(_ context.Context, e consumer.Event) error {
+			got = append(got, fmt.Sprint(e.Key.Name, " ", e.Initial))
+			stop()
+			return nil
+		}))
+		if stop(); len(got) == 2 {
+			f.object(event.TypeModified, "a/y", "a/v", "a/y")
+		}
+	}
+	if want := []string{"v true", "w true", "x true", " true", "y false", "v false", "y false"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// A server drops an entry of its last-per-subject list whenever a pull's byte limit is reached.
+func TestLargeStateIsWhole(t *testing.T) {
+	c := startCluster(t)
+	f := c.feed("pods", "_all")
+	f.begin()
+	var added, events []string
+	for i := range 100 {
+		tokens, data := f.data(event.TypeSnapshot, fmt.Sprint("a/", i))
+		data.Object = marshal(map[string]string{"text": strings.Repeat("x", 250_000)})
+		f.send(tokens, event.TypeSnapshot, marshal(data))
+		added, events = append(added, fmt.Sprint("added ", i)), append(events, fmt.Sprint("snapshot ", i, " (initial)"))
+	}
+	f.end(event.ReasonInitial)
+	c.mirror(t, added...)
+	c.subscribe(t, consumer.Subscription{}, nil).events.expect(t, events...)
+}
+
 func TestDurableResumesAfterACrash(t *testing.T) {
 	c := startCluster(t)
 	f := c.feed("pods", "_all")
@@ -168,7 +210,7 @@ func TestSubscriptionOutlastsARestartAndARecreatedStream(t *testing.T) {
 			c := newCluster(t, testenv.JetStream(t, server.Connect(t)), "own")
 			f := c.feed("pods", "_all").list("a/old")
 			s := c.subscribe(t, consumer.Subscription{Durable: durable, Start: consumer.FromNow()}, nil)
-			c.waitForReader(t)
+			c.waitForReaders(t, 1)
 			f.object(event.TypeAdded, "a/x")
 			s.events.expect(t, "added x")
 
@@ -187,6 +229,29 @@ func TestSubscriptionOutlastsARestartAndARecreatedStream(t *testing.T) {
 			s.events.expect(t, "begin", "snapshot new", "end")
 		})
 	}
+}
+
+func TestSubscriptionFromStateMissesNothingWhileCutOff(t *testing.T) {
+	c := startCluster(t)
+	f := c.feed("pods", "_all").list("a/x")
+	proxy := testenv.StartTCPProxy(t, broker.Addr)
+	behindProxy := *c
+	behindProxy.js = testenv.JetStream(t, testenv.Connect(t, "nats://"+proxy.Addr))
+	s := behindProxy.subscribe(t, consumer.Subscription{}, nil)
+	s.events.expect(t, "snapshot x (initial)", "end (initial)")
+
+	proxy.Refuse()
+	stream, err := js.Stream(t.Context(), "KUBEWAKE_"+c.name)
+	testenv.Must(t, err)
+	for name := range stream.ConsumerNames(t.Context()).Name() {
+		if err := stream.DeleteConsumer(t.Context(), name); !errors.Is(err, jetstream.ErrConsumerNotFound) {
+			testenv.Must(t, err)
+		}
+	}
+	f.object(event.TypeModified, "a/x", "a/x")
+	f.object(event.TypeDeleted, "a/x")
+	proxy.Heal()
+	s.events.expect(t, "modified x", "modified x", "deleted x")
 }
 
 func TestMistakesAreNamed(t *testing.T) {

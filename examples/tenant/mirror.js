@@ -13,6 +13,8 @@ import { lastMessage, readCurrent } from "./stream.js";
 /** @typedef {{action: string, feed: string, ref: Ref, object?: object}} Change */
 
 const TYPE = "io.kubewake.";
+/** A bridge notices within 10 seconds that its stream was purged. */
+const FEED_GRACE_MS = 15_000;
 
 /** @param {string | Uint8Array} data */
 const sha256 = (data) => createHash("sha256").update(data).digest();
@@ -29,8 +31,9 @@ class Feed {
   objects = new Map();
   digest = 0n;
   last = "";
+  listed = false;
   resyncing = false;
-  /** Whether the objects matched the feed's last count and digest. */
+  /** Whether it is listed and outside a resync, and the objects matched its last count and digest. */
   whole = false;
 
   /**
@@ -83,14 +86,20 @@ export class Mirror {
   async follow(filter, onCaughtUp) {
     this.#feeds.clear();
     this.#caughtUp = false;
-    for await (const msg of readCurrent(this.#stream, filter)) {
-      if (msg) {
-        await this.#apply(msg);
-      } else {
+    let grace;
+    try {
+      for await (const msg of readCurrent(this.#stream, filter)) {
+        if (msg) {
+          await this.#apply(msg);
+          continue;
+        }
         this.#caughtUp = true;
-        for (const source of new Set([...this.objects.keys(), ...this.#feeds.keys()])) this.#showAll(source);
+        for (const source of this.#feeds.keys()) this.#showAll(source);
+        grace = setTimeout(() => this.objects.forEach((_, source) => this.#showAll(source)), FEED_GRACE_MS);
         onCaughtUp();
       }
+    } finally {
+      clearTimeout(grace);
     }
   }
 
@@ -116,6 +125,7 @@ export class Mirror {
       case "object.snapshot":
       case "object.added":
       case "object.modified": {
+        if (source.endsWith("/_all")) throw new Error(`${source} covers all namespaces, and a tenant needs feeds per namespace`);
         const { ref, object } = await this.#join(event.data);
         if (object) feed.set(ref.name, { ref, object, sequence });
         if (this.#caughtUp) this.#show(source, ref.name, "swept");
@@ -133,28 +143,33 @@ export class Mirror {
         break;
       case "resync.end":
         feed.resyncing = false;
+        feed.listed = true;
         for (const [name, entry] of feed.objects) if (entry.sequence < (event.data.floor ?? "")) feed.set(name);
-        if (this.#caughtUp) this.#showAll(source);
         break;
       case "feed.checkpoint":
+        feed.listed ||= event.data.state === "watching" || event.data.state === "closed";
         break;
       default:
         return;
     }
 
+    const wasWhole = feed.whole;
+    feed.whole = feed.listed && !feed.resyncing && feed.matches(msg);
+    if (!this.#caughtUp || feed.resyncing) return;
+    if (feed.whole && !wasWhole) this.#showAll(source);
     // A difference that a build has just found is the stream's own. The feed's next resync mends it.
-    const expected = feed.whole || type === "resync.end";
-    feed.whole = !feed.resyncing && feed.matches(msg);
-    if (this.#caughtUp && expected && !feed.resyncing && !feed.whole) throw new Error(`${source} does not match its digest`);
+    if (!feed.whole && (wasWhole || type === "resync.end")) throw new Error(`${source} does not match its digest`);
   }
 
   /**
-   * Brings a feed's part of the copy in line with the build, which removes what was not seen.
+   * Brings a feed's part of the copy in line with the build. What was not seen stays while the feed is
+   * incomplete, so that a recreated stream does not empty the copy while its bridge fills it again.
    * @param {string} source
    */
   #showAll(source) {
-    const names = [...(this.objects.get(source)?.keys() ?? []), ...(this.#feeds.get(source)?.objects.keys() ?? [])];
-    for (const name of names) this.#show(source, name, "swept");
+    const feed = this.#feeds.get(source);
+    const old = !feed || feed.whole ? this.objects.get(source)?.keys() : undefined;
+    for (const name of [...(old ?? []), ...(feed?.objects.keys() ?? [])]) this.#show(source, name, "swept");
   }
 
   /**

@@ -8,6 +8,9 @@ import { nanos } from "@nats-io/transport-node";
 /** @typedef {import("@nats-io/jetstream").JsMsg} JsMsg */
 /** @typedef {{manager: import("@nats-io/jetstream").JetStreamManager, name: string}} Stream */
 
+/** This many messages of 1 MiB stay below the 64 MiB that a server lets a client fall behind. */
+const BATCH = 48;
+
 /**
  * Yields the last message of each subject, then null, then each new message. It throws if it misses one.
  * @param {Stream} stream
@@ -33,7 +36,10 @@ export async function* readCurrent({ manager, name }, filter) {
       caughtUp = true;
       yield null;
     }
-    for await (const msg of await consumer.fetch({ max_messages: 50, expires: 2000 })) {
+    // Until it has caught up, the server may skip a message whenever a fetch ends early.
+    // So there is no max_bytes, and such a fetch must be filled.
+    const filled = delivered + BATCH;
+    for await (const msg of await consumer.fetch({ max_messages: BATCH, expires: 5000 })) {
       if (msg.info.deliverySequence !== ++delivered) throw new Error("a delivery did not arrive");
       yield msg;
       if (!caughtUp && msg.info.pending === 0) {
@@ -43,6 +49,7 @@ export async function* readCurrent({ manager, name }, filter) {
     }
     // This fails if the consumer is gone, as it is when the stream was recreated.
     info = await consumer.info();
+    if (!caughtUp && delivered < filled && info.num_pending > 0) throw new Error("the server paused in the middle of the current state");
   }
 }
 

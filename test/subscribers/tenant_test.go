@@ -120,7 +120,10 @@ func TestJavaScriptTenant(t *testing.T) {
 	tenant.WaitLog(t, "does not match its digest")
 	tenant.Eventually(t, "the rebuild", func() error { return differs(2, strings.Count(tenant.Stderr(), "caught up")) })
 
-	s.loseStream(t, func() { kube.DeleteConfigMap(t, ns, "ghost") })
+	s.loseStream(t, func() {
+		kube.DeleteConfigMap(t, ns, "ghost")
+		tenant.Eventually(t, "the loss to be noticed", func() error { return differs(true, strings.Count(tenant.Stderr(), "rebuilding") > 1) })
+	})
 	expect("b", "swept ghost")
 
 	denied := run(s.url, other)

@@ -16,8 +16,11 @@ const (
 	batchMessages = 2000
 	batchBytes    = 8 << 20
 	pullExpiry    = 2 * time.Second
-	// pullPatience is how long a pull may stay silent, although the server says when it expires.
-	pullPatience = pullExpiry + 3*time.Second
+	// listBytes is the most that a pull without a byte limit can bring. A server drops a client that is 64 MiB behind.
+	listBytes  = 48 << 20
+	listExpiry = 5 * time.Second
+	// lateness is how long a pull may stay silent after the server should have said that it expired.
+	lateness = 3 * time.Second
 )
 
 // ErrLost means that a cursor cannot go on: its consumer is gone, or a delivery did not arrive.
@@ -44,7 +47,6 @@ type Cursor struct {
 	oldError error // the connection's last error when the cursor was opened
 
 	pulls     int    // the open pull's number, which is also the last token of its reply subject
-	asked     int    // its size
 	owed      int    // what it has still to bring; 0 if none is open
 	delivered uint64 // the consumer sequence of the last message
 	caughtUp  bool
@@ -67,6 +69,20 @@ func newCursor(s Stream, consumer jetstream.Consumer) (*Cursor, error) {
 // CaughtUp reports whether Next has at some time returned all that the stream had.
 func (c *Cursor) CaughtUp() bool { return c.caughtUp }
 
+// listing reports whether the server is still going through its list of each subject's last message.
+// If a pull ends early there, by its byte limit, its expiry or a lost connection, the server may drop
+// the entry that it was about to send, and nothing shows it. So such a pull must be filled, or the cursor is lost.
+func (c *Cursor) listing() bool {
+	return !c.caughtUp && !c.durable && c.Info.Config.DeliverPolicy == jetstream.DeliverLastPerSubjectPolicy
+}
+
+func (c *Cursor) expiry() time.Duration {
+	if c.listing() {
+		return listExpiry
+	}
+	return pullExpiry
+}
+
 // Close ends the cursor, and its consumer unless that is durable.
 func (c *Cursor) Close() {
 	// Errors mean a lost connection, and then the server cleans up by itself.
@@ -78,10 +94,13 @@ func (c *Cursor) Close() {
 
 // Next waits for messages and returns those that have arrived. On a quiet stream it returns none, every few seconds.
 func (c *Cursor) Next(ctx context.Context) ([]Message, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	if err := c.pull(); err != nil {
 		return nil, err
 	}
-	wait, cancel := context.WithTimeout(ctx, pullPatience)
+	wait, cancel := context.WithTimeout(ctx, c.expiry()+lateness)
 	defer cancel()
 	var batch []Message
 	for c.owed > 0 && (len(batch) == 0 || c.arrived()) {
@@ -123,11 +142,16 @@ func (c *Cursor) pull() error {
 	}
 	conn := c.stream.JS.Conn()
 	c.pulls++
-	if c.asked = batchMessages; c.durable {
-		c.asked = 1
+	var maxBytes int64
+	switch largest := max(conn.MaxPayload(), 1); {
+	case c.durable:
+		c.owed = 1
+	case c.listing():
+		c.owed = int(min(max(listBytes/largest, 1), batchMessages))
+	default:
+		c.owed, maxBytes = batchMessages, max(batchBytes, 2*largest)
 	}
-	c.owed = c.asked
-	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, c.asked, max(batchBytes, 2*conn.MaxPayload()), pullExpiry)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, c.owed, maxBytes, c.expiry())
 	return conn.PublishRequest(c.stream.subject("CONSUMER.MSG.NEXT", c.Info.Name), c.inbox+strconv.Itoa(c.pulls), request)
 }
 
@@ -161,11 +185,8 @@ func (c *Cursor) status(ctx context.Context, msg *nats.Msg) error {
 	switch expired := msg.Header.Get("Status") == "408"; {
 	case !expired && !strings.Contains(description, "Exceeds MaxBytes"):
 		return fmt.Errorf("%w: %s", ErrLost, description)
-	case unsent != strconv.Itoa(owed):
+	case unsent != strconv.Itoa(owed), c.listing():
 		return c.verify(ctx, nil)
-	case expired && owed == c.asked && !c.durable:
-		// The server's count of pending messages can stay above 0 when messages age out under a consumer.
-		c.caughtUp = true
 	}
 	return nil
 }
@@ -188,6 +209,12 @@ func (c *Cursor) verify(ctx context.Context, cause error) error {
 	}
 	if !c.durable && info.Delivered.Consumer != c.delivered && !c.arrived() {
 		return fmt.Errorf("%w: deliveries after %d did not arrive", ErrLost, c.delivered)
+	}
+	if c.listing() {
+		// The count in the last message can be too high, if entries of the list have aged out.
+		if c.caughtUp = info.NumPending == 0 && !c.arrived(); !c.caughtUp {
+			return fmt.Errorf("%w: the server paused in the middle of the current state", ErrLost)
+		}
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +38,8 @@ type Stream struct {
 type Start struct {
 	Policy jetstream.DeliverPolicy
 	Time   time.Time
+	// Note is stored with a new durable. See [Cursor.Note].
+	Note string
 }
 
 func (s Start) config(filters []string) jetstream.ConsumerConfig {
@@ -68,6 +71,11 @@ func (s Stream) Open(ctx context.Context, start Start, filters ...string) (*Curs
 	return newCursor(s, consumer)
 }
 
+// OpenCurrent makes a temporary consumer that starts with the last message of each subject.
+func (s Stream) OpenCurrent(ctx context.Context, filters ...string) (*Cursor, error) {
+	return s.Open(ctx, Start{Policy: jetstream.DeliverLastPerSubjectPolicy}, filters...)
+}
+
 // OpenDurable binds to the named consumer, which it makes at start if there is none.
 // The consumer has one message in flight, so that none can overtake another.
 func (s Stream) OpenDurable(ctx context.Context, name string, start Start, filters ...string) (*Cursor, error) {
@@ -79,7 +87,7 @@ func (s Stream) OpenDurable(ctx context.Context, name string, start Start, filte
 	cfg := start.config(filters)
 	switch {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):
-		cfg.Durable = name
+		cfg.Durable, cfg.Metadata = name, map[string]string{noteKey: start.Note}
 	case err != nil:
 		return nil, err
 	default:
@@ -98,9 +106,26 @@ func (s Stream) OpenDurable(ctx context.Context, name string, start Start, filte
 	return newCursor(s, consumer)
 }
 
+const noteKey = "kubewake.state-after"
+
+// Note returns the text that was stored with the consumer when the cursor was opened.
+func (c *Cursor) Note() string { return c.Info.Config.Metadata[noteKey] }
+
+// SetNote stores a text with a durable.
+func (c *Cursor) SetNote(ctx context.Context, note string) error {
+	cfg := c.Info.Config
+	cfg.Metadata = map[string]string{}
+	maps.Copy(cfg.Metadata, c.Info.Config.Metadata)
+	cfg.Metadata[noteKey] = note
+	return c.stream.request(ctx, "CONSUMER.CREATE", func(ctx context.Context) error {
+		_, err := c.stream.JS.UpdateConsumer(ctx, c.stream.Name, cfg)
+		return err
+	})
+}
+
 // Last returns the last message of each matching subject.
 func (s Stream) Last(ctx context.Context, filters ...string) ([]Message, error) {
-	cursor, err := s.Open(ctx, Start{Policy: jetstream.DeliverLastPerSubjectPolicy}, filters...)
+	cursor, err := s.OpenCurrent(ctx, filters...)
 	if err != nil {
 		return nil, err
 	}
