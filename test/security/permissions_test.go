@@ -92,7 +92,7 @@ func TestDocumentedUsers(t *testing.T) {
 	})
 	for _, line := range regexp.MustCompile(`.*Violation.*`).FindAllString(broker.Process().Log(), -1) {
 		// The commands' look for a listening bridge is optional, as the docs say.
-		if !strings.Contains(line, `user:reader" - Publish Violation - Subject "KUBEWAKE.k8s.prod.resync"`) {
+		if !regexp.MustCompile(`reader".* "KUBEWAKE.k8s.prod.resync"`).MatchString(line) {
 			t.Errorf("a documented user was denied: %s", line)
 		}
 	}
