@@ -18,6 +18,8 @@ const (
 	replayTimeout = 30 * time.Second
 )
 
+var errInterrupted = errors.New("a record may have been dropped on its way from the stream")
+
 // replay reads the headers of each subject's last message, up to the claim.
 func (s *Sink) replay(ctx context.Context) (*pipeline.Recovery, error) {
 	recovery := &pipeline.Recovery{}
@@ -40,6 +42,9 @@ func (s *Sink) replay(ctx context.Context) (*pipeline.Recovery, error) {
 		// No answer is awaited: the server drops an idle consumer anyway.
 		_ = js.Conn().PublishRequest(s.api.prefix+"CONSUMER.DELETE."+s.options.Stream+"."+name, js.Conn().NewInbox(), nil)
 	}()
+	// The server skips a last-per-subject message when the pull for it is cut short, by a limit
+	// in bytes or a lost connection, and the consumer's sequence does not show it.
+	reconnects := js.Conn().Stats().Reconnects
 	messages, err := consumer.Messages(jetstream.PullMaxMessages(replayWindow))
 	if err != nil {
 		return nil, err
@@ -60,8 +65,11 @@ func (s *Sink) replay(ctx context.Context) (*pipeline.Recovery, error) {
 		case err != nil:
 			return nil, err
 		case meta.Sequence.Consumer != delivered:
-			return nil, errors.New("a record was dropped on its way from the stream")
+			return nil, errInterrupted
 		case meta.Sequence.Stream >= s.last.Load():
+			if js.Conn().Stats().Reconnects != reconnects {
+				return nil, errInterrupted
+			}
 			return recovery, nil
 		}
 		if h := m.Headers(); epochOf(h) != 0 {
