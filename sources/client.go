@@ -8,8 +8,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
-	"net/netip"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -65,9 +63,7 @@ func NewClient(config *rest.Config, options Options) (*Client, error) {
 	config.GroupVersion = nil
 	config.Timeout = 0 // it would cut watches
 	config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(requestsPerSecond, requestBurst)
-	config.DisableCompression = config.DisableCompression || isNear(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return cappedTransport{next} })
-	httpClient, err := rest.HTTPClientFor(config)
+	httpClient, err := httpClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection to the API server: %w", err)
 	}
@@ -100,16 +96,6 @@ func (c *Client) Source(spec Spec) pipeline.Source {
 		lister:  lister.Resource(spec.Resource).Namespace(spec.Namespace),
 		watcher: watcher.Resource(spec.Resource).Namespace(spec.Namespace),
 	}
-}
-
-// isNear reports whether the API server is on this machine or its network, where gzip costs more than it saves.
-func isNear(config *rest.Config) bool {
-	server, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return false
-	}
-	address, err := netip.ParseAddr(server.Hostname())
-	return server.Hostname() == "localhost" || err == nil && (address.IsLoopback() || address.IsPrivate())
 }
 
 // noRetries turns off client-go's own retries, which would hide the 504 that reveals an etcd restore.

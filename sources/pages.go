@@ -3,8 +3,6 @@ package sources
 import (
 	"context"
 	"errors"
-	"io"
-	"net/http"
 	"sync"
 	"time"
 
@@ -124,31 +122,4 @@ func fetchPage(ctx context.Context, lister dynamic.ResourceInterface, options me
 		return nil, err
 	}
 	return pageOf(list)
-}
-
-type cappedKey struct{}
-
-// cappedTransport cuts off a page that could have been asked for with a smaller limit.
-type cappedTransport struct{ next http.RoundTripper }
-
-func (t cappedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	if err == nil && request.Context().Value(cappedKey{}) != nil {
-		response.Body = &cappedBody{ReadCloser: response.Body}
-	}
-	return response, err
-}
-
-type cappedBody struct {
-	io.ReadCloser
-	read int
-}
-
-func (b *cappedBody) Read(p []byte) (int, error) {
-	if b.read > maxPageBytes {
-		return 0, errPageTooLarge
-	}
-	n, err := b.ReadCloser.Read(p)
-	b.read += n
-	return n, err
 }
