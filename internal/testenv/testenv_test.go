@@ -2,6 +2,7 @@ package testenv_test
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"slices"
 	"testing"
@@ -101,7 +102,7 @@ func TestRunCleansUpAfterAFailure(t *testing.T) {
 	status := testenv.Run(func(t testenv.TB) {
 		t.Cleanup(func() { order = append(order, 1) })
 		t.Cleanup(func() { order = append(order, 2) })
-		t.Fatalf("this failure is expected")
+		testenv.Must(t, errors.New("this failure is expected"))
 		order = append(order, 3)
 	})
 	if status != 1 || !slices.Equal(order, []int{2, 1}) {
