@@ -23,6 +23,7 @@ var (
 	duration = flag.Duration("duration", 40*time.Second, "how long to start new faults")
 	seed     = flag.Uint64("seed", 0, "the seed of the traffic and the faults; 0 picks one")
 	rate     = flag.Int("rate", 220, "the most steps of traffic a second")
+	always   = flag.Bool("keep", false, "keep the history and the logs of a run that passes")
 	saved    = flag.String("history", "", "judge this saved history.json.gz, and run nothing")
 )
 
@@ -50,7 +51,7 @@ func TestRobustness(t *testing.T) {
 	r := rig.Start(t, *seed)
 	var h *history.History
 	defer func() {
-		if t.Failed() {
+		if t.Failed() || *always {
 			keep(t, r, h)
 		}
 	}()
@@ -90,7 +91,7 @@ func judge(t *testing.T, h *history.History) check.Coverage {
 	return report.Coverage
 }
 
-// keep saves a failed run's history and logs where they outlive the test.
+// keep saves a run's history and logs where they outlive the test.
 func keep(t *testing.T, r *rig.Rig, h *history.History) {
 	t.Helper()
 	if h == nil {
