@@ -7,15 +7,21 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/kubewake/kubewake/event"
 )
 
-// lookupsByName is how many objects are looked up one by one; more take one list of metadata.
-const lookupsByName = 64
+const (
+	// lookupsByName is how many objects are looked up by name; more take one list of metadata.
+	lookupsByName = 64
+	// lookupsAtOnce matters because a consistent read can wait 100 ms for the server's cache.
+	lookupsAtOnce = 16
+)
 
 // Surviving lists rather than gets, so that a feed needs no right beyond list and watch.
 func (s *source) Surviving(ctx context.Context, objects []event.Ref) (map[string]bool, error) {
@@ -51,15 +57,20 @@ func (s *source) Surviving(ctx context.Context, objects []event.Ref) (map[string
 }
 
 func (s *source) eachByName(ctx context.Context, objects []event.Ref, visit func(*page) error) error {
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(lookupsAtOnce)
 	for _, ref := range objects {
-		byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}
-		p, err := fetchPage(ctx, s.metadata(ref.Namespace), byName)
-		if err == nil {
-			err = visit(p)
-		}
-		if err != nil {
-			return err
-		}
+		group.Go(func() error {
+			byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}
+			p, err := fetchPage(ctx, s.metadata(ref.Namespace), byName)
+			if err != nil {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			return visit(p)
+		})
 	}
-	return nil
+	return group.Wait()
 }
