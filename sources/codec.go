@@ -36,11 +36,9 @@ func (*item) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 
 func (i *item) DeepCopyObject() runtime.Object { return new(*i) }
 
-// page is one response to a list request.
+// page is a response to a list request, without its items.
 type page struct {
 	version, next string
-	items         []item
-	bytes         int
 }
 
 // pageKey is where an UnstructuredList carries its page. The dynamic client
@@ -111,30 +109,25 @@ func decodeWatchEvent(data []byte, into *metav1.WatchEvent) error {
 	return nil
 }
 
+// decodePage reads what the transport has left of a list.
 func decodePage(data []byte) (*page, error) {
 	if !gjson.ValidBytes(data) {
 		return nil, errNotJSON
 	}
-	p, isList := &page{bytes: len(data)}, false
-	gjson.Parse(view(data)).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "kind":
-			isList = isList || strings.HasSuffix(value.Str, "List")
-		case "metadata":
-			p.version, p.next = strings.Clone(value.Get("resourceVersion").Str), strings.Clone(value.Get("continue").Str)
-		case "items":
-			if isList = value.IsArray() || value.Type == gjson.Null; !value.IsArray() {
-				return isList
-			}
-			value.ForEach(func(_, object gjson.Result) bool {
-				p.items = append(p.items, decodeItem(object.Raw))
-				return true
-			})
-		}
-		return true
+	list := gjson.ParseBytes(data)
+	items := list.Get("items")
+	if !items.IsArray() && (items.Type != gjson.Null || !strings.HasSuffix(list.Get("kind").Str, "List")) {
+		return nil, errNotAList
+	}
+	// Items that nobody visited must not pass for an empty list.
+	unvisited := false
+	list.ForEach(func(key, value gjson.Result) bool {
+		unvisited = key.Str == "items" && len(value.Array()) > 0
+		return !unvisited
 	})
+	p := &page{version: list.Get("metadata.resourceVersion").Str, next: list.Get("metadata.continue").Str}
 	switch {
-	case !isList:
+	case unvisited:
 		return nil, errNotAList
 	case p.version == "":
 		return nil, errNoVersion
@@ -143,7 +136,7 @@ func decodePage(data []byte) (*page, error) {
 }
 
 func decodeItem(object string) item {
-	i := item{raw: unsafe.Slice(unsafe.StringData(object), len(object))} // A view of a response that nothing writes to.
+	i := item{raw: unsafe.Slice(unsafe.StringData(object), len(object))} // the same bytes, which are only read
 	found := 0
 	gjson.Get(object, "metadata").ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {

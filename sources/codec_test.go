@@ -20,12 +20,30 @@ const trickyObject = `{
   "\u006detadata": {"ownerReferences": [{"uid": "decoy"}], "uid": "U", "resourceVersion": "7", "name": "a\u003cb"}
 }`
 
+// readList takes a list through the transport's part and the codec's, as a request does.
+func readList(body io.Reader) (p *page, items []item, err error) {
+	rest, err := takeItems(body, func(object []byte) error {
+		items = append(items, decodeItem(string(object)))
+		return nil
+	})
+	var list unstructured.UnstructuredList
+	if err == nil {
+		_, _, err = codec{}.Decode(rest, nil, &list)
+	}
+	if err == nil {
+		p, err = pageOf(&list)
+	}
+	return p, items, err
+}
+
 func TestAnyValidJSONIsRead(t *testing.T) {
-	p, err := decodePage([]byte("\n {\"items\": [ " + trickyObject + " ],\n\"metadata\": {\"continue\": \"next\", \"resourceVersion\": \"9\"}}\n"))
-	if err != nil || p.version != "9" || p.next != "next" || len(p.items) != 1 {
+	p, items, err := readList(iotest.OneByteReader(strings.NewReader(`
+		{"other": [[1], {"items": [2]}], "text": "\"items\":[", "\u0069tems" : [ ` + trickyObject + ` ],
+		"metadata": {"continue": "next", "resourceVersion": "9"}}`)))
+	if err != nil || p.version != "9" || p.next != "next" || len(items) != 1 {
 		t.Fatalf("got %+v, %v", p, err)
 	}
-	if i := p.items[0]; i.name != "a<b" || i.uid != "U" || i.version != "7" || i.namespace != "" || string(i.raw) != trickyObject {
+	if i := items[0]; i.name != "a<b" || i.uid != "U" || i.version != "7" || i.namespace != "" || string(i.raw) != trickyObject {
 		t.Errorf("got %+v", i)
 	}
 }
@@ -33,7 +51,11 @@ func TestAnyValidJSONIsRead(t *testing.T) {
 // Any of these, taken for an empty list, would read as "all deleted".
 func TestWhatIsNotAWholeListIsRefused(t *testing.T) {
 	for body, want := range map[string]error{
-		`{"kind":"PodList","metadata":{"resourceVersion":"1"},"items":[{"metadata":{}}`: errNotJSON,
+		`{"kind":"PodList","metadata":{"resourceVersion":"1"},"items":[{"metadata":{}}`: io.ErrUnexpectedEOF,
+		`{"metadata":{"resourceVersion":"1"},"items":[{}]`:                              errNotJSON,
+		`{"metadata":{"resourceVersion":"1"},"items":[{},]}`:                            errNotJSON,
+		`{"metadata":{"resourceVersion":"1"},"items":[{"a":b}]}`:                        errNotJSON,
+		`{"metadata":{"resourceVersion":"1"},"items":[],"items":[{}]}`:                  errNotAList,
 		`<html>`: errNotJSON,
 		`[]`:     errNotAList,
 		`{"kind":"Pod","metadata":{"resourceVersion":"1"}}`:                  errNotAList,
@@ -42,12 +64,7 @@ func TestWhatIsNotAWholeListIsRefused(t *testing.T) {
 		`{"kind":"Status","status":"Success"}`:                               errNotAList,
 		`{"kind":"PodList","metadata":{"resourceVersion":"1"},"items":null}`: nil,
 	} {
-		var list unstructured.UnstructuredList
-		_, _, err := codec{}.Decode([]byte(body), nil, &list)
-		if err == nil {
-			_, err = pageOf(&list)
-		}
-		if !errors.Is(err, want) {
+		if _, _, err := readList(strings.NewReader(body)); !errors.Is(err, want) {
 			t.Errorf("%s gives %v, want %v", body, err, want)
 		}
 	}
@@ -92,7 +109,7 @@ func FuzzCodec(f *testing.F) {
 	f.Add("\"}\\", "\n", []byte(`[1e400,"\ud800",{}]`), false)
 	f.Add("", "", []byte(`{"items":[`), false)
 	f.Fuzz(func(t *testing.T, name, uid string, spec []byte, pretty bool) {
-		if _, err := decodePage(spec); err == nil && !json.Valid(spec) {
+		if _, _, err := readList(bytes.NewReader(spec)); err == nil && !json.Valid(spec) {
 			t.Fatalf("%q was taken for a list", spec)
 		}
 		_, _ = readEvents(bytes.NewReader(spec))
@@ -107,9 +124,9 @@ func FuzzCodec(f *testing.F) {
 		if json.Unmarshal(object, &want) != nil {
 			return
 		}
-		p, err := decodePage(fmt.Appendf(nil, `{"items":[%s,%[1]s],"metadata":{"resourceVersion":"1"}}`, object))
-		if err != nil || len(p.items) != 2 || p.items[1].name != want.Metadata.Name || p.items[1].uid != want.Metadata.UID || !bytes.Equal(p.items[1].raw, object) {
-			t.Fatalf("%s gives %+v, %v", object, p, err)
+		_, items, err := readList(strings.NewReader(fmt.Sprintf(`{"items":[%s,%[1]s],"metadata":{"resourceVersion":"1"}}`, object)))
+		if err != nil || len(items) != 2 || items[1].name != want.Metadata.Name || items[1].uid != want.Metadata.UID || !bytes.Equal(items[1].raw, object) {
+			t.Fatalf("%s gives %+v, %v", object, items, err)
 		}
 		objects, _ := readEvents(strings.NewReader(strings.Repeat(`{"type":"ADDED","object":`+string(object)+"}\n", 2)))
 		if len(objects) != 2 || objects[1] != string(object) {
@@ -121,13 +138,17 @@ func FuzzCodec(f *testing.F) {
 var benchObject = `{"metadata":{"name":"web-1","namespace":"shop","uid":"U","resourceVersion":"7","managedFields":[{` +
 	strings.Repeat(`"f:name":{".":{}},`, 120) + `"f:x":{}}]},"spec":{"env":[` + strings.Repeat(`{"name":"SETTING","value":"some value"},`, 58) + `{}]}}`
 
-// BenchmarkDecodePage reads a page of 100 objects of 4.5 kB.
-func BenchmarkDecodePage(b *testing.B) {
+// BenchmarkDecodeList reads a page of 100 objects of 4.5 kB.
+func BenchmarkDecodeList(b *testing.B) {
 	body := []byte(`{"metadata":{"resourceVersion":"1"},"items":[` + strings.Repeat(benchObject+",", 99) + benchObject + `]}`)
 	b.SetBytes(int64(len(body)))
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := decodePage(body); err != nil {
+		_, err := takeItems(bytes.NewReader(body), func(object []byte) error {
+			decodeItem(view(object))
+			return nil
+		})
+		if err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"slices"
 )
 
 // frameBuffer is small, since each of thousands of watches has one.
@@ -44,6 +45,17 @@ func (r *frameReader) Read(p []byte) (int, error) {
 		}
 	}
 	return n, io.ErrShortBuffer
+}
+
+// appendFrame appends one whole JSON object to b.
+func (r *frameReader) appendFrame(b []byte) ([]byte, error) {
+	for {
+		b = slices.Grow(b, frameBuffer)
+		n, err := r.Read(b[len(b):cap(b)])
+		if b = b[:len(b)+n]; !errors.Is(err, io.ErrShortBuffer) {
+			return b, err
+		}
+	}
 }
 
 // scan returns how much of chunk belongs to the current object, and whether that ends it.

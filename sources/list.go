@@ -46,22 +46,14 @@ func (l *loop) page(ctx context.Context, exact string) (version string, err erro
 	if exact != "" {
 		options.ResourceVersion, options.ResourceVersionMatch = exact, metav1.ResourceVersionMatchExact
 	}
-	err = l.client.slots.eachPage(ctx, l.lister, options, func(p *page) error {
-		if version == "" {
-			if version = p.version; exact != "" && version != exact {
-				return errInexact
-			}
-			if err := l.emit(pipeline.Change{Kind: pipeline.ListBegin}); err != nil {
-				return err
-			}
+	begin := func(listed string) error {
+		if version = listed; exact != "" && version != exact {
+			return errInexact
 		}
-		for i := range p.items {
-			if err := l.emitObject(pipeline.Put, &p.items[i]); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+		return l.emit(pipeline.Change{Kind: pipeline.ListBegin})
+	}
+	put := func(i *item) error { return l.emitObject(pipeline.Put, i) }
+	err = listing{lister: l.lister, options: options, begin: begin, visit: put}.run(ctx, l.client.slots)
 	switch {
 	case exact != "" && isTooLarge(err):
 		return "", errRewound
@@ -119,7 +111,7 @@ func (l *loop) stream(ctx context.Context) (string, error) {
 		if e.typ == watch.Bookmark {
 			return e.item.version, nil
 		}
-		if err := l.emitObject(pipeline.Put, e.item); err != nil {
+		if err := slot.during(func() error { return l.emitObject(pipeline.Put, e.item) }); err != nil {
 			return "", err
 		}
 	}

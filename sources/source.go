@@ -108,7 +108,7 @@ func (l *loop) probe(ctx context.Context, newest string) error {
 	if strings.HasPrefix(l.spec.FieldSelector, "metadata.name=") {
 		options.FieldSelector = l.spec.FieldSelector
 	}
-	_, err := fetchPage(ctx, l.metadata(l.spec.Namespace), options)
+	_, err := fetchPage(ctx, l.metadata(l.spec.Namespace), options, func([]byte) error { return nil })
 	switch {
 	case isTooLarge(err):
 		return errRewound

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -147,43 +148,65 @@ func TestALaggingServersBookmarkIsIgnored(t *testing.T) {
 	})
 }
 
-func TestPagesAreBoundedInBytes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const small, total = 600, 800
-		pad, largest := strings.Repeat("x", 200_000), 0
-		kinds := follow(t, func(r *http.Request) (int, io.Reader) {
-			if isWatch(r) {
-				return http.StatusOK, silence{r.Context().Done()}
-			}
-			from, _ := strconv.Atoi(r.URL.Query().Get("continue"))
-			limit, _ := strconv.Atoi(r.URL.Query().Get("limit"))
-			var items []string
-			for i := from; i < min(from+limit, total); i++ {
-				items = append(items, fmt.Sprintf(`{"metadata":{"name":"%d","resourceVersion":"1"},"pad":"%s"}`, i, pad[:len(pad)*min(i/small, 1)]))
-			}
-			next := ""
-			if from+limit < total {
-				next = strconv.Itoa(from + limit)
-			}
-			return http.StatusOK, &measured{Reader: list(next, items...), largest: &largest}
-		}, time.Second, "a")
-		if kinds[pipeline.Put] != total || kinds[pipeline.ListBegin] != 1 || largest > maxPageBytes*3/2 {
-			t.Errorf("%v; the largest page had %d bytes", kinds, largest)
+// pagedServer serves objects of the given size, and notes each limit that is asked for.
+func pagedServer(total, size int, limits *[]int) fakeServer {
+	return func(r *http.Request) (int, io.Reader) {
+		from, _ := strconv.Atoi(r.URL.Query().Get("continue"))
+		limit, _ := strconv.Atoi(r.URL.Query().Get("limit"))
+		*limits = append(*limits, limit)
+		next := ""
+		if from+limit < total {
+			next = strconv.Itoa(from + limit)
 		}
-	})
+		object := fmt.Sprintf(`{"pad":"%s"}`, strings.Repeat("x", size-10))
+		return http.StatusOK, list(next, slices.Repeat([]string{object}, min(limit, total-from))...)
+	}
 }
 
-type measured struct {
-	io.Reader
-	read    int
-	largest *int
+func TestPagesAreSizedInBytesAndInTime(t *testing.T) {
+	for name, c := range map[string]struct {
+		total, size int
+		each        time.Duration
+		want        []int
+	}{
+		"small objects": {total: 20_000, size: 100, want: []int{16, 512, 16384, 50_000}},
+		"large objects": {total: 30, size: 1 << 20, want: []int{16, 7, 7}},
+		"a slow sink":   {total: 70, size: 100, each: 100 * time.Millisecond, want: []int{16, 29, 29}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var limits []int
+			client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: pagedServer(c.total, c.size, &limits)}, Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			seen := 0
+			err = listing{lister: client.objects.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"}), visit: func(*item) error {
+				seen++
+				time.Sleep(c.each)
+				return nil
+			}}.run(t.Context(), client.slots)
+			if err != nil || seen != c.total || !slices.Equal(limits, c.want) {
+				t.Errorf("%s: %d objects in pages of %v, %v", name, seen, limits, err)
+			}
+		})
+	}
 }
 
-func (m *measured) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p[:min(len(p), 1<<16)])
-	m.read += n
-	*m.largest = max(*m.largest, m.read)
-	return n, err
+func TestAPageThatIsCutOffEndsNoResync(t *testing.T) {
+	const object = `{"metadata":{"name":"a","resourceVersion":"1"}}`
+	for cutPage, begins := range map[string]bool{"": false, "second": true} {
+		synctest.Test(t, func(t *testing.T) {
+			kinds := follow(t, func(r *http.Request) (int, io.Reader) {
+				if r.URL.Query().Get("continue") == cutPage {
+					return http.StatusOK, strings.NewReader(`{"metadata":{"resourceVersion":"1"},"items":[` + object)
+				}
+				return http.StatusOK, list("second", object)
+			}, time.Second, "a")
+			if kinds[pipeline.ListEnd] > 0 || kinds[pipeline.Failing] == 0 || kinds[pipeline.ListBegin] > 0 != begins {
+				t.Errorf("a cut in page %q gives %v", cutPage, kinds)
+			}
+		})
+	}
 }
 
 func TestFewFeedsListAtOnceAndHangingOnesStopNoOther(t *testing.T) {

@@ -32,18 +32,16 @@ func (s *source) Surviving(ctx context.Context, objects []event.Ref) (map[string
 	for _, ref := range objects {
 		surviving[ref.UID] = false
 	}
-	note := func(p *page) error {
-		for i := range p.items {
-			if _, asked := surviving[p.items[i].uid]; asked {
-				surviving[strings.Clone(p.items[i].uid)] = true
-			}
+	note := func(i *item) error {
+		if _, asked := surviving[i.uid]; asked {
+			surviving[strings.Clone(i.uid)] = true
 		}
 		return nil
 	}
 
 	var err error
 	if len(objects) > lookupsByName || slices.ContainsFunc(objects, func(ref event.Ref) bool { return ref.Name == "" }) {
-		err = s.client.slots.eachPage(ctx, s.metadata(s.spec.Namespace), metav1.ListOptions{}, note)
+		err = listing{lister: s.metadata(s.spec.Namespace), visit: note}.run(ctx, s.client.slots)
 	} else {
 		err = s.eachByName(ctx, objects, note)
 	}
@@ -56,20 +54,19 @@ func (s *source) Surviving(ctx context.Context, objects []event.Ref) (map[string
 	return surviving, nil
 }
 
-func (s *source) eachByName(ctx context.Context, objects []event.Ref, visit func(*page) error) error {
+func (s *source) eachByName(ctx context.Context, objects []event.Ref, visit func(*item) error) error {
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(lookupsAtOnce)
 	for _, ref := range objects {
 		group.Go(func() error {
 			byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}
-			p, err := fetchPage(ctx, s.metadata(ref.Namespace), byName)
-			if err != nil {
-				return err
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			return visit(p)
+			_, err := fetchPage(ctx, s.metadata(ref.Namespace), byName, func(object []byte) error {
+				mu.Lock()
+				defer mu.Unlock()
+				return visit(new(decodeItem(view(object))))
+			})
+			return err
 		})
 	}
 	return group.Wait()

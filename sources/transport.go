@@ -1,7 +1,6 @@
 package sources
 
 import (
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// streamWindow is what HTTP/2 buffers for a watch that is not being read. At the
+// streamWindow is what HTTP/2 buffers for a watch or a list that is not being read. At the
 // default of 4 MiB, a thousand feeds could take gigabytes while NATS is away.
 const streamWindow = 256 << 10
 
@@ -25,7 +24,7 @@ func httpClientFor(config *rest.Config) (*http.Client, error) {
 		if transport := baseOf(next); transport != nil && config.Transport == nil {
 			transport.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow}
 		}
-		return cappedTransport{next}
+		return itemTransport{next}
 	})
 	return rest.HTTPClientFor(config)
 }
@@ -46,31 +45,4 @@ func isNear(config *rest.Config) bool {
 	}
 	address, err := netip.ParseAddr(server.Hostname())
 	return server.Hostname() == "localhost" || err == nil && (address.IsLoopback() || address.IsPrivate())
-}
-
-type cappedKey struct{}
-
-// cappedTransport cuts off a page that could have been asked for with a smaller limit.
-type cappedTransport struct{ next http.RoundTripper }
-
-func (t cappedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	if err == nil && request.Context().Value(cappedKey{}) != nil {
-		response.Body = &cappedBody{ReadCloser: response.Body}
-	}
-	return response, err
-}
-
-type cappedBody struct {
-	io.ReadCloser
-	read int
-}
-
-func (b *cappedBody) Read(p []byte) (int, error) {
-	if b.read > maxPageBytes {
-		return 0, errPageTooLarge
-	}
-	n, err := b.ReadCloser.Read(p)
-	b.read += n
-	return n, err
 }
