@@ -147,7 +147,7 @@ func TestAStalledSinkStopsReadingAndStarvesNoFeed(t *testing.T) {
 		h.flow()
 		snapshots := h.sink.of(event.TypeSnapshot)
 		quiet := slices.IndexFunc(snapshots, func(m Message) bool { return m.Subject == "k8s.c.quiet.ns.a" })
-		if len(snapshots) != 3001 || quiet > 300 {
+		if len(snapshots) != 3001 || quiet != 0 {
 			t.Errorf("of %d snapshots, the quiet feed's is number %d", len(snapshots), quiet)
 		}
 	})

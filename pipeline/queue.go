@@ -13,6 +13,11 @@ const (
 	// queueBytes holds the commit in flight and the next one.
 	queueBytes = 2 * batchBytes
 	batchBytes = 1 << 20
+	// A lane is light while it holds no more than lightBytes. For sharedFor after one has
+	// met a backlog, commits are smaller, since the next light message must wait for one.
+	lightBytes       = 32 << 10
+	sharedFor        = time.Second
+	sharedBatchBytes = 256 << 10
 	// batchMessages is the most that NATS takes in one atomic batch.
 	batchMessages = 1000
 )
@@ -20,12 +25,14 @@ const (
 // queue holds accepted messages until they are acknowledged. It is bounded in
 // bytes, and serves feeds in turn, so that a busy one cannot starve the rest.
 type queue struct {
-	mu      sync.Mutex
-	active  []*lane // those with messages, in the order of their next turn
-	bytes   int
-	since   time.Time     // of the last progress, while there are messages
-	work    chan struct{} // signals that there is something to take
-	settled chan struct{} // closed, and replaced, by each acknowledgement
+	mu        sync.Mutex
+	active    []*lane // those with messages, in the order of their next turn
+	bytes     int
+	since     time.Time     // of the last progress, while there are messages
+	shared    time.Time     // when a light lane last met a heavy one
+	lightTurn bool          // the last commit was for light lanes only
+	work      chan struct{} // signals that there is something to take
+	settled   chan struct{} // closed, and replaced, by each acknowledgement
 }
 
 // lane is one feed's place in the queue.
@@ -102,12 +109,14 @@ func (q *queue) push(l *lane, messages []Message) {
 func (q *queue) take(batch []Message) []Message {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	size := 0
-	waiting := slices.Clone(q.active)
+	waiting, size, limit := q.nextTurn(), 0, batchBytes
+	if time.Since(q.shared) < sharedFor {
+		limit = sharedBatchBytes
+	}
 	for len(waiting) > 0 {
 		next := waiting[:0]
 		for _, l := range waiting {
-			if size >= batchBytes || len(batch) >= batchMessages {
+			if size >= limit || len(batch) >= batchMessages {
 				return batch
 			}
 			for part := true; part; l.taken++ { // parts stay next to their event
@@ -121,6 +130,21 @@ func (q *queue) take(batch []Message) []Message {
 		waiting = next
 	}
 	return batch
+}
+
+// nextTurn returns the lanes for the next commit. Beside a backlog, light lanes get every
+// other commit to themselves, since a small one is acknowledged much sooner.
+func (q *queue) nextTurn() []*lane {
+	lanes := slices.Clone(q.active)
+	isHeavy := func(l *lane) bool { return l.bytes > lightBytes }
+	if !q.lightTurn && slices.ContainsFunc(lanes, isHeavy) {
+		if light := slices.DeleteFunc(slices.Clone(lanes), isHeavy); len(light) > 0 {
+			q.lightTurn, q.shared = true, time.Now()
+			return light
+		}
+	}
+	q.lightTurn = false
+	return lanes
 }
 
 // acknowledge drops what was taken. Lanes that had no turn come first next time.
