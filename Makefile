@@ -48,8 +48,8 @@ test-release: ## Test `go install` and the release archive
 robustness: servers ## Run random traffic and faults (DURATION=10m SEED=0)
 	$(GO) test -count=1 -timeout 0 -v -run '^TestRobustness$$' ./test/robustness -duration=$(DURATION) -seed=$(SEED)
 
-bench: servers ## Time the first sync beside a baseline (ARGS=-h)
-	$(GO) run ./test/bench $(ARGS)
+bench: build servers ## Measure speed and memory beside a baseline (ARGS=-h)
+	KUBEWAKE_TEST_BINARY='$(CURDIR)/bin/kubewake' $(GO) run ./test/bench $(ARGS)
 
 servers: ## Build etcd, kube-apiserver and nats-server into the cache, once
 	@tools/install.sh $(servers) >/dev/null

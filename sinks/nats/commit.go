@@ -16,8 +16,8 @@ import (
 
 const (
 	maxBatch = 1000
-	// On one replica a batch costs about as much as this many single messages.
-	minBatchOneReplica = 16
+	// On one replica a batch has a fixed cost of some milliseconds, so a few messages are sooner sent singly.
+	minBatchOneReplica = 8
 )
 
 // commit is what is left of one call of Commit.
