@@ -51,7 +51,8 @@ func (k *Kube) DeleteNamespace(t TB, name string) {
 	Must(t, err)
 	for resource := range resources {
 		err := k.Dynamic.Resource(resource).Namespace(name).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{})
-		if !apierrors.IsNotFound(err) && !apierrors.IsMethodNotSupported(err) { // a CRD may go meanwhile
+		// Another test may remove a CRD, or break a group, meanwhile.
+		if !apierrors.IsNotFound(err) && !apierrors.IsMethodNotSupported(err) && !apierrors.IsServiceUnavailable(err) {
 			Must(t, err)
 		}
 	}

@@ -66,7 +66,7 @@ func (r *rig) watching(after uint64, feeds int) uint64 {
 		for _, m := range all.After(after).Where(testenv.InState(event.StateWatching)) {
 			seen[m.Source] = true
 		}
-		return len(seen) >= feeds
+		return len(all) > 0 && len(seen) >= feeds
 	})
 	return all[len(all)-1].Seq
 }
