@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -106,8 +107,22 @@ func (p *Process) State() *os.ProcessState {
 // Signal sends a signal, unless the process has exited.
 func (p *Process) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
 
-// Freeze sends SIGSTOP.
-func (p *Process) Freeze() { p.Signal(syscall.SIGSTOP) }
+// Freeze sends SIGSTOP, and waits for it to take effect.
+func (p *Process) Freeze() {
+	p.Signal(syscall.SIGSTOP)
+	// The signal takes a moment to stop every thread. Without /proc, that cannot be seen.
+	for until := time.Now().Add(Patience); p.Running() && p.hasRunningThread() && time.Now().Before(until); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (p *Process) hasRunningThread() bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID()))
+	return slices.ContainsFunc(threads, func(path string) bool {
+		status, err := os.ReadFile(path)
+		return err == nil && !strings.Contains(string(status), "State:\tT")
+	})
+}
 
 // Thaw sends SIGCONT.
 func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
