@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -100,6 +102,23 @@ func TestAWatchCutInsideAnObjectYieldsOnlyWholeOnes(t *testing.T) {
 		if len(objects) != 2 || objects[0] != trickyObject || objects[1] != large || !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("got %d objects, %v", len(objects), err)
 		}
+	}
+}
+
+func TestNoEventIsLostAsTheBufferGrowsAndShrinks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var want []string
+	var bursts []io.Reader
+	for range 200 {
+		burst := ""
+		for range 1 + random.IntN(3) {
+			object := fmt.Sprintf(`{"n":%d,"pad":"%s"}`, len(want), strings.Repeat("x", 1<<random.IntN(16)))
+			want, burst = append(want, object), burst+`{"type":"ADDED","object":`+object+"}\n"
+		}
+		bursts = append(bursts, strings.NewReader(burst))
+	}
+	if got, err := readEvents(io.MultiReader(bursts...)); !slices.Equal(got, want) || !errors.Is(err, io.EOF) {
+		t.Errorf("got %d events of %d, %v", len(got), len(want), err)
 	}
 }
 

@@ -2,13 +2,18 @@ package sources
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"slices"
 )
 
-// frameBuffer is small, since each of thousands of watches has one.
-const frameBuffer = 4096
+const (
+	// idleBuffer is small, since each of thousands of watches has one.
+	idleBuffer = 4 << 10
+	// busyBuffer is for a backlog. HTTP/2 sends the server a window update after each read.
+	busyBuffer = 32 << 10
+)
 
 // framer cuts a watch's body into its events. The stock one parses each event to find its end.
 type framer struct{}
@@ -16,11 +21,40 @@ type framer struct{}
 func (framer) NewFrameWriter(w io.Writer) io.Writer { return w }
 
 func (framer) NewFrameReader(body io.ReadCloser) io.ReadCloser {
-	return &frameReader{Closer: body, in: bufio.NewReaderSize(body, frameBuffer)}
+	return &watchBody{body: body, frames: frameReader{in: bufio.NewReaderSize(body, idleBuffer)}}
 }
 
+// watchBody fits its buffer to the traffic.
+type watchBody struct {
+	body   io.ReadCloser
+	frames frameReader
+}
+
+func (w *watchBody) Close() error { return w.body.Close() }
+
+func (w *watchBody) Read(p []byte) (int, error) {
+	n, err := w.frames.Read(p)
+	in := w.frames.in
+	// More than a line break after an event means that the next had already arrived.
+	behind := in.Buffered() > 1
+	switch {
+	case err != nil:
+	case behind && in.Size() < busyBuffer:
+		w.resize(busyBuffer)
+	case !behind && in.Size() > idleBuffer && n < idleBuffer/4: // such as a bookmark
+		w.resize(idleBuffer)
+	}
+	return n, err
+}
+
+func (w *watchBody) resize(size int) {
+	unread, _ := w.frames.in.Peek(w.frames.in.Buffered())
+	w.frames.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(unread), w.body), size)
+	_, _ = w.frames.in.Peek(len(unread)) // so that the next resize finds it all here
+}
+
+// frameReader reads JSON objects one by one.
 type frameReader struct {
-	io.Closer
 	in                *bufio.Reader
 	depth             int
 	inString, escaped bool
@@ -50,7 +84,7 @@ func (r *frameReader) Read(p []byte) (int, error) {
 // appendFrame appends one whole JSON object to b.
 func (r *frameReader) appendFrame(b []byte) ([]byte, error) {
 	for {
-		b = slices.Grow(b, frameBuffer)
+		b = slices.Grow(b, idleBuffer)
 		n, err := r.Read(b[len(b):cap(b)])
 		if b = b[:len(b)+n]; !errors.Is(err, io.ErrShortBuffer) {
 			return b, err

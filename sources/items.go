@@ -15,8 +15,6 @@ import (
 // client-go reads a response whole before the codec sees it. So a list's items are taken
 // out on their way through the transport, one at a time, and the codec gets what is left.
 
-const itemBuffer = 16 << 10
-
 type itemVisitorKey struct{}
 
 // withItemVisitor makes a list request hand its items to visit, which must not keep them.
@@ -45,7 +43,7 @@ func (t itemTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 // takeItems visits a list's items, and returns the list without them.
 func takeItems(body io.Reader, visit func([]byte) error) ([]byte, error) {
 	var rest []byte
-	outer := frameReader{in: bufio.NewReaderSize(body, itemBuffer)}
+	outer := frameReader{in: bufio.NewReaderSize(body, busyBuffer)}
 	for {
 		c, err := outer.in.ReadByte()
 		if errors.Is(err, io.EOF) {
