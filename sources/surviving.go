@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
@@ -54,20 +53,28 @@ func (s *source) Surviving(ctx context.Context, objects []event.Ref) (map[string
 	return surviving, nil
 }
 
+// eachByName stops at the first error.
 func (s *source) eachByName(ctx context.Context, objects []event.Ref, visit func(*item) error) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	var mu sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(lookupsAtOnce)
+	var lookups sync.WaitGroup
+	slots := make(chan struct{}, lookupsAtOnce)
 	for _, ref := range objects {
-		group.Go(func() error {
+		slots <- struct{}{}
+		lookups.Go(func() {
+			defer func() { <-slots }()
 			byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}
 			_, err := fetchPage(ctx, s.metadata(ref.Namespace), byName, func(object []byte) error {
 				mu.Lock()
 				defer mu.Unlock()
 				return visit(new(decodeItem(view(object))))
 			})
-			return err
+			if err != nil {
+				fail(err)
+			}
 		})
 	}
-	return group.Wait()
+	lookups.Wait()
+	return context.Cause(ctx)
 }
