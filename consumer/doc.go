@@ -11,4 +11,5 @@
 // They stop with an error if the stream is missing at the start ([jetstream.ErrStreamNotFound]), if a subject is denied
 // ([nats.ErrPermissionViolation]), if the connection is closed for good ([nats.ErrConnectionClosed]),
 // and on [ErrUnknownCluster] and [ErrNewerFormat]. Connect with nats.MaxReconnects(-1) to outlast any outage.
+// At the start they wait out an outage for only a minute, since a mistake can look like one.
 package consumer

@@ -24,16 +24,17 @@ var (
 const (
 	headerFormat = "Kubewake-Format"
 	knownFormat  = 1
-	// startAttempts bounds the wait for a NATS that has never answered.
-	startAttempts = 3
+	// startPatience outlasts a leader election. It is bounded because a mistake can look like an outage.
+	startPatience = time.Minute
 )
 
 // reader is what a subscription and a reconciler share: the way to the stream, decoding, and retrying.
 type reader struct {
 	Selection
-	stream pull.Stream
-	parts  map[Key]*partRun // by feed
-	opened bool             // the stream has been read, so the selection is not a mistake
+	stream   pull.Stream
+	parts    map[Key]*partRun // by feed
+	opened   bool             // the stream has been read, so the selection is not a mistake
+	patience time.Duration    // with outages until then
 }
 
 func newReader(js jetstream.JetStream, selection Selection) (*reader, error) {
@@ -42,6 +43,7 @@ func newReader(js jetstream.JetStream, selection Selection) (*reader, error) {
 		Selection: selection,
 		stream:    pull.Stream{JS: js, Name: selection.Stream, Confined: selection.Tenant},
 		parts:     map[Key]*partRun{},
+		patience:  startPatience,
 	}, err
 }
 
@@ -51,7 +53,7 @@ type stopError struct{ error }
 // run calls session again whenever it fails in a way that may pass. It returns nil when ctx ends.
 func (r *reader) run(ctx context.Context, session func(context.Context) error) error {
 	var pause backoff
-	for attempt := 1; ; attempt++ {
+	for started := time.Now(); ; {
 		began := time.Now()
 		err := r.checkCluster(ctx)
 		if err == nil {
@@ -67,7 +69,7 @@ func (r *reader) run(ctx context.Context, session func(context.Context) error) e
 			return fmt.Errorf("stream %q: %w", r.Stream, nats.ErrConnectionClosed)
 		case errors.Is(err, nats.ErrPermissionViolation), errors.Is(err, ErrNewerFormat):
 			return err
-		case !r.opened && (attempt == startAttempts || !errors.Is(err, nats.ErrTimeout) && !errors.Is(err, pull.ErrLost)):
+		case !r.opened && (!pull.IsOutage(err) || time.Since(started) > r.patience):
 			return err
 		}
 		r.Log.Warn("reading the stream again", "stream", r.Stream, "reason", err)
