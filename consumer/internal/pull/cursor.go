@@ -50,6 +50,7 @@ type Cursor struct {
 	owed      int    // what it has still to bring; 0 if none is open
 	delivered uint64 // the consumer sequence of the last message
 	caughtUp  bool
+	unsure    bool // the server has sent more, which may be among what has arrived
 }
 
 func newCursor(s Stream, consumer jetstream.Consumer) (*Cursor, error) {
@@ -185,7 +186,7 @@ func (c *Cursor) status(ctx context.Context, msg *nats.Msg) error {
 	switch expired := msg.Header.Get("Status") == "408"; {
 	case !expired && !strings.Contains(description, "Exceeds MaxBytes"):
 		return fmt.Errorf("%w: %s", ErrLost, description)
-	case unsent != strconv.Itoa(owed), c.listing():
+	case unsent != strconv.Itoa(owed), c.listing(), c.unsure:
 		return c.verify(ctx, nil)
 	}
 	return nil
@@ -207,7 +208,7 @@ func (c *Cursor) verify(ctx context.Context, cause error) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	if !c.durable && info.Delivered.Consumer != c.delivered && !c.arrived() {
+	if c.unsure = !c.durable && info.Delivered.Consumer != c.delivered; c.unsure && !c.arrived() {
 		return fmt.Errorf("%w: deliveries after %d did not arrive", ErrLost, c.delivered)
 	}
 	if c.listing() {
