@@ -29,6 +29,17 @@ func (f fakeServer) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: status, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(body)}, nil
 }
 
+var podResource = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
+
+func clientOf(t *testing.T, server fakeServer) *Client {
+	t.Helper()
+	client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: server}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
 // silence is a body that sends nothing until its request ends.
 type silence struct{ done <-chan struct{} }
 
@@ -45,10 +56,7 @@ func list(next string, items ...string) io.Reader {
 
 // follow runs a source for each namespace for the given time, and counts the changes by kind.
 func follow(t *testing.T, server fakeServer, d time.Duration, namespaces ...string) map[pipeline.Kind]int {
-	client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: server}, Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	client := clientOf(t, server)
 	ctx, cancel := context.WithTimeout(t.Context(), d)
 	defer cancel()
 	var mu sync.Mutex
@@ -56,7 +64,7 @@ func follow(t *testing.T, server fakeServer, d time.Duration, namespaces ...stri
 	kinds := map[pipeline.Kind]int{}
 	for _, namespace := range namespaces {
 		var start pipeline.Start
-		source := client.Source(Spec{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}, Namespace: namespace})
+		source := client.Source(Spec{Resource: podResource, Namespace: namespace})
 		group.Go(func() {
 			source.Run(ctx, func() pipeline.Start { return start }, func(change pipeline.Change) error {
 				mu.Lock()
@@ -124,7 +132,7 @@ func TestASilentWatchIsGivenUpAndProbed(t *testing.T) {
 
 func TestALaggingServersBookmarkIsIgnored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: fakeServer(func(r *http.Request) (int, io.Reader) {
+		client := clientOf(t, func(r *http.Request) (int, io.Reader) {
 			if !isWatch(r) {
 				return http.StatusOK, list("")
 			}
@@ -132,14 +140,11 @@ func TestALaggingServersBookmarkIsIgnored(t *testing.T) {
 				{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"6"}}}
 				{"type":"ADDED","object":{"metadata":{"name":"a","resourceVersion":"7"}}}
 				{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"8"}}}`), silence{r.Context().Done()})
-		})}, Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
+		})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		versions := ""
-		client.Source(Spec{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}}).Run(ctx,
+		client.Source(Spec{Resource: podResource}).Run(ctx,
 			func() pipeline.Start { return pipeline.Start{Position: "5", Newest: "7"} },
 			func(change pipeline.Change) error { versions += change.Ref.ResourceVersion; return nil })
 		if versions != "78" {
@@ -175,12 +180,9 @@ func TestPagesAreSizedInBytesAndInTime(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var limits []int
-			client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: pagedServer(c.total, c.size, &limits)}, Options{})
-			if err != nil {
-				t.Fatal(err)
-			}
+			client := clientOf(t, pagedServer(c.total, c.size, &limits))
 			seen := 0
-			err = listing{lister: client.objects.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"}), visit: func(*item) error {
+			err := listing{lister: client.objects.Resource(podResource), visit: func(*item) error {
 				seen++
 				time.Sleep(c.each)
 				return nil

@@ -10,9 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
-
 	"github.com/kubewake/kubewake/event"
 )
 
@@ -25,7 +22,7 @@ func TestOneFailedLookupFailsThemAll(t *testing.T) {
 	for _, failing := range []string{"none", refs[0].Name, refs[len(refs)-1].Name} {
 		synctest.Test(t, func(t *testing.T) {
 			var open atomic.Int32
-			client, err := NewClient(&rest.Config{Host: "http://127.0.0.1:1", Transport: fakeServer(func(r *http.Request) (int, io.Reader) {
+			client := clientOf(t, func(r *http.Request) (int, io.Reader) {
 				if n := open.Add(1); n > lookupsAtOnce {
 					t.Errorf("%d lookups at once", n)
 				}
@@ -36,11 +33,8 @@ func TestOneFailedLookupFailsThemAll(t *testing.T) {
 					return http.StatusForbidden, strings.NewReader("")
 				}
 				return http.StatusOK, list("", `{"metadata":{"name":"`+name+`","uid":"uid-`+name+`","resourceVersion":"1"}}`)
-			})}, Options{})
-			if err != nil {
-				t.Fatal(err)
-			}
-			source := client.Source(Spec{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}, Leavable: true})
+			})
+			source := client.Source(Spec{Resource: podResource, Leavable: true})
 			surviving, err := source.Surviving(t.Context(), refs)
 			if failing != "none" {
 				if surviving != nil || code(err) != http.StatusForbidden {
