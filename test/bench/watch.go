@@ -22,7 +22,6 @@ func (b *bench) catchUp(t testenv.TB) {
 	type runner struct {
 		*contender
 		stream  *stream
-		before  uint64
 		seconds series
 	}
 	baseline, bridge := &runner{stream: b.newStream(t, b.nats)}, &runner{stream: b.newStream(t, b.nats)}
@@ -34,21 +33,19 @@ func (b *bench) catchUp(t testenv.TB) {
 	runners := []*runner{bridge, baseline}
 	for round := range b.runs {
 		t.Logf("  round %d of %d", round+1, b.runs)
-		for _, r := range runners {
-			// Read first: a signal takes a moment, in which a few changes can still be published.
-			r.before = r.stream.state(t).LastSeq
-			r.Freeze()
-		}
+		bridge.Freeze()
+		baseline.Freeze()
 		changed := pods.putAll(t, b.kube.Etcd.Client, pods.every(1), 1)
 		b.awaitCache(t)
 		newest := newestOf(changed)
 		for _, r := range runners {
+			before := r.stream.state(t).LastSeq
 			b.settle(t)
 			thawed := time.Now()
 			r.Thaw()
-			done := r.stream.await(t, r.contender, "pods."+newest.namespace+"."+newest.name, r.before, func(testenv.Message) bool { return true })
+			done := r.stream.await(t, r.contender, "pods."+newest.namespace+"."+newest.name, before, func(testenv.Message) bool { return true })
 			r.seconds = append(r.seconds, done.Sub(thawed).Seconds())
-			if got := r.stream.mustHold(t, r.before, changed); len(got.ends) > 0 {
+			if got := r.stream.mustHold(t, before, changed); len(got.ends) > 0 {
 				t.Fatalf("the bridge listed again (%s), so this was no catching up", got.ends[0].reason)
 			}
 		}
