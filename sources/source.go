@@ -77,7 +77,7 @@ func (l *loop) recover(ctx context.Context, err error) {
 	switch {
 	case errors.Is(err, errRewound):
 		change.Kind, l.relisted = pipeline.Rewound, true
-	case errors.Is(err, errInexact), code(err) == http.StatusGone:
+	case errors.Is(err, errInexact), isExpired(err):
 		l.relisted = true
 	default:
 		change, wait = pipeline.Change{Kind: pipeline.Failing, Err: err}, true
@@ -170,6 +170,13 @@ func code(err error) int32 {
 		return status.Status().Code
 	}
 	return 0
+}
+
+// isExpired reports whether the server can no longer serve a position. If etcd was compacted exactly
+// at the next change, that change has lost its previous value, and every watch gets a 500 and not a 410.
+func isExpired(err error) bool {
+	return code(err) == http.StatusGone ||
+		code(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "etcd event received with PrevKv=nil")
 }
 
 // isTooLarge reports whether a resourceVersion lies in the server's future. Where the list goes

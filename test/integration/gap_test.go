@@ -73,6 +73,23 @@ func TestEveryFormOf410Relists(t *testing.T) {
 	}
 }
 
+// This is what a server with no watch cache answers if etcd was compacted exactly at the next change.
+func TestAChangeWhosePreviousValueWasCompactedRelists(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, calm)
+	r.sync("a")
+	status := testenv.Status(http.StatusInternalServerError, metav1.StatusReasonInternalError,
+		"Internal error occurred: etcd event received with PrevKv=nil (modRevision=2999, type=PUT)")
+	r.api.unseen(func() {
+		r.put("a")
+		r.api.inject(1, isWatch, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"type":"ERROR","object":%s}`+"\n", status)
+		})
+	})
+	r.expect(resync("expired diff", "modified a inferred")...)
+}
+
 func TestFailingRelistIsRetriedWithNoMarker(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, calm)
