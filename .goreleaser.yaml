@@ -8,8 +8,8 @@ builds:
     flags: [-trimpath]
     ldflags:
       - -s -w
-      - -X github.com/kubewake/kubewake/internal/version.version=v{{ .Version }}
-      - -X github.com/kubewake/kubewake/internal/version.commit={{ .FullCommit }}
+      - -X github.com/kubewake/kubewake/internal/daemon/version.version=v{{ .Version }}
+      - -X github.com/kubewake/kubewake/internal/daemon/version.commit={{ .FullCommit }}
     mod_timestamp: "{{ .CommitTimestamp }}"
     targets:
       - linux_amd64

@@ -8,7 +8,7 @@ ARG TARGETOS TARGETARCH
 ARG VERSION=dev
 ARG COMMIT=unknown
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o bin/kubewake \
-    -ldflags "-s -w -X github.com/kubewake/kubewake/internal/version.version=$VERSION -X github.com/kubewake/kubewake/internal/version.commit=$COMMIT" \
+    -ldflags "-s -w -X github.com/kubewake/kubewake/internal/daemon/version.version=$VERSION -X github.com/kubewake/kubewake/internal/daemon/version.commit=$COMMIT" \
     ./cmd/bridge
 
 FROM scratch

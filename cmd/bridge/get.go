@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubewake/kubewake/internal/inspect"
-	"github.com/kubewake/kubewake/internal/render"
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli/render"
 )
 
 func init() { commands = append(commands, newGetCommand) }

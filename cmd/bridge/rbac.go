@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubewake/kubewake/internal/catalog"
+	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube"
-	"github.com/kubewake/kubewake/internal/rbac"
-	"github.com/kubewake/kubewake/internal/render"
+	"github.com/kubewake/kubewake/internal/kube/catalog"
+	"github.com/kubewake/kubewake/internal/kube/rbac"
 )
 
 func init() { commands = append(commands, newRBACCommand) }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubewake/kubewake/internal/control"
-	"github.com/kubewake/kubewake/internal/inspect"
-	"github.com/kubewake/kubewake/internal/render"
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/stream/control"
 )
 
 func init() { commands = append(commands, newResyncCommand) }

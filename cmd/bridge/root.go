@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/render"
-	"github.com/kubewake/kubewake/internal/version"
+	"github.com/kubewake/kubewake/internal/daemon/version"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/bridge"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/telemetry"
+	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 )
 
 func init() { commands = append(commands, newRunCommand) }

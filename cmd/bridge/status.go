@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/inspect"
-	"github.com/kubewake/kubewake/internal/render"
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli/render"
 )
 
 func init() { commands = append(commands, newStatusCommand) }

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/inspect"
-	"github.com/kubewake/kubewake/internal/render"
 )
 
 const sourceHelp = `SOURCE is a source's name, or its resource as kubectl takes it: deployments.apps, deployment, deploy.`

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/fielddiff"
-	"github.com/kubewake/kubewake/internal/inspect"
-	"github.com/kubewake/kubewake/internal/render"
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/object/fielddiff"
 )
 
 func init() { commands = append(commands, newTailCommand) }

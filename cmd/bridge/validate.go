@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubewake/kubewake/internal/cli/preflight"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/preflight"
 )
 
 func init() { commands = append(commands, newValidateCommand) }

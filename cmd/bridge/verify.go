@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/cli/verify"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/inspect"
 	"github.com/kubewake/kubewake/internal/kube"
-	"github.com/kubewake/kubewake/internal/render"
-	"github.com/kubewake/kubewake/internal/verify"
 )
 
 func init() { commands = append(commands, newVerifyCommand) }

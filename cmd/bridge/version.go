@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubewake/kubewake/internal/render"
-	"github.com/kubewake/kubewake/internal/version"
+	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/daemon/version"
 )
 
 func init() { commands = append(commands, newVersionCommand) }

@@ -18,13 +18,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/kubewake/kubewake/internal/bridge/election"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/election"
-	"github.com/kubewake/kubewake/internal/embedded"
+	"github.com/kubewake/kubewake/internal/daemon/embedded"
+	"github.com/kubewake/kubewake/internal/daemon/natsconn"
+	"github.com/kubewake/kubewake/internal/daemon/telemetry"
+	"github.com/kubewake/kubewake/internal/daemon/version"
 	"github.com/kubewake/kubewake/internal/kube"
-	"github.com/kubewake/kubewake/internal/natsconn"
-	"github.com/kubewake/kubewake/internal/telemetry"
-	"github.com/kubewake/kubewake/internal/version"
 	"github.com/kubewake/kubewake/sinks/nats"
 )
 

@@ -7,21 +7,21 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/feeds"
-	"github.com/kubewake/kubewake/internal/reload"
+	"github.com/kubewake/kubewake/internal/config/reload"
 )
 
 // plans holds the newest plan. A standby keeps it fresh too, so that it takes over at once.
 type plans struct {
-	newest  atomic.Pointer[feeds.Plan]
+	newest  atomic.Pointer[plan.Plan]
 	changed chan struct{}
 }
 
 func newPlans() *plans { return &plans{changed: make(chan struct{}, 1)} }
 
-func (p *plans) set(plan feeds.Plan) {
-	p.newest.Store(&plan)
+func (p *plans) set(next plan.Plan) {
+	p.newest.Store(&next)
 	signal(p.changed)
 }
 
@@ -48,7 +48,7 @@ func (b *bridge) follow(ctx context.Context) error {
 	}
 	configs := make(chan *config.Config)
 	watcher.Go(func() { reload.Watch(ctx, path, func() { b.reload(ctx, configs) }) })
-	return feeds.Follow(ctx, b.rest, b.Config, configs, b.plans.set, b.reloaded, b.Log)
+	return plan.Follow(ctx, b.rest, b.Config, configs, b.plans.set, b.reloaded, b.Log)
 }
 
 func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/feeds"
+	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -20,20 +20,20 @@ const (
 
 // job is what is being done with a feed: running, holding or closing it.
 type job struct {
-	spec     *feeds.Feed // what it runs or last ran, if that is known
+	spec     *plan.Feed // what it runs or last ran, if that is known
 	running  bool
 	retiring bool
 	stop     context.CancelFunc
 	done     atomic.Bool
 }
 
-func idOf(spec *feeds.Feed) pipeline.FeedID {
+func idOf(spec *plan.Feed) pipeline.FeedID {
 	return pipeline.FeedID{Source: spec.Source, Scope: spec.Scope}
 }
 
 // reconcile takes each feed one step towards the plan. It never waits: a job that ends calls for the next step.
 func (t *term) reconcile(ctx context.Context) {
-	wanted := make(map[pipeline.FeedID]*feeds.Feed, len(t.plan.Feeds))
+	wanted := make(map[pipeline.FeedID]*plan.Feed, len(t.plan.Feeds))
 	for i := range t.plan.Feeds {
 		wanted[idOf(&t.plan.Feeds[i])] = &t.plan.Feeds[i]
 	}
@@ -58,13 +58,13 @@ func (t *term) reconcile(ctx context.Context) {
 	}
 }
 
-func (t *term) step(ctx context.Context, feed *pipeline.Feed, spec *feeds.Feed) {
+func (t *term) step(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) {
 	id := feed.Status().ID
 	var undecided error
 	if spec == nil {
 		undecided = t.plan.Undecided(id.Source, id.Scope)
 	}
-	var last *feeds.Feed
+	var last *plan.Feed
 	if j := t.jobs[id]; j != nil {
 		if last = j.spec; !j.done.Load() {
 			if j.running && !j.retiring && undecided == nil && (spec == nil || differs(j.spec, spec)) {
@@ -85,11 +85,11 @@ func (t *term) step(ctx context.Context, feed *pipeline.Feed, spec *feeds.Feed) 
 	}
 }
 
-func differs(a, b *feeds.Feed) bool {
+func differs(a, b *plan.Feed) bool {
 	return a.Fingerprint != b.Fingerprint || a.Config.Previous != b.Config.Previous || a.Config.Resync != b.Config.Resync
 }
 
-func (t *term) start(ctx context.Context, feed *pipeline.Feed, spec *feeds.Feed) {
+func (t *term) start(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) {
 	id := idOf(spec)
 	source, options := t.source(spec), t.feedOptions(id, spec)
 	options.Lost = t.lost[id]

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/kubewake/kubewake/internal/control"
+	"github.com/kubewake/kubewake/internal/stream/control"
 )
 
 // answerRequests serves `kubewake resync` until the returned function is called.

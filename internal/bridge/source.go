@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/feeds"
-	"github.com/kubewake/kubewake/internal/shape"
+	"github.com/kubewake/kubewake/internal/bridge/plan"
+	"github.com/kubewake/kubewake/internal/object/shape"
 	"github.com/kubewake/kubewake/pipeline"
 	"github.com/kubewake/kubewake/sources"
 )
@@ -27,7 +27,7 @@ type shaped struct {
 	logged      time.Time
 }
 
-func (t *term) source(spec *feeds.Feed) pipeline.Source {
+func (t *term) source(spec *plan.Feed) pipeline.Source {
 	log := t.feedLog(idOf(spec))
 	return &shaped{
 		Source: t.client.Source(sources.Spec{
@@ -67,7 +67,7 @@ func (s *shaped) filterFailed(ref event.Ref, err error) {
 }
 
 // feedOptions takes a nil spec for a feed that only the stream knows.
-func (t *term) feedOptions(id pipeline.FeedID, spec *feeds.Feed) pipeline.FeedOptions {
+func (t *term) feedOptions(id pipeline.FeedID, spec *plan.Feed) pipeline.FeedOptions {
 	options := pipeline.FeedOptions{Redact: redactSecret, Log: t.feedLog(id)}
 	if spec != nil {
 		options.APIVersion, options.Kind = spec.Resource.GVR.GroupVersion().String(), spec.Resource.Kind

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/telemetry"
+	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 )
 
 // stalledAfter is longer than a NATS leader election, which should not make a writer unready.

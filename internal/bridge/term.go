@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/feeds"
-	"github.com/kubewake/kubewake/internal/version"
+	"github.com/kubewake/kubewake/internal/daemon/version"
 	"github.com/kubewake/kubewake/pipeline"
 	"github.com/kubewake/kubewake/sinks/nats"
 	"github.com/kubewake/kubewake/sources"
@@ -28,7 +28,7 @@ type term struct {
 	pace   pace
 
 	// Owned by run.
-	plan     *feeds.Plan
+	plan     *plan.Plan
 	jobs     map[pipeline.FeedID]*job
 	lost     map[pipeline.FeedID]bool // feeds that must start with a stream-loss resync
 	beat     event.Heartbeat

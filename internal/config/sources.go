@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/shape"
+	"github.com/kubewake/kubewake/internal/object/shape"
 )
 
 // sourceScalars are the keys of a source that hold one value.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/version"
+	"github.com/kubewake/kubewake/internal/daemon/version"
 )
 
 // The limit only stops a runaway loop. The API server's priority and fairness does the sharing.

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/internal/testenv"
-	"github.com/kubewake/kubewake/internal/version"
+	"github.com/kubewake/kubewake/internal/daemon/version"
 )
 
 func TestSettingsThatBreakAGuaranteeAreRefused(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/telemetry"
+	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 

@@ -13,8 +13,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/daemon/version"
 	"github.com/kubewake/kubewake/internal/testenv"
-	"github.com/kubewake/kubewake/internal/version"
 )
 
 var record = flag.Bool("record", false, "write the fixture for this build's stream format, if there is none yet")

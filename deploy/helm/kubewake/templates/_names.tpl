@@ -36,7 +36,7 @@ labels:
   {{- include "kubewake.labels" . | nindent 2 }}
 {{- end -}}
 
-{{/* The rule of LeaseName in internal/election. */}}
+{{/* The rule of LeaseName in internal/bridge/election. */}}
 {{- define "kubewake.leaseName" -}}
 {{- $config := include "kubewake.config" . | fromYaml -}}
 {{- $stream := dig "stream" "name" "" $config.nats | default (printf "KUBEWAKE_%s" ($config.cluster | default "local")) -}}

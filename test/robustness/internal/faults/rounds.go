@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/control"
+	"github.com/kubewake/kubewake/internal/stream/control"
 	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/test/robustness/internal/rig"
 )

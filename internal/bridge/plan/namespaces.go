@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	namespaceListTimeout = time.Minute
+	// namespaceWatchTime ends each watch, so that a silent one is replaced by a fresh list.
+	namespaceWatchTime = 10 * time.Minute
+)
+
+// namespaces is the cluster's namespaces as last known, Terminating ones too.
+type namespaces struct {
+	// labels is nil until a list has succeeded. A later error leaves it as it is.
+	labels map[string]labels.Set
+	err    error
+}
+
+func (n namespaces) known() bool { return n.labels != nil }
+
+// why says why they are not known.
+func (n namespaces) why() error {
+	if n.err == nil {
+		return errors.New("the namespaces have not been listed yet")
+	}
+	return n.err
+}
+
+func namespaceClient(config *rest.Config) (metadata.ResourceInterface, error) {
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making the namespace client: %w", err)
+	}
+	return client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}), nil
+}
+
+// listNamespaces asks for no resourceVersion: a stale list would close the feeds of new namespaces.
+func listNamespaces(ctx context.Context, client metadata.ResourceInterface) (map[string]labels.Set, string, error) {
+	ctx, cancel := context.WithTimeout(ctx, namespaceListTimeout)
+	defer cancel()
+	all := map[string]labels.Set{}
+	for options := (metav1.ListOptions{Limit: 1000}); ; {
+		page, err := client.List(ctx, options)
+		if err != nil {
+			return nil, "", fmt.Errorf("namespaceSelector needs to list namespaces: %w", err)
+		}
+		if page.ResourceVersion == "" {
+			return nil, "", errors.New("the list of namespaces has no resourceVersion")
+		}
+		for i := range page.Items {
+			all[page.Items[i].Name] = page.Items[i].Labels
+		}
+		if options.Continue = page.Continue; page.Continue == "" {
+			return all, page.ResourceVersion, nil
+		}
+	}
+}
+
+// namespaceWatcher follows all namespaces, so that a changed label can be told from a deletion.
+type namespaceWatcher struct {
+	client metadata.ResourceInterface
+	log    *slog.Logger
+	// changed holds a token when there is news. The first comes when the first list succeeds or fails.
+	changed chan struct{}
+	stop    func()
+
+	mu    sync.Mutex
+	state namespaces
+}
+
+func watchNamespaces(ctx context.Context, client metadata.ResourceInterface, log *slog.Logger) *namespaceWatcher {
+	ctx, cancel := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	w := &namespaceWatcher{client: client, log: log, changed: make(chan struct{}, 1)}
+	w.stop = func() {
+		cancel()
+		done.Wait()
+	}
+	done.Go(func() { w.run(ctx) })
+	return w
+}
+
+func (w *namespaceWatcher) current() namespaces {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return namespaces{labels: maps.Clone(w.state.labels), err: w.state.err}
+}
+
+// update applies a change, which says whether it made a difference.
+func (w *namespaceWatcher) update(change func(*namespaces) bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if change(&w.state) {
+		select {
+		case w.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (w *namespaceWatcher) run(ctx context.Context) {
+	delays := backoff.NewExponentialBackOff(backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(0))
+	trouble := complaint{log: w.log, about: "following namespaces"}
+	for {
+		started := time.Now()
+		err := w.listAndWatch(ctx, &trouble)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			trouble.note(err)
+			w.update(func(n *namespaces) bool {
+				n.err = err
+				return !n.known()
+			})
+		} else if time.Since(started) > delays.MaxInterval {
+			delays.Reset()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delays.NextBackOff()):
+		}
+	}
+}
+
+func (w *namespaceWatcher) listAndWatch(ctx context.Context, trouble *complaint) error {
+	all, version, err := listNamespaces(ctx, w.client)
+	if err != nil {
+		return err
+	}
+	w.update(func(n *namespaces) bool {
+		differs := !n.known() || !maps.EqualFunc(n.labels, all, labels.Equals)
+		*n = namespaces{labels: all}
+		return differs
+	})
+
+	ctx, cancel := context.WithTimeout(ctx, namespaceWatchTime+30*time.Second)
+	defer cancel()
+	events, err := w.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: new(int64(namespaceWatchTime.Seconds()))})
+	if err != nil {
+		return fmt.Errorf("namespaceSelector needs to watch namespaces: %w", err)
+	}
+	defer events.Stop()
+	trouble.note(nil)
+	for e := range events.ResultChan() {
+		object, ok := e.Object.(*metav1.PartialObjectMetadata)
+		if !ok {
+			return fmt.Errorf("watching namespaces: %w", apierrors.FromObject(e.Object))
+		}
+		w.update(func(n *namespaces) bool {
+			old, existed := n.labels[object.Name]
+			switch e.Type {
+			case watch.Deleted:
+				delete(n.labels, object.Name)
+				return existed
+			case watch.Added, watch.Modified:
+				n.labels[object.Name] = object.Labels
+				return !existed || !labels.Equals(old, object.Labels)
+			default:
+				return false
+			}
+		})
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package preflight
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/bridge/plan"
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/daemon/natsconn"
+	"github.com/kubewake/kubewake/internal/stream/control"
+)
+
+func checkNATS(ctx context.Context, cfg *config.Config, planned plan.Plan, r *report) error {
+	if cfg.NATS.URL == "" {
+		r.ok("NATS: `kubewake run` starts its own server, which has no permissions to check")
+		return nil
+	}
+	nc, err := natsconn.Command(ctx, cfg.NATS)
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	p := &prober{nc: nc, report: r}
+	if err := p.permissions(cfg, planned); err != nil {
+		return err
+	}
+	if p.denials > 0 {
+		return nil // A request for the stream might only time out.
+	}
+	r.ok("NATS: connected to %s, and every subject is allowed", nc.ConnectedAddr())
+	return checkStream(ctx, nc, cfg.NATS, r)
+}
+
+func checkStream(ctx context.Context, nc *nats.Conn, cfg config.NATS, r *report) error {
+	js, err := natsconn.JetStream(nc, cfg)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	name := cfg.Stream.Name
+	switch _, err := js.Stream(ctx, name); {
+	case err == nil:
+		r.ok("stream %s exists", name)
+	case errors.Is(err, jetstream.ErrStreamNotFound) && cfg.Stream.Manage:
+		r.ok("stream %s does not exist yet; the bridge will create it", name)
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		r.fail("stream %s does not exist, and nats.stream.manage is false; create it", name)
+	default:
+		return fmt.Errorf("JetStream does not answer for stream %s; check that the server and the account have it enabled, and nats.domain: %w", name, err)
+	}
+	return nil
+}
+
+// prober finds out what is denied by trying it, since a user cannot read its own permissions without one more.
+type prober struct {
+	nc      *nats.Conn
+	report  *report
+	denials int
+}
+
+func (p *prober) permissions(cfg *config.Config, planned plan.Plan) error {
+	for _, subject := range []string{p.nc.NewInbox() + ".*", control.ResyncSubject(cfg.NATS.SubjectPrefix, cfg.Cluster)} {
+		if _, err := p.try(func() error {
+			sub, err := p.nc.SubscribeSync(subject)
+			if err != nil {
+				return err
+			}
+			return sub.Unsubscribe()
+		}); err != nil {
+			return err
+		}
+	}
+	for _, call := range apiCalls(cfg) {
+		// No call accepts this body, and no consumer has the name in its subject.
+		if _, err := p.try(func() error { return p.nc.Publish(natsconn.APIPrefix(cfg.NATS)+call, []byte("probe")) }); err != nil {
+			return err
+		}
+	}
+	for _, subject := range eventSubjects(cfg, planned) {
+		// Every stream refuses a message that expects a stream of another name.
+		probe := &nats.Msg{Subject: subject, Header: nats.Header{jetstream.ExpectedStreamHeader: {"probe-" + rand.Text()}}}
+		if denied, err := p.try(func() error { return p.nc.PublishMsg(probe) }); denied || err != nil {
+			return err // One permission covers them all.
+		}
+	}
+	return nil
+}
+
+// try reports the denial, if any, that an operation brings. The server sends that before it answers a ping.
+func (p *prober) try(operation func() error) (denied bool, err error) {
+	before, _ := natsconn.Denied(p.nc.LastError())
+	if err := operation(); err != nil {
+		return false, err
+	}
+	if err := p.nc.FlushTimeout(requestTimeout); err != nil {
+		return false, err
+	}
+	denial, denied := natsconn.Denied(p.nc.LastError())
+	if !denied || denial == before {
+		return false, nil
+	}
+	p.denials++
+	p.report.fail("NATS: %v", denial)
+	return true, nil
+}
+
+func apiCalls(cfg *config.Config) []string {
+	stream := cfg.NATS.Stream.Name
+	consumer := stream + ".kubewake-probe-" + rand.Text()[:8]
+	calls := []string{
+		"STREAM.INFO." + stream,
+		"STREAM.MSG.GET." + stream,
+		strings.Join([]string{"CONSUMER.CREATE", consumer, cfg.NATS.SubjectPrefix, cfg.Cluster, "*.*.*"}, "."),
+		"CONSUMER.MSG.NEXT." + consumer,
+		"CONSUMER.DELETE." + consumer,
+	}
+	if cfg.NATS.Stream.Manage {
+		calls = append(calls, "STREAM.CREATE."+stream, "STREAM.UPDATE."+stream)
+	}
+	return calls
+}
+
+func eventSubjects(cfg *config.Config, planned plan.Plan) []string {
+	subject := func(source, scope string) string {
+		return event.Subject{Prefix: cfg.NATS.SubjectPrefix, Cluster: cfg.Cluster, Source: source, Namespace: scope, Name: "_probe"}.String()
+	}
+	subjects := []string{subject(event.TokenBridge, event.TokenNone)}
+	for _, feed := range firstFeeds(planned) {
+		subjects = append(subjects, subject(feed.Source, feed.Scope))
+	}
+	return subjects
+}

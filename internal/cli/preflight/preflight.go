@@ -1,0 +1,50 @@
+// Package preflight asks the API server and NATS whether a config would work. It changes nothing in either.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/config"
+)
+
+// Check writes a line for each finding, and returns an error if anything that the bridge needs is missing.
+// It is a [*config.Error] if the config does not fit the cluster.
+func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
+	r := &report{out: out}
+	plan, err := checkKubernetes(ctx, cfg, r)
+	if _, bad := errors.AsType[*config.Error](err); !bad && err != nil {
+		r.fail("Kubernetes: %v", err)
+		err = nil
+	}
+	if errNATS := checkNATS(ctx, cfg, plan, r); errNATS != nil {
+		r.fail("NATS: %v", errNATS)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err == nil && r.failures > 0:
+		return fmt.Errorf("%d of the live checks failed", r.failures)
+	}
+	return err
+}
+
+type report struct {
+	out      io.Writer
+	failures int
+}
+
+func (r *report) ok(format string, args ...any)   { r.line("ok", format, args...) }
+func (r *report) warn(format string, args ...any) { r.line("warn", format, args...) }
+
+func (r *report) fail(format string, args ...any) {
+	r.failures++
+	r.line("FAIL", format, args...)
+}
+
+func (r *report) line(verdict, format string, args ...any) {
+	fmt.Fprintf(r.out, "%-5s %s\n", verdict, render.Lines(fmt.Sprintf(format, args...)))
+}

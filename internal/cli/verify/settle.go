@@ -1,0 +1,144 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+)
+
+// byNameLimit is how many suspects of a feed are asked for singly. For more, the feed is listed again.
+const byNameLimit = 20
+
+// suspect is an object that has differed so far.
+type suspect struct {
+	namespace, name string
+	// stream is its newest version in the stream, read at place.
+	stream *Version
+	place  uint64
+	// cluster holds the versions that the cluster has shown, oldest first.
+	cluster []*Version
+}
+
+func newSuspect(e entry, stream, cluster *Version, place uint64) *suspect {
+	return &suspect{namespace: e.namespace, name: e.name, stream: stream, place: place, cluster: []*Version{cluster}}
+}
+
+func (s *suspect) cleared() bool {
+	return slices.ContainsFunc(s.cluster, func(v *Version) bool { return same(v, s.stream) })
+}
+
+// settle clears the suspects that the bridge was only about to publish. It asks the cluster
+// again half-way, since a resync can skip the version that was listed.
+func (v *verifier) settle(ctx context.Context, source string) error {
+	if len(v.suspects) == 0 {
+		return nil
+	}
+	v.Progress(fmt.Sprintf("checking again those that differ: %d", len(v.suspects)), true)
+	place := uint64(math.MaxUint64)
+	for _, s := range v.suspects {
+		place = min(place, s.place)
+	}
+	place, err := v.follow(ctx, source, place, v.Wait/2)
+	if err != nil || len(v.suspects) == 0 {
+		return err
+	}
+	if err := v.recheck(ctx); err != nil {
+		return err
+	}
+	_, err = v.follow(ctx, source, place, v.Wait/2)
+	return err
+}
+
+// follow reads the stream for a while, and then on to its end, so that slow reading raises no alarm.
+func (v *verifier) follow(ctx context.Context, source string, place uint64, wait time.Duration) (_ uint64, err error) {
+	changes := inspect.Changes{
+		Source: source,
+		After:  place,
+		Follow: true,
+		Wants: func(subject event.Subject, place uint64) bool {
+			s := v.suspects[key{subject.Source, subject.Namespace, subject.Name}]
+			return s != nil && place > s.place
+		},
+		Each: func(subject event.Subject, object *inspect.Object) bool {
+			k := key{subject.Source, subject.Namespace, subject.Name}
+			s := v.suspects[k]
+			if s.stream = versionOf(object, v.byContent(k.source)); s.cleared() {
+				delete(v.suspects, k)
+			}
+			return len(v.suspects) > 0
+		},
+	}
+	if wait > 0 && len(v.suspects) > 0 {
+		waitCtx, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		if changes.After, err = v.stream.Changes(waitCtx, changes); err != nil && waitCtx.Err() == nil {
+			return 0, err
+		}
+	}
+	if len(v.suspects) == 0 {
+		return changes.After, nil
+	}
+	changes.Follow = false
+	return v.stream.Changes(ctx, changes)
+}
+
+// recheck asks the cluster about each suspect again, with a new plan: namespaces and CRDs come and go too.
+func (v *verifier) recheck(ctx context.Context) error {
+	if err := v.resolve(ctx); err != nil {
+		return err
+	}
+	type feedKey struct{ source, scope string }
+	byFeed := map[feedKey][]key{}
+	for k := range v.suspects {
+		if feed, ok := v.feedOf(k); ok {
+			id := feedKey{feed.Source, feed.Scope}
+			byFeed[id] = append(byFeed[id], k)
+		} else if err := v.plan.Undecided(k.source, k.namespace); err != nil {
+			v.giveUp(k, err)
+		} else {
+			v.observe(k, nil)
+		}
+	}
+	for _, keys := range byFeed {
+		v.recheckFeed(ctx, keys)
+	}
+	return ctx.Err()
+}
+
+func (v *verifier) recheckFeed(ctx context.Context, keys []key) {
+	feed, _ := v.feedOf(keys[0])
+	var listed map[key]entry
+	var err error
+	if len(keys) > byNameLimit {
+		listed, err = v.list(ctx, feed, "", func(int) {})
+	}
+	for _, k := range keys {
+		if s := v.suspects[k]; len(keys) <= byNameLimit {
+			feed.Namespace = s.namespace
+			listed, err = v.list(ctx, feed, s.name, func(int) {})
+		}
+		if err != nil {
+			v.giveUp(k, err)
+		} else {
+			v.observe(k, listed[k].version)
+		}
+	}
+}
+
+func (v *verifier) observe(k key, inCluster *Version) {
+	s := v.suspects[k]
+	if s.cluster = append(s.cluster, inCluster); s.cleared() {
+		delete(v.suspects, k)
+	}
+}
+
+// giveUp turns a suspect that cannot be checked into an error of its source.
+func (v *verifier) giveUp(k key, err error) {
+	v.results[k.source].fail(err)
+	delete(v.suspects, k)
+}

@@ -1,0 +1,263 @@
+// Package verify compares the state in a stream with that of its cluster.
+//
+// The stream is read first and the cluster listed after, so the cluster can only be
+// ahead. An object that differs is a suspect. It is cleared as soon as the stream has
+// shown any version that the cluster has shown, which holds however often it changes.
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/bridge/plan"
+	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/kube"
+)
+
+// Options says what to verify.
+type Options struct {
+	Config *config.Config
+	REST   *rest.Config
+	// Source is as the user typed it. Empty means all.
+	Source string
+	// Wait is how long a running bridge gets to publish a change.
+	Wait time.Duration
+	// Progress is told what is going on. A line that is not final is replaced by the next.
+	Progress func(line string, final bool)
+}
+
+// Report is the outcome.
+type Report struct {
+	// Agree means that there is no difference, and that every source could be compared.
+	Agree       bool                `json:"agree"`
+	Writer      inspect.WriterState `json:"writer"`
+	Sources     []Source            `json:"sources"`
+	Differences []Difference        `json:"differences"`
+	Waiting     []event.Waiting     `json:"waiting,omitempty"`
+}
+
+// Source is one source that was compared.
+type Source struct {
+	Source string `json:"source"`
+	// Objects is how many objects the cluster has for it.
+	Objects int `json:"objects"`
+	// Errors says what could not be compared.
+	Errors []string `json:"errors,omitempty"`
+}
+
+// Difference is an object on which the two sides disagree. It holds nothing of the object's content.
+type Difference struct {
+	Problem   Problem  `json:"problem"`
+	Source    string   `json:"source"`
+	Namespace string   `json:"namespace,omitempty"`
+	Name      string   `json:"name"`
+	Stream    *Version `json:"stream,omitempty"`
+	Cluster   *Version `json:"cluster,omitempty"`
+	// Unconfigured marks an extra object that no feed of the config covers.
+	Unconfigured bool `json:"unconfigured,omitempty"`
+}
+
+// Problem is how an object differs, from the stream's side.
+type Problem string
+
+// The ways to differ.
+const (
+	Missing Problem = "missing"
+	Extra   Problem = "extra"
+	Stale   Problem = "stale"
+)
+
+type verifier struct {
+	Options
+	stream *inspect.Stream
+	client dynamic.Interface
+	plan   plan.Plan
+	// feeds holds the plan's feeds by source and scope.
+	feeds    map[string]map[string]plan.Feed
+	results  map[string]*Source
+	suspects map[key]*suspect
+}
+
+// Run compares a stream with the cluster.
+func Run(ctx context.Context, stream *inspect.Stream, options Options) (Report, error) {
+	writer, err := stream.Writer(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	if err := sameCluster(ctx, options.REST, writer.ClusterID); err != nil {
+		return Report{}, err
+	}
+	v := &verifier{Options: options, stream: stream, results: map[string]*Source{}, suspects: map[key]*suspect{}}
+	if v.client, err = dynamic.NewForConfig(options.REST); err != nil {
+		return Report{}, err
+	}
+	if err := v.resolve(ctx); err != nil {
+		return Report{}, err
+	}
+	only, sources, err := v.sources(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	for _, source := range sources {
+		if err := v.compare(ctx, source); err != nil {
+			return Report{}, err
+		}
+	}
+	if writer.State != inspect.WriterRunning {
+		v.Wait = 0
+	}
+	if err := v.settle(ctx, only); err != nil {
+		return Report{}, err
+	}
+	return v.report(writer.State), nil
+}
+
+func sameCluster(ctx context.Context, rc *rest.Config, want string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	id, err := kube.Identity(ctx, rc)
+	if err != nil {
+		return fmt.Errorf("cannot ask the API server; check kubernetes.kubeconfig and kubernetes.context: %w", err)
+	}
+	if id != "" && want != "" && id != want {
+		return fmt.Errorf("the stream is of cluster %s, and the kubeconfig leads to cluster %s; check kubernetes.kubeconfig and kubernetes.context", want, id)
+	}
+	return nil
+}
+
+func (v *verifier) resolve(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if v.plan, err = plan.Resolve(ctx, v.REST, v.Config); err != nil {
+		return err
+	}
+	v.feeds = map[string]map[string]plan.Feed{}
+	for _, feed := range v.plan.Feeds {
+		if v.feeds[feed.Source] == nil {
+			v.feeds[feed.Source] = map[string]plan.Feed{}
+		}
+		v.feeds[feed.Source][feed.Scope] = feed
+	}
+	return nil
+}
+
+// sources returns the token that the user chose, if any, and those to compare: the config's and the stream's.
+func (v *verifier) sources(ctx context.Context) (only string, all []string, err error) {
+	planned := slices.Collect(maps.Keys(v.feeds))
+	if v.Source != "" {
+		only, err = v.stream.Source(ctx, v.Source, planned...)
+		return only, []string{only}, err
+	}
+	stored, err := v.stream.Sources(ctx)
+	if all = slices.Compact(slices.Sorted(slices.Values(append(stored, planned...)))); err == nil && len(all) == 0 {
+		err = errors.New("there is nothing to compare: neither the config nor the stream has a feed; see `kubewake validate --live`")
+	}
+	return "", all, err
+}
+
+// compare reads one source from both sides, and notes the suspects.
+func (v *verifier) compare(ctx context.Context, source string) error {
+	result := &Source{Source: inspect.Name(source)}
+	v.Progress(result.Source+": reading the stream", false)
+	byContent := v.byContent(source)
+	state, err := inspect.Read(ctx, v.stream, inspect.Query{Source: source}, func(o inspect.Object) entry {
+		return entry{o.Ref.Namespace, o.Ref.Name, versionOf(&o, byContent)}
+	})
+	if err != nil {
+		return err
+	}
+	for _, reason := range state.Incomplete {
+		v.Progress(reason, true)
+	}
+	published := make(map[key]entry, len(state.Objects))
+	for _, e := range state.Objects {
+		published[e.key(source)] = e
+	}
+	unlisted := map[string]bool{}
+	for _, scope := range slices.Sorted(maps.Keys(v.feeds[source])) {
+		listed, err := v.list(ctx, v.feeds[source][scope], "", func(n int) {
+			v.Progress(fmt.Sprintf("%s: listed %d of about %d objects", result.Source, result.Objects+n, len(state.Objects)), false)
+		})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			result.fail(err)
+			unlisted[scope] = true
+		}
+		result.Objects += len(listed)
+		for k, e := range listed {
+			if was := published[k].version; !same(was, e.version) {
+				v.suspects[k] = newSuspect(e, was, e.version, state.Place)
+			}
+			delete(published, k)
+		}
+	}
+	for k, e := range published {
+		if !unlisted[event.TokenAll] && !unlisted[k.namespace] {
+			v.suspects[k] = newSuspect(e, e.version, nil, state.Place)
+		}
+	}
+	// A closed source with nothing left is history.
+	if len(v.feeds[source])+len(state.Objects) > 0 || v.Source != "" {
+		v.results[source] = result
+		v.Progress(fmt.Sprintf("%s: %d in the cluster, %d in the stream", result.Source, result.Objects, len(state.Objects)), true)
+	}
+	return nil
+}
+
+func (s *Source) fail(err error) {
+	if !slices.Contains(s.Errors, err.Error()) {
+		s.Errors = append(s.Errors, err.Error())
+	}
+}
+
+// byContent reports whether a source's resourceVersions may lag. All its feeds have one config.
+func (v *verifier) byContent(source string) bool {
+	for _, feed := range v.feeds[source] {
+		return feed.Config.SkipUnchanged
+	}
+	return false
+}
+
+func (v *verifier) feedOf(k key) (plan.Feed, bool) {
+	if feed, ok := v.feeds[k.source][event.TokenAll]; ok {
+		return feed, true
+	}
+	feed, ok := v.feeds[k.source][k.namespace]
+	return feed, ok
+}
+
+func (v *verifier) report(writer inspect.WriterState) Report {
+	r := Report{Agree: len(v.suspects) == 0, Writer: writer, Sources: []Source{}, Differences: []Difference{}}
+	if v.Source == "" {
+		r.Waiting = v.plan.Waiting
+	}
+	for _, source := range slices.Sorted(maps.Keys(v.results)) {
+		r.Sources = append(r.Sources, *v.results[source])
+		r.Agree = r.Agree && len(v.results[source].Errors) == 0
+	}
+	for k, s := range v.suspects {
+		d := Difference{Stale, inspect.Name(k.source), s.namespace, s.name, s.stream, s.cluster[len(s.cluster)-1], false}
+		if d.Stream == nil {
+			d.Problem = Missing
+		} else if d.Cluster == nil {
+			_, covered := v.feedOf(k)
+			d.Problem, d.Unconfigured = Extra, !covered
+		}
+		r.Differences = append(r.Differences, d)
+	}
+	slices.SortFunc(r.Differences, func(a, b Difference) int {
+		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return r
+}

@@ -1,0 +1,126 @@
+package rbac
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/kube/catalog"
+	"github.com/kubewake/kubewake/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "write builtin.txt")
+
+func TestBuiltInMatchesTheAPIServer(t *testing.T) {
+	reader, err := catalog.NewReader(testenv.StartKube(t).Config(), 0)
+	testenv.Must(t, err)
+	served, err := reader.Read(t.Context())
+	testenv.Must(t, err)
+	var lines []string
+	for _, e := range served.Entries {
+		if e.Watchable {
+			scope := map[bool]string{true: "namespaced", false: "cluster"}[e.Namespaced]
+			lines = append(lines, strings.Join(append([]string{e.APIVersion(), e.GVR.Resource, e.Kind, scope}, e.ShortNames...), " ")+"\n")
+		}
+	}
+	if slices.Sort(lines); *update {
+		builtIn = strings.Join(lines, "")
+		testenv.Must(t, os.WriteFile("builtin.txt", []byte(builtIn), 0o644))
+	}
+	if len(lines) < 40 {
+		t.Fatalf("the API server has only %d resources", len(lines))
+	}
+	for _, e := range served.Preferred() {
+		for _, word := range append([]string{e.GVR.Resource, e.Kind}, e.ShortNames...) {
+			name := strings.TrimSuffix(word+"."+e.GVR.Group, ".")
+			found, err := BuiltIn().Lookup(catalog.ParseName(name), e.GVR.GroupResource())
+			if e.Watchable && (err != nil || found.Name() != e.Name() || found.Namespaced != e.Namespaced) {
+				t.Errorf("%s is %v, %v; run this test with -update", name, found, err)
+			}
+		}
+	}
+}
+
+func needsOf(t *testing.T, text string) (Needs, error) {
+	t.Helper()
+	cfg, err := config.Load(config.Input{Path: testenv.WriteFile(t, "config.yaml", text), PathGiven: true, NeedSources: true})
+	testenv.Must(t, err)
+	return For(cfg, BuiltIn(), "own")
+}
+
+func TestRights(t *testing.T) {
+	const identity = "get namespaces kube-system cluster-wide"
+	for _, c := range []struct {
+		source string
+		// want leaves out watch, which goes with each list.
+		want []string
+		note string
+	}{
+		{"{resource: deploy}", []string{"list deployments.apps cluster-wide", identity}, ""},
+		{"{resource: events}", []string{"list events cluster-wide", identity}, ""},
+		{"{resource: po, namespaces: [a, b]}", []string{"list pods in namespace a", "list pods in namespace b"}, "kube-system"},
+		{"{resource: po, namespaceSelector: {}}", []string{"list pods cluster-wide", "list namespaces cluster-wide", identity}, ""},
+		{"{resource: Secret, excludeNamespaces: [a]}", []string{"list secrets cluster-wide", identity}, "their values"},
+		{"{resource: widgets.v1beta1.example.com}", []string{"list widgets.example.com cluster-wide", identity}, "as written"},
+		{"{resource: example.com/v1/widgets}", []string{"list widgets.example.com cluster-wide", identity}, "as written"},
+		{`{resource: "*.apps"}`, []string{"list *.apps cluster-wide", identity}, "groups under apps"},
+		{`{resource: "*.authorization.k8s.io"}`, []string{"list *.authorization.k8s.io cluster-wide", "list *.rbac.authorization.k8s.io cluster-wide", identity}, "groups under"},
+		{`{resource: "*"}`, []string{"list *.* cluster-wide", identity}, "COVERS SECRETS"},
+	} {
+		needs, err := needsOf(t, "sources: ["+c.source+"]")
+		testenv.Must(t, err)
+		var got []string
+		for _, right := range needs.Rights {
+			if right.Verb != "watch" {
+				got = append(got, right.String())
+			}
+		}
+		if diff := cmp.Diff(c.want, slices.Compact(got)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", c.source, diff)
+		}
+		if notes := strings.Join(needs.Notes, "\n"); !strings.Contains(notes, c.note) || c.note == "" && notes != "" {
+			t.Errorf("%s: the notes are %q, want %q", c.source, notes, c.note)
+		}
+	}
+}
+
+func TestCoreWildcardGrantsNoSecrets(t *testing.T) {
+	needs, err := needsOf(t, `sources: [{resource: "*.core", excludeResources: [cm], namespaces: [a]}]`)
+	testenv.Must(t, err)
+	for resource, want := range map[string]bool{"pods": true, "services": true, "*": false, "secrets": false, "configmaps": false, "nodes": false} {
+		if got := slices.ContainsFunc(needs.Rights, func(r Right) bool { return r.Resource == resource }); got != want {
+			t.Errorf("%s granted: %t, want %t", resource, got, want)
+		}
+	}
+}
+
+func TestSourcesThatMakeNoRuleAreNamedTogether(t *testing.T) {
+	_, err := needsOf(t, "sources: [{resource: podz}, {resource: pods}, {resource: nodes, namespaces: [a]}]")
+	if _, ok := errors.AsType[*config.Error](err); !ok {
+		t.Fatalf("got %v, want a config error", err)
+	}
+	for _, want := range []string{"sources[0]", "did you mean pods", "sources[2]", "cluster-scoped"} {
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("%q lacks %q", err, want)
+		}
+	}
+}
+
+func TestParseAccount(t *testing.T) {
+	for text, want := range map[string]string{
+		"a:b.c": "{a b.c} true", "system:serviceaccount:a:b": "{a b} true",
+		"a": "{ } false", ":b": "{ } false", "a/b": "{ } false", "a:b:c": "{ } false", "a:b\nkind: x": "{ } false",
+	} {
+		account, err := ParseAccount(text)
+		if got := fmt.Sprint(account, err == nil); got != want {
+			t.Errorf("%q: got %s, want %s", text, got, want)
+		}
+	}
+}
