@@ -118,6 +118,10 @@ type Heartbeat struct {
 	Waiting []Waiting `json:"waiting,omitempty"`
 	// Error is a problem of the bridge as a whole, such as a stream that is too small.
 	Error string `json:"error,omitempty"`
+	// Warnings name what runs, but probably not as it was meant, such as a path that a resource does not have.
+	Warnings []string `json:"warnings,omitempty"`
+	// ReloadError says why the newest config was rejected, while an earlier one runs on.
+	ReloadError string `json:"reloadError,omitempty"`
 	// Stopped is set on the last heartbeat of a writer that shut down cleanly.
 	Stopped bool `json:"stopped,omitempty"`
 }

@@ -46,6 +46,8 @@ type Plan struct {
 	Sources []Source
 	// Waiting has the sources that lack feeds, or some of them, and why.
 	Waiting []event.Waiting
+	// Warnings name what runs, but probably not as it was meant. Each says the fix.
+	Warnings []string
 
 	doubts     []doubt
 	catalog    *catalog.Catalog
@@ -84,7 +86,7 @@ func (p Plan) Vanished(f Feed) bool {
 
 // same reports whether the plans ask for the same.
 func (p Plan) same(other Plan) bool {
-	return slices.Equal(p.Waiting, other.Waiting) &&
+	return slices.Equal(p.Waiting, other.Waiting) && slices.Equal(p.Warnings, other.Warnings) &&
 		reflect.DeepEqual(p.Sources, other.Sources) &&
 		slices.EqualFunc(p.Feeds, other.Feeds, func(a, b Feed) bool { return a.Source == b.Source && a.Scope == b.Scope }) &&
 		slices.EqualFunc(p.doubts, other.doubts, func(a, b doubt) bool { return a.why.Error() == b.why.Error() })

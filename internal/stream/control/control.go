@@ -20,6 +20,8 @@ type ResyncRequest struct {
 type ResyncReply struct {
 	Feeds []Pending `json:"feeds,omitempty"`
 	Error string    `json:"error,omitempty"`
+	// Writer is the heartbeat that the bridge would write now. It tells what a stream that stores nothing cannot.
+	Writer *event.Heartbeat `json:"writer,omitempty"`
 }
 
 // Pending is a feed that accepted a request. The first end marker whose resync id
