@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/internal/daemon/version"
+	"github.com/kubewake/kubewake/internal/testenv"
 )
 
 func TestSettingsThatBreakAGuaranteeAreRefused(t *testing.T) {
