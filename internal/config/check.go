@@ -35,6 +35,7 @@ func checkSettings(c *Config, places map[string]place, r *report) {
 	} {
 		rule(embedded && file.value != "", file.key, "nats.url", "the embedded server takes only a user and password or a token; set nats.url, or remove this")
 	}
+	rule(embedded && n.TLS.HandshakeFirst, "nats.tls.handshakeFirst", "nats.url", "the embedded server has no TLS; set nats.url, or remove this")
 	host, _, _ := net.SplitHostPort(n.Embedded.Listen)
 	loopback := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 	rule(embedded && !loopback && len(loginKeys(n)) == 0, "nats.embedded.listen", "nats.url",

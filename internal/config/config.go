@@ -56,11 +56,13 @@ type NATS struct {
 	Stream   Stream
 }
 
-// TLS names the files for TLS and mutual TLS.
+// TLS says how the connection to NATS is secured.
 type TLS struct {
 	CAFile   string
 	CertFile string
 	KeyFile  string
+	// HandshakeFirst starts TLS before the server has said anything, as a server with `handshake_first` expects.
+	HandshakeFirst bool
 }
 
 // Embedded configures the server that `run` starts when there is no URL.

@@ -69,6 +69,7 @@ var settings = []scalar[Config]{
 	bind("nats.tls.caFile", "", parsePath, func(c *Config) *string { return &c.NATS.TLS.CAFile }),
 	bind("nats.tls.certFile", "", parsePath, func(c *Config) *string { return &c.NATS.TLS.CertFile }),
 	bind("nats.tls.keyFile", "", parsePath, func(c *Config) *string { return &c.NATS.TLS.KeyFile }),
+	bind("nats.tls.handshakeFirst", "false", parseBool, func(c *Config) *bool { return &c.NATS.TLS.HandshakeFirst }),
 	bind("nats.embedded.listen", "127.0.0.1:4222", parseListen, func(c *Config) *string { return &c.NATS.Embedded.Listen }),
 	bind("nats.embedded.dir", "./data", parseDir, func(c *Config) *string { return &c.NATS.Embedded.Dir }),
 	bind("nats.stream.name", "", parseNATSName, func(c *Config) *string { return &c.NATS.Stream.Name }),

@@ -85,6 +85,9 @@ tlsKey: tls.keyFile
   {{- if $nats.url -}}
     {{- fail "embedded.enabled and config.nats.url are both set: remove one" -}}
   {{- end -}}
+  {{- if dig "tls" "handshakeFirst" false $nats -}}
+    {{- fail "the embedded server has no TLS: remove config.nats.tls.handshakeFirst" -}}
+  {{- end -}}
   {{- range $name, $_ := omit $secrets "password" -}}
     {{- fail (printf "the embedded server takes only natsSecrets.password: remove natsSecrets.%s" $name) -}}
   {{- end -}}
