@@ -1,30 +1,6 @@
 package rbac
 
-import (
-	_ "embed"
-	"strings"
+import "github.com/kubewake/kubewake/internal/kube/catalog"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/kubewake/kubewake/internal/kube/catalog"
-)
-
-// builtIn has a line for each resource: group/version, plural, kind, scope, short names.
-// `go test ./internal/kube/rbac -update` writes it from a real API server.
-//
-//go:embed builtin.txt
-var builtIn string
-
-// BuiltIn returns the watchable resources that an API server has by itself, for use with no cluster.
-func BuiltIn() *catalog.Catalog {
-	known := &catalog.Catalog{}
-	for line := range strings.Lines(builtIn) {
-		fields := strings.Fields(line)
-		version, _ := schema.ParseGroupVersion(fields[0])
-		known.Entries = append(known.Entries, catalog.Entry{
-			Resource: catalog.Resource{GVR: version.WithResource(fields[1]), Kind: fields[2], Namespaced: fields[3] == "namespaced"},
-			Singular: strings.ToLower(fields[2]), ShortNames: fields[4:], Watchable: true,
-		})
-	}
-	return known
-}
+// BuiltIn is [catalog.BuiltIn].
+func BuiltIn() *catalog.Catalog { return catalog.BuiltIn() }
