@@ -17,6 +17,8 @@ import (
 
 // BridgeOptions say how to run the bridge's binary.
 type BridgeOptions struct {
+	// Binary is the program to run. The default is [Binary].
+	Binary string
 	// Config, unless empty, is written to config.yaml in the working directory.
 	Config string
 	// Args default to "run".
@@ -50,6 +52,9 @@ func StartBridge(t TB, options BridgeOptions) *Bridge {
 	t.Helper()
 	if options.Dir == "" {
 		options.Dir = t.TempDir()
+	}
+	if options.Binary == "" {
+		options.Binary = Binary(t)
 	}
 	if options.Args == nil {
 		options.Args = []string{"run"}
@@ -106,7 +111,7 @@ func (o *BridgeOptions) listen(t TB, key string) string {
 
 func (b *Bridge) command(t TB, args []string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	cmd := exec.Command(b.options.Binary, args...)
 	cmd.Dir = b.options.Dir
 	cmd.Env = []string{"HOME=" + cmd.Dir, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
 	for _, name := range []string{"PATH", "TMPDIR", "GOCOVERDIR"} {
