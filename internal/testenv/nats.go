@@ -29,6 +29,7 @@ type NATS struct {
 	ConfigPath string
 
 	binary string
+	silent bool
 }
 
 // NATSOptions change how a server starts.
@@ -39,6 +40,8 @@ type NATSOptions struct {
 	Version string
 	// Name is the server's name.
 	Name string
+	// Silent is for a server that greets no client before a TLS handshake. It counts as started once it takes connections.
+	Silent bool
 }
 
 // StartNATS starts one server with the default settings.
@@ -59,6 +62,7 @@ func StartNATSWith(t TB, options NATSOptions) *NATS {
 		Dir:        filepath.Join(t.TempDir(), "store"),
 		ConfigPath: WriteFile(t, "nats.conf", options.Config+"\ndebug: false\n"), // an empty file is refused
 		binary:     Tool(t, tool),
+		silent:     options.Silent,
 	}
 	n.Name = cmp.Or(options.Name, "nats-"+portOf(n.Addr))
 	n.ownedBy(t)
@@ -79,6 +83,9 @@ func (n *NATS) Start(t TB) {
 				return err
 			}
 			defer conn.Close()
+			if n.silent {
+				return nil
+			}
 			_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
 			_, err = bufio.NewReader(conn).ReadString('\n')
 			return err
