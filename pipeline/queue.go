@@ -10,24 +10,33 @@ import (
 )
 
 const (
-	// queueBytes holds the commit in flight and the next one.
+	// A commit holds batchBytes if the sink is near. With one in flight, the rate is a commit for
+	// each round trip, so commits grow with that: by bytesPerMillisecond, up to farBatchBytes.
+	batchBytes          = 1 << 20
+	farBatchBytes       = 4 << 20
+	bytesPerMillisecond = 256 << 10
+	// queueBytes holds the commit in flight and the next one, if the sink is near.
 	queueBytes = 2 * batchBytes
-	batchBytes = 1 << 20
-	// A lane is light while it holds no more than lightBytes. For sharedFor after one has
-	// met a backlog, commits are smaller, since the next light message must wait for one.
-	lightBytes       = 32 << 10
-	sharedFor        = time.Second
-	sharedBatchBytes = 256 << 10
+	// A lane is light while it holds no more than lightBytes. For sharedFor after one has met a backlog,
+	// commits are sharedDivisor times smaller, since the next light message must wait for one.
+	lightBytes    = 32 << 10
+	sharedFor     = time.Second
+	sharedDivisor = 4
 	// batchMessages is the most that NATS takes in one atomic batch.
 	batchMessages = 1000
 )
 
-// queue holds accepted messages until they are acknowledged. It is bounded in
-// bytes, and serves feeds in turn, so that a busy one cannot starve the rest.
+// queue holds accepted messages until they are acknowledged. It serves feeds in turn, so that a busy one cannot
+// starve the rest. However many feeds there are, it holds at most three commits' bytes, two events, and their checkpoints.
 type queue struct {
-	mu        sync.Mutex
-	active    []*lane // those with messages, in the order of their next turn
-	bytes     int
+	mu     sync.Mutex
+	active []*lane // those with messages, in the order of their next turn
+	// bytes counts the messages of all lanes, and the room that lanes have reserved.
+	bytes int
+	// overdrawn is the one lane that was let into a full queue with a large event, until that is acknowledged.
+	overdrawn *lane
+	// roundTrip is the time that the quickest commit took, or zero before the first.
+	roundTrip time.Duration
 	since     time.Time     // of the last progress, while there are messages
 	shared    time.Time     // when a light lane last met a heavy one
 	lightTurn bool          // the last commit was for light lanes only
@@ -40,15 +49,34 @@ type lane struct {
 	messages []Message
 	taken    int // how many of them are in flight
 	bytes    int
+	reserved int // the room for the event that the feed is encoding
+	tally    tally
 }
 
 func newQueue() *queue {
 	return &queue{work: make(chan struct{}, 1), settled: make(chan struct{})}
 }
 
-// hasRoom leaves every lane a small share, even when others have filled the queue.
-func (q *queue) hasRoom(l *lane) bool {
-	return q.bytes < queueBytes || l.bytes <= queueBytes/(4*len(q.active))
+// commitBytes is the size at which a commit is cut off.
+func (q *queue) commitBytes() int {
+	return int(min(max(q.roundTrip.Milliseconds()*bytesPerMillisecond, batchBytes), farBatchBytes))
+}
+
+// admit reserves size bytes for l, if there is room. Room for a third commit is kept for lanes that
+// hold little, and one empty lane at a time may pass all limits, so that a large event does not starve.
+func (q *queue) admit(l *lane, size int) bool {
+	commit := q.commitBytes()
+	switch {
+	case q.bytes < 2*commit:
+	case q.bytes+size <= 3*commit && l.bytes+size <= max(lightBytes, commit/(2*max(len(q.active), 1))):
+	case q.overdrawn == nil && l.bytes == 0:
+		q.overdrawn = l
+	default:
+		return false
+	}
+	l.reserved += size
+	q.bytes += size
+	return true
 }
 
 // await returns once ready, which is called under the lock, holds.
@@ -68,8 +96,11 @@ func (q *queue) await(ctx context.Context, ready func() bool) error {
 	}
 }
 
-func (q *queue) awaitRoom(ctx context.Context, l *lane) error {
-	return q.await(ctx, func() bool { return q.hasRoom(l) })
+func (q *queue) awaitRoom(ctx context.Context, l *lane) error { return q.reserve(ctx, l, 0) }
+
+// reserve waits for room for an event with size bytes of data. The caller must push it next.
+func (q *queue) reserve(ctx context.Context, l *lane, size int) error {
+	return q.await(ctx, func() bool { return q.admit(l, size+recordOverhead) })
 }
 
 func (q *queue) awaitEmpty(ctx context.Context, l *lane) error {
@@ -83,7 +114,14 @@ func (q *queue) holds(l *lane, typ event.Type) bool {
 	return slices.ContainsFunc(l.messages, func(m Message) bool { return m.Header.Type == typ })
 }
 
-// push never blocks: the caller waits for room first.
+// tallied calls use with l's tally, under the lock.
+func (q *queue) tallied(l *lane, use func(*tally)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	use(&l.tally)
+}
+
+// push queues one event with its parts. It never blocks: the caller reserves room first.
 func (q *queue) push(l *lane, messages []Message) {
 	q.mu.Lock()
 	if len(q.active) == 0 {
@@ -93,6 +131,8 @@ func (q *queue) push(l *lane, messages []Message) {
 		q.active = append(q.active, l)
 	}
 	l.messages = append(l.messages, messages...)
+	l.tally.note(messages)
+	q.bytes, l.reserved = q.bytes-l.reserved, 0
 	for i := range messages {
 		size := messages[i].Size()
 		l.bytes += size
@@ -109,9 +149,9 @@ func (q *queue) push(l *lane, messages []Message) {
 func (q *queue) take(batch []Message) []Message {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	waiting, size, limit := q.nextTurn(), 0, batchBytes
+	waiting, size, limit := q.nextTurn(), 0, q.commitBytes()
 	if time.Since(q.shared) < sharedFor {
-		limit = sharedBatchBytes
+		limit /= sharedDivisor
 	}
 	for len(waiting) > 0 {
 		next := waiting[:0]
@@ -147,10 +187,13 @@ func (q *queue) nextTurn() []*lane {
 	return lanes
 }
 
-// acknowledge drops what was taken. Lanes that had no turn come first next time.
-func (q *queue) acknowledge() {
+// acknowledge drops what was taken, in a commit that took the given time. Lanes that had no turn come first next time.
+func (q *queue) acknowledge(took time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.roundTrip == 0 || took < q.roundTrip {
+		q.roundTrip = max(took, time.Nanosecond)
+	}
 	var served []*lane
 	unserved := q.active[:0]
 	for _, l := range q.active {
@@ -163,7 +206,11 @@ func (q *queue) acknowledge() {
 			l.bytes -= size
 			q.bytes -= size
 		}
-		if l.messages, l.taken = slices.Delete(l.messages, 0, l.taken), 0; len(l.messages) > 0 {
+		if q.overdrawn == l {
+			q.overdrawn = nil
+		}
+		l.messages, l.taken = slices.Delete(l.messages, 0, l.taken), 0
+		if len(l.messages) > 0 {
 			served = append(served, l)
 		} else {
 			l.messages = nil // thousands of idle feeds must not keep their buffers

@@ -6,7 +6,7 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-// progressEvery is the least time between checkpoints that only move the position.
+// progressEvery is the least time between checkpoints that only move the position. An idle feed writes none of those.
 const progressEvery = 30 * time.Second
 
 // Upkeep tells feeds how the stream's retention stands. A zero time means none.
@@ -17,6 +17,8 @@ type Upkeep struct {
 	Stale time.Time
 	// Gone is the time before which the stream has no records left.
 	Gone time.Time
+	// Pushed is the time before which a checkpoint is written again, although the stream is too small to refresh objects.
+	Pushed time.Time
 }
 
 // Tend writes a checkpoint or asks for a resync, if one is due. It never waits.
@@ -35,12 +37,20 @@ func (f *Feed) tend() {
 	}
 	u, now := f.tending.Swap(nil), time.Now()
 
-	due := now.Sub(f.checkpointed) >= u.Every || f.checkpointed.Before(u.Stale) || f.checkpointed.Before(u.Gone) ||
-		c.unsaved && now.Sub(f.written) >= progressEvery
+	var active, churned bool
+	f.writer.queue.tallied(&f.lane, func(t *tally) {
+		live := len(c.index.entries)
+		active, churned = t.active, t.churn.outweighs(live, t.snapshotBytes(live, c.index.bytes))
+	})
+	// Bookmarks alone leave the position at the newest version. They come every minute, and can wait for the next regular checkpoint.
+	idle := !active && c.position == c.newest && c.health.State == event.StateWatching
+	due := now.Sub(f.checkpointed) >= u.Every || c.unsaved && !idle && now.Sub(f.written) >= progressEvery ||
+		f.checkpointed.Before(u.Stale) || f.checkpointed.Before(u.Gone) || f.checkpointed.Before(u.Pushed)
 	// One waiting checkpoint is enough, or an outage would pile them up.
 	if due && !f.writer.queue.holds(&f.lane, event.TypeCheckpoint) {
 		c.now, c.out = now, func(d decision) { f.publish(&d) }
 		c.checkpoint()
+		f.writer.queue.tallied(&f.lane, func(t *tally) { t.active = false })
 	}
 
 	if c.health.State != event.StateWatching {
@@ -52,7 +62,7 @@ func (f *Feed) tend() {
 	switch {
 	case rested && !u.Gone.IsZero() && c.index.hasOlder(u.Gone.UnixMilli()):
 		f.want(newResync(event.ReasonStreamLoss, c.mode))
-	case rested && !u.Stale.IsZero() && c.index.hasOlder(u.Stale.UnixMilli()):
+	case rested && (churned || !u.Stale.IsZero() && c.index.hasOlder(u.Stale.UnixMilli())):
 		f.want(newResync(event.ReasonRetention, c.mode))
 	case f.options.Interval > 0 && sinceResync >= f.options.Interval:
 		f.want(newResync(event.ReasonInterval, c.mode))

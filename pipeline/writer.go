@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/kubewake/kubewake/event"
 )
 
 // WriterOptions describe one writer's term.
@@ -34,19 +32,19 @@ type Writer struct {
 
 	mu     sync.Mutex
 	feeds  map[FeedID]*Feed
-	closed map[FeedID]uint64 // the counters of feeds that may reopen
+	closed closedFeeds
 }
 
 // NewWriter returns a writer whose feeds continue from what was recovered.
 func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
-	w := &Writer{sink: sink, options: options, queue: newQueue(), feeds: map[FeedID]*Feed{}, closed: map[FeedID]uint64{}}
+	w := &Writer{sink: sink, options: options, queue: newQueue(), feeds: map[FeedID]*Feed{}}
 	if options.ClusterID != "" {
 		sum := sha256.Sum256([]byte(options.ClusterID))
 		w.cluster = hex.EncodeToString(sum[:6])
 	}
 	for id, found := range from.feeds {
 		if c := from.core(found); c.closed {
-			w.closed[id] = c.counter
+			w.closed.add(id, c.counter)
 		} else {
 			w.feeds[id] = w.newFeed(id, c)
 		}
@@ -71,10 +69,11 @@ func (w *Writer) Run(ctx context.Context) error {
 		if err := w.sink.Commit(ctx, batch); err != nil {
 			return err
 		}
+		took := time.Since(began)
 		if w.options.Committed != nil {
-			w.options.Committed(batch, time.Since(began))
+			w.options.Committed(batch, took)
 		}
-		w.queue.acknowledge()
+		w.queue.acknowledge(took)
 		clear(batch)
 	}
 }
@@ -110,8 +109,7 @@ func (w *Writer) Feed(id FeedID) *Feed {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.feeds[id] == nil {
-		w.feeds[id] = w.newFeed(id, core{stored: stored{counter: w.closed[id], closed: true}})
-		delete(w.closed, id)
+		w.feeds[id] = w.newFeed(id, core{stored: stored{counter: w.closed.reopen(id), closed: true}})
 	}
 	return w.feeds[id]
 }
@@ -120,33 +118,17 @@ func (w *Writer) forget(id FeedID, counter uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.feeds, id)
-	w.closed[id] = counter
+	w.closed.add(id, counter)
 }
 
-// Heartbeat queues a heartbeat. It returns false, and does not, while an earlier one still waits.
-func (w *Writer) Heartbeat(beat event.Heartbeat) bool {
-	if w.queue.holds(&w.heartbeats, event.TypeHeartbeat) {
-		return false
+// SnapshotBytes returns about what a full resync of every feed takes in the stream.
+func (w *Writer) SnapshotBytes() int64 {
+	var bytes int64
+	for _, f := range w.Feeds() {
+		status := f.Status()
+		w.queue.tallied(&f.lane, func(t *tally) { bytes += t.snapshotBytes(status.Objects, status.Bytes) })
 	}
-	w.queue.push(&w.heartbeats, []Message{heartbeat(w.options, w.nextID(), beat, w.sink.MaxMessage())})
-	return true
-}
-
-// Claim returns the heartbeat that starts the term of options.Epoch, within the given size.
-func Claim(options WriterOptions, beat event.Heartbeat, limit int) Message {
-	return heartbeat(options, plainID(options.Epoch, 0), beat, limit)
-}
-
-func heartbeat(options WriterOptions, id string, beat event.Heartbeat, limit int) Message {
-	beat.Epoch, beat.ClusterID = fmt.Sprintf("%013d", options.Epoch), options.ClusterID
-	a := attributes{id: id, source: "/" + options.Cluster, typ: event.TypeHeartbeat, time: time.Now()}
-	subject := event.Subject{Prefix: options.Prefix, Cluster: options.Cluster, Source: event.TokenBridge, Namespace: event.TokenNone, Name: event.TokenNone}
-	m := Message{Subject: subject.String(), Header: Header{Type: event.TypeHeartbeat}, Body: envelope(&a, beat)}
-	for m.Size() > limit && len(beat.Waiting) > 0 {
-		beat.Waiting = beat.Waiting[:len(beat.Waiting)/2]
-		m.Body = envelope(&a, beat)
-	}
-	return m
+	return bytes
 }
 
 func (w *Writer) nextID() string { return plainID(w.options.Epoch, w.ids.Add(1)) }

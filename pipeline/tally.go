@@ -1,0 +1,115 @@
+package pipeline
+
+import (
+	"hash/maphash"
+	"strconv"
+	"strings"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+const (
+	// A feed refreshes its floor once at least minDead names have died since it, and deadPerLive for each live object.
+	minDead     = 1000
+	deadPerLive = 10
+	// It also waits until it has written churnPerRefresh times what the refresh takes, which keeps refreshes under a tenth of the stream.
+	churnPerRefresh = 12
+
+	// storedOverhead is about what header names and the store add to [Message.Size].
+	storedOverhead = 400
+	// controlBytes is about what the two markers and two checkpoints of a resync take in the stream.
+	controlBytes = 4 * 1000
+	// guessShortfall is about how much more a snapshot takes in the stream than its index entry says.
+	guessShortfall = 300
+)
+
+var nameSeed = maphash.MakeSeed()
+
+// churn is what a feed has written since its floor, the begin of its last full resync.
+// A reader that starts at the floor must pass all of it to find the live objects.
+type churn struct {
+	floor    string // as in the Feed header
+	removals int
+	bytes    int64
+	// dead has a hash of each removed name that has not come back. It stops growing at minDead.
+	dead map[uint64]struct{}
+}
+
+// note counts a message of the feed that takes the given bytes in the stream.
+func (c *churn) note(subject string, h *Header, bytes int64) {
+	switch {
+	case h.Type == event.TypeSnapshot:
+		return
+	case h.Type == event.TypeAdded:
+		delete(c.dead, maphash.String(nameSeed, subject))
+	case h.Type == event.TypePart, h.Type == event.TypeModified:
+	default:
+		if floor := fieldOf(h.Feed, "&floor="); floor != c.floor {
+			*c = churn{floor: strings.Clone(floor)}
+		}
+	}
+	c.bytes += bytes
+	if !h.Type.Removes() {
+		return
+	}
+	c.removals++
+	if c.dead == nil {
+		c.dead = map[uint64]struct{}{}
+	}
+	if len(c.dead) < minDead {
+		c.dead[maphash.String(nameSeed, subject)] = struct{}{}
+	}
+}
+
+// recall counts a record at a restart. Its size is not known, so a removal stands for the least that it and its put took.
+func (c *churn) recall(record *Record) {
+	var bytes int64
+	if record.Header.Type.Removes() {
+		bytes = 2 * recordOverhead
+	}
+	c.note(record.Subject, &record.Header, bytes)
+}
+
+// outweighs reports whether a snapshot of the live objects, which takes the given bytes, is due.
+func (c *churn) outweighs(live int, snapshot int64) bool {
+	return len(c.dead) >= minDead && c.removals >= deadPerLive*live && c.bytes >= churnPerRefresh*snapshot
+}
+
+// tally is what a feed has queued, as far as upkeep needs to know.
+type tally struct {
+	churn churn
+	// active says that an event or a marker has been queued since upkeep last wrote a checkpoint.
+	active bool
+	// taken is what the feed's snapshot events have taken in the stream, and guessed is what their index entries say.
+	taken, guessed int64
+}
+
+// note counts one event with its parts.
+func (t *tally) note(messages []Message) {
+	var bytes int64
+	for i := range messages {
+		bytes += int64(messages[i].Size()) + storedOverhead
+	}
+	m := &messages[len(messages)-1]
+	t.active = t.active || m.Header.Type != event.TypeCheckpoint
+	t.churn.note(m.Subject, &m.Header, bytes)
+	if m.Header.Type == event.TypeSnapshot {
+		guess, _ := strconv.ParseInt(fieldOf(m.Header.Object, "size="), 10, 64) // the encoder has just written it
+		t.taken, t.guessed = t.taken+bytes, t.guessed+guess
+	}
+}
+
+// snapshotBytes corrects the index's guess at a full resync of so many objects by what earlier snapshots took.
+func (t *tally) snapshotBytes(objects int, guess int64) int64 {
+	if t.guessed == 0 {
+		return guess + int64(objects)*guessShortfall + controlBytes
+	}
+	return int64(float64(guess)*float64(t.taken)/float64(t.guessed)) + controlBytes
+}
+
+// fieldOf returns what follows key in a header, up to the next field.
+func fieldOf(header, key string) string {
+	_, rest, _ := strings.Cut(header, key)
+	value, _, _ := strings.Cut(rest, "&")
+	return value
+}
