@@ -18,7 +18,8 @@ type Source interface {
 	// and keeps nothing of a change. If it fails, the step is tried again.
 	Run(ctx context.Context, start func() Start, emit func(Change) error)
 	// Surviving returns the UIDs of those objects that are outside the feed's
-	// selectors but still exist. A ref has an empty name if the name is not known.
+	// selectors but still exist, or may. It is called while a ListEnd is emitted, and
+	// answers for that list's version. A ref has an empty name if the name is not known.
 	Surviving(ctx context.Context, objects []event.Ref) (map[string]bool, error)
 }
 
@@ -39,7 +40,7 @@ const (
 	Put Kind = iota + 1
 	// Deleted is an object that is gone.
 	Deleted
-	// Left is an object that left the selectors and still exists.
+	// Left is an object that left the selectors, and is not known to have been deleted by that change.
 	Left
 	// Bookmark moves the position to Ref.ResourceVersion.
 	Bookmark
@@ -67,5 +68,8 @@ type Change struct {
 	Filtered bool
 	// Hash, unless zero, lets a Put be skipped when it equals that of the published form.
 	Hash [16]byte
-	Err  error
+	// Replayed marks the event with which a reopened watch repeats the newest one.
+	// If it reads differently this time, that is no change to the object.
+	Replayed bool
+	Err      error
 }

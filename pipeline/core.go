@@ -7,11 +7,7 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-const (
-	// recordOverhead is about what the envelope, the headers and the store add to an object.
-	recordOverhead = 900
-	maxErrorText   = 1024
-)
+const maxErrorText = 1024
 
 // core is one feed's decisions. It does no I/O and reads no clock: its owner sets
 // now, calls a method, and is handed each message through out. During that call
@@ -24,10 +20,14 @@ type core struct {
 	now   time.Time
 	out   func(decision)
 
-	health  event.Checkpoint
-	begin   event.Sequence // of the resync under way, or empty
-	list    uint32         // counts lists, to tell which entries one had
-	unsaved bool           // the position or the error changed since the last message
+	health event.Checkpoint
+	// begin is the sequence of the begin marker of the resync under way, or empty.
+	begin event.Sequence
+	// list numbers the lists. Each index entry carries the number of the last list
+	// that held it, so after a list an entry with another number is gone.
+	list uint32
+	// unsaved says that the position or the error has changed since the last message.
+	unsaved bool
 }
 
 // decision is a message before it is encoded.
@@ -39,16 +39,24 @@ type decision struct {
 	marker event.Marker
 }
 
-// open readies the feed for a source with the given fingerprint, in the given cluster.
-func (c *core) open(config, cluster string, lost bool) {
-	fresh := c.config == "" || c.closed
+// open readies the feed to run with the given options, in the given cluster.
+func (c *core) open(options FeedOptions, cluster string) {
+	config, fresh := options.Fingerprint, c.config == "" || c.closed
 	switch {
 	case !fresh && (c.config != config || c.cluster != cluster && c.cluster != "" && cluster != ""):
 		c.schedule(newResync(event.ReasonConfig, c.mode))
-	case lost:
+	case options.Lost:
 		c.schedule(newResync(event.ReasonStreamLoss, c.mode))
 	case fresh:
-		c.schedule(newResync(event.ReasonInitial, c.mode))
+		first := newResync(event.ReasonInitial, c.mode)
+		first.news = options.Created
+		c.schedule(first)
+	case c.reuses:
+		c.schedule(newResync(event.ReasonExpired, c.mode))
+	}
+	// A stored schema gives way only to one under which every object is about to be read.
+	if options.Schema != "" && (c.schema == "" || c.resync.mode == event.ModeFull) {
+		c.schema = options.Schema
 	}
 	c.config, c.closed, c.begin = config, false, ""
 	if cluster != "" {
@@ -65,14 +73,16 @@ func (c *core) open(config, cluster string, lost bool) {
 func (c *core) apply(change Change) {
 	switch change.Kind {
 	case Put:
-		c.advance(change.Ref.ResourceVersion)
+		if c.resync.pending() && c.health.State == event.StateFailing { // a list has got past a failing page
+			c.report(event.StateListing, nil)
+		}
 		c.put(change)
 	case Deleted, Left:
-		c.advance(change.Ref.ResourceVersion)
 		c.leave(change)
 	case Bookmark:
-		if version := change.Ref.ResourceVersion; version != c.position {
-			c.position, c.newest, c.unsaved = version, version, true
+		// A bookmark comes after all that the watch had to catch up with.
+		if version := change.Ref.ResourceVersion; version != c.position || c.unclean {
+			c.position, c.newest, c.unclean, c.unsaved = version, version, false, true
 		}
 	case ListBegin:
 		c.report(event.StateListing, nil)
@@ -85,82 +95,23 @@ func (c *core) apply(change Change) {
 		c.report(event.StateWatching, nil)
 	case Failing:
 		c.report(event.StateFailing, change.Err)
+		if c.reuses {
+			c.due(newResync(event.ReasonExpired, c.mode))
+		}
 	case ListEnd:
 	}
 }
 
-// advance notes a watch event's version. Events can share one, so a version
-// becomes the position only once a different one has followed it.
-func (c *core) advance(version string) {
-	if !c.resync.pending() && version != c.newest {
-		c.position, c.newest, c.unsaved = c.newest, version, true
+// noteSchema takes the hash of the resource's schema. Under another one than before, objects
+// may read differently at the versions that were published, which no watch would tell.
+func (c *core) noteSchema(hash string) {
+	before := c.schema
+	c.schema = hash
+	if before != "" && before != hash {
+		c.schedule(newResync(event.ReasonRequested, event.ModeFull))
+		c.health = event.Checkpoint{State: event.StateListing}
 	}
-}
-
-func (c *core) put(change Change) {
-	key, listing := keyOf(change.Ref), c.resync.pending()
-	old, known := c.index.entries[key]
-	uid, version := old.split()
-	if known && uid != change.Ref.UID {
-		c.remove(key, event.ObjectData{Ref: refOf(key, old), Inferred: true})
-		known = false
-	}
-	if change.Filtered {
-		if known {
-			c.remove(key, event.ObjectData{Ref: change.Ref, Inferred: listing, Reason: event.ReleasedByFilter})
-		}
-		return
-	}
-
-	same := known && (version == change.Ref.ResourceVersion || change.Hash != [16]byte{} && change.Hash == old.hash)
-	d := decision{key: key, data: event.ObjectData{Ref: change.Ref, Object: change.Object}}
-	switch {
-	case same && c.resync.mode != event.ModeFull:
-		old.list = c.list
-		c.index.entries[key] = old
-		return
-	case same || listing && !c.resync.compares():
-		d.typ = event.TypeSnapshot
-	case known:
-		d.typ, d.data.Inferred = event.TypeModified, listing
-	default:
-		d.typ, d.data.Inferred = event.TypeAdded, listing
-	}
-	d.entry = entry{
-		version: change.Ref.UID + "/" + change.Ref.ResourceVersion,
-		hash:    change.Hash,
-		at:      c.now.UnixMilli(),
-		size:    uint32(len(change.Object) + 3*len(key) + recordOverhead),
-		list:    c.list,
-	}
-	c.index.set(key, d.entry)
-	c.number(d)
-}
-
-// leave handles a watch's DELETED. One for an object that is not in the index is a repeat, or was filtered.
-func (c *core) leave(change Change) {
-	key := keyOf(change.Ref)
-	old, known := c.index.entries[key]
-	if uid, _ := old.split(); !known || uid != change.Ref.UID {
-		return
-	}
-	if change.Kind == Left {
-		c.remove(key, event.ObjectData{Ref: change.Ref, Reason: event.ReleasedBySelector})
-	} else {
-		c.remove(key, event.ObjectData{Ref: change.Ref, Object: change.Object})
-	}
-}
-
-func (c *core) remove(key string, data event.ObjectData) {
-	if reason := c.resync.release(); reason != "" {
-		data.Reason = reason
-	}
-	d := decision{typ: event.TypeDeleted, key: key, data: data}
-	if data.Reason != "" {
-		d.typ = event.TypeReleased
-	}
-	c.index.remove(key)
-	c.number(d)
+	c.checkpoint()
 }
 
 // number publishes an object event or a marker.
@@ -196,10 +147,14 @@ func (c *core) due(r resync) {
 }
 
 func (c *core) beginList() {
+	if c.unclean && c.resync.gap {
+		// Subscribers may hold objects whose only message the stream has lost. Only a new floor sweeps those.
+		c.resync.mode = event.ModeFull
+	}
 	c.list++
 	c.begin = event.NewSequence(c.epoch, c.counter+1)
 	if c.resync.mode == event.ModeFull {
-		c.floor = c.begin
+		c.floor, c.unclean = c.begin, false
 	}
 	c.number(decision{typ: event.TypeResyncBegin, marker: event.Marker{Resync: c.begin, Reason: c.resync.reason, Mode: c.resync.mode}})
 }

@@ -24,6 +24,11 @@ type FeedOptions struct {
 	Previous bool
 	// Lost says that the stream is known to have lost messages of this feed.
 	Lost bool
+	// Created says that the feed's namespace or resource has just been created. If the
+	// feed is new too, its first list is published as inferred added events.
+	Created bool
+	// Schema, if set, is the hash of the resource's schema just before the feed starts. See [Feed.NoteSchema].
+	Schema string
 	// Redact, if set, is applied to a form that is read back from the stream to be
 	// published again, since it may have been shaped under another config.
 	Redact func(ref event.Ref, object []byte) []byte
@@ -54,6 +59,8 @@ type Feed struct {
 	status    FeedStatus
 	counter   uint64
 	wanted    resync // to begin as soon as the feed is watching
+	schema    string // the core's
+	newSchema string // to hand to the core as soon as the feed is watching, or empty
 	mode      event.Mode
 	interrupt context.CancelFunc
 }
@@ -105,7 +112,7 @@ func (f *Feed) Status() FeedStatus {
 func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions) error {
 	err := f.decide(ctx, false, func(c *core) {
 		f.configure(options)
-		c.open(options.Fingerprint, f.writer.cluster, options.Lost)
+		c.open(options, f.writer.cluster)
 	})
 	for err == nil && stop.Err() == nil {
 		run, interrupt := context.WithCancel(stop)
@@ -115,9 +122,13 @@ func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions
 		source.Run(run, f.start, func(change Change) error { return f.accept(ctx, run, source, change) })
 		interrupt()
 		err = f.decide(ctx, false, func(c *core) {
-			if wanted := f.takeWanted(); wanted.pending() {
+			wanted, schema := f.takeWanted()
+			if schema != "" {
+				c.noteSchema(schema)
+			}
+			if wanted.pending() {
 				c.due(wanted)
-			} else {
+			} else if schema == "" {
 				c.checkpoint()
 			}
 		})
@@ -149,37 +160,6 @@ func (f *Feed) Close(ctx context.Context, options FeedOptions) error {
 		f.writer.forget(f.id, counter)
 	}
 	return err
-}
-
-// Request asks for a resync, which begins as soon as the feed is watching.
-func (f *Feed) Request(full bool) {
-	f.mu.Lock()
-	mode := f.mode
-	f.mu.Unlock()
-	if full {
-		mode = event.ModeFull
-	}
-	f.want(newResync(event.ReasonRequested, mode))
-}
-
-func (f *Feed) want(r resync) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.wanted = f.wanted.replacedBy(r)
-	f.interruptIfWanted()
-}
-
-func (f *Feed) interruptIfWanted() {
-	if f.wanted.pending() && f.status.State == event.StateWatching {
-		f.interrupt()
-	}
-}
-
-func (f *Feed) takeWanted() (wanted resync) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	wanted, f.wanted = f.wanted, resync{}
-	return wanted
 }
 
 func (f *Feed) configure(options FeedOptions) {
@@ -249,7 +229,7 @@ func (f *Feed) show(progress bool) {
 	defer f.mu.Unlock()
 	s := &f.status
 	s.State, s.Objects, s.Bytes, s.SnapshotTime = c.health.State, len(c.index.entries), c.index.bytes, f.listTook
-	s.Closing, f.counter = c.resync.reason == event.ReasonClosed, c.counter
+	s.Closing, f.counter, f.schema = c.resync.reason == event.ReasonClosed, c.counter, c.schema
 	if progress {
 		s.Progress = c.now
 	}

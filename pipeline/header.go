@@ -28,6 +28,14 @@ type stored struct {
 	resynced int64  // when the last resync ended, in Unix milliseconds
 	resync   resync
 	closed   bool
+	// schema is the hash of the OpenAPI schema under which the objects were read, if it is known.
+	schema string
+	// unclean holds from a writer's unclean stop until the watch has caught up or a full resync has
+	// begun. Meanwhile subscribers may know of objects that the stream, and so the index, has lost.
+	unclean bool
+	// reuses says that a watch has given new content at a version that was already published.
+	// Such a server cannot tell what a feed has missed, so only a list can.
+	reuses bool
 }
 
 func (s *stored) header(scope string) string {
@@ -44,12 +52,12 @@ func (s *stored) header(scope string) string {
 	}
 	b = appendField(b, "resync", string(s.resync.reason))
 	b = appendField(b, "mode", string(s.resync.mode))
-	if s.resync.gap {
-		b = append(b, "&gap=1"...)
-	}
-	if s.closed {
-		b = append(b, "&closed=1"...)
-	}
+	b = appendFlag(b, "&gap=1", s.resync.gap)
+	b = appendFlag(b, "&news=1", s.resync.news)
+	b = appendFlag(b, "&closed=1", s.closed)
+	b = appendField(b, "schema", s.schema)
+	b = appendFlag(b, "&unclean=1", s.unclean)
+	b = appendFlag(b, "&reuses=1", s.reuses)
 	return string(b)
 }
 
@@ -86,6 +94,14 @@ func parseStored(header string) (stored, error) {
 			s.resync.gap = value == "1"
 		case "closed":
 			s.closed = value == "1"
+		case "news":
+			s.resync.news = value == "1"
+		case "schema":
+			s.schema = value
+		case "unclean":
+			s.unclean = value == "1"
+		case "reuses":
+			s.reuses = value == "1"
 		}
 		return err
 	})
@@ -97,6 +113,9 @@ func (e entry) header() string {
 	b := make([]byte, 0, 128)
 	b = strconv.AppendUint(append(b, "size="...), uint64(e.size), 10)
 	b = appendField(appendField(b, "uid", uid), "rv", version)
+	if e.sum != 0 {
+		b = strconv.AppendUint(append(b, "&sum="...), uint64(e.sum), 16)
+	}
 	if e.hash != [16]byte{} {
 		b = hex.AppendEncode(append(b, "&hash="...), e.hash[:])
 	}
@@ -116,6 +135,10 @@ func parseEntry(header string) (entry, error) {
 			size, err := strconv.ParseUint(value, 10, 32)
 			e.size = uint32(size)
 			return err
+		case "sum":
+			sum, err := strconv.ParseUint(value, 16, 32)
+			e.sum = uint32(sum)
+			return err
 		case "hash":
 			if len(value) != hex.EncodedLen(len(e.hash)) {
 				return errors.New("wrong length")
@@ -130,6 +153,13 @@ func parseEntry(header string) (entry, error) {
 	}
 	e.version = uid + "/" + version
 	return e, err
+}
+
+func appendFlag(b []byte, field string, set bool) []byte {
+	if !set {
+		return b
+	}
+	return append(b, field...)
 }
 
 func appendField(b []byte, key, value string) []byte {

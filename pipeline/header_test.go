@@ -31,6 +31,18 @@ func TestStoredFormat(t *testing.T) {
 	}
 }
 
+func TestOptionalKeysOfTheStoredFormat(t *testing.T) {
+	const feed, object = "scope=shop&counter=1&news=1&schema=ab12&unclean=1&reuses=1", "size=900&uid=u&rv=7&sum=c0ffee"
+	state := stored{counter: 1, resync: resync{news: true}, schema: "ab12", unclean: true, reuses: true}
+	if got, err := parseStored(feed); got != state || err != nil || state.header("shop") != feed {
+		t.Errorf("read %+v, %v, and wrote %s", got, err, state.header("shop"))
+	}
+	e := entry{version: "u/7", size: 900, sum: 0xc0ffee}
+	if got, err := parseEntry(object); got != e || err != nil || e.header() != object {
+		t.Errorf("read %+v, %v, and wrote %s", got, err, e.header())
+	}
+}
+
 func FuzzHeaders(f *testing.F) {
 	f.Add("scope=_all&counter=1&position=5", "size=1&uid=u&rv=1")
 	f.Add("scope=a.b&counter=x", "hash=00&rv=%zz")

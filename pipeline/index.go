@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"hash/crc32"
 	"math"
 	"slices"
 	"strings"
@@ -15,7 +16,13 @@ type entry struct {
 	at      int64  // when it was published, in Unix milliseconds
 	size    uint32 // about what a snapshot of it takes in the stream
 	list    uint32 // the last list that had it
+	sum     uint32 // the checksum of its published form, or zero if its record has none
 }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// checksum tells two forms of one version apart. It is never zero.
+func checksum(object []byte) uint32 { return max(crc32.Checksum(object, castagnoli), 1) }
 
 func (e entry) split() (uid, resourceVersion string) {
 	uid, resourceVersion, _ = strings.Cut(e.version, "/")

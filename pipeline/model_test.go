@@ -20,9 +20,11 @@ type object struct {
 
 type model struct {
 	*rig
+	seed      uint64
 	history   [][]object // each entry shares one resourceVersion
 	compacted int
 	config    int
+	created   bool // the feed's namespace was created while the bridge ran
 }
 
 // opaque hides the order of versions from the code under test.
@@ -67,7 +69,7 @@ func (o object) change() Change {
 
 func (m *model) start() {
 	m.restart()
-	m.core.open(strconv.Itoa(m.config), "", false)
+	m.core.open(FeedOptions{Fingerprint: strconv.Itoa(m.config), Created: m.created}, "")
 }
 
 // catchUp does what a source does, and restarts after the crash if that comes.
@@ -76,6 +78,7 @@ func (m *model) catchUp() {
 		switch {
 		case m.room == 0:
 			m.room = -1
+			m.unclean, m.created = true, m.created && len(m.stream) == 0 // only the stream remembers
 			m.start()
 		case c.position == "" && c.newest != "" && ordinal(c.newest) < m.compacted, c.position != "" && ordinal(c.position) < m.compacted:
 			c.apply(Change{Kind: Expired})
@@ -103,10 +106,15 @@ func (m *model) catchUp() {
 
 func runModel(t *testing.T, seed uint64, crashAfter int) *model {
 	random := rand.New(rand.NewPCG(seed, 0))
-	m := &model{rig: newRig(t)}
+	m := &model{rig: newRig(t), seed: seed}
 	m.room = crashAfter
 	m.mode = []event.Mode{event.ModeDiff, event.ModeFull}[seed%2]
+	m.created = seed%3 == 0
+	for range 3 {
+		m.write(random)
+	}
 	m.start()
+	m.catchUp()
 	for range 25 {
 		for range random.IntN(3) {
 			m.write(random)
@@ -147,6 +155,9 @@ func (m *model) check() error {
 		}
 		last = e.Sequence
 		ref := e.Data.Ref
+		if _, held := copied[ref.Name]; resync == "initial" && e.Type.Puts() && !held && (e.Type == event.TypeAdded) != (m.seed%3 == 0) {
+			return fmt.Errorf("message %d: a first list gives %s", i, e.Type)
+		}
 		switch {
 		case e.Type == event.TypeResyncBegin:
 			resync = e.Data.Reason

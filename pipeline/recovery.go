@@ -9,6 +9,9 @@ import (
 
 // Recovery rebuilds every feed from the last record of each subject. The zero value is ready.
 type Recovery struct {
+	// Unclean says that the last writer did not stop cleanly, so the stream may have lost its newest messages.
+	Unclean bool
+
 	feeds map[FeedID]*recovered
 	parts map[event.Subject]bool
 }
@@ -75,6 +78,7 @@ func (r *Recovery) hasParts(part event.Subject) bool {
 func (r *Recovery) core(feed *recovered) core {
 	state, err := parseStored(feed.newest.Feed)
 	c := core{stored: state, index: feed.index}
+	c.unclean = c.unclean || r.Unclean
 	whole := err == nil && feed.newest.Count == strconv.Itoa(len(c.index.entries)) && feed.newest.Digest == c.index.digest.String()
 	for _, last := range feed.large {
 		whole = whole && r.hasParts(last)

@@ -7,6 +7,9 @@ type resync struct {
 	reason event.Reason
 	mode   event.Mode
 	gap    bool
+	// news is set on the initial resync of a feed whose namespace or resource has just
+	// been created. Before that the feed was truly empty, so all that it lists was added.
+	news bool
 }
 
 // newResync fills in what follows from a reason. mode counts only where the reason leaves a choice.
@@ -55,7 +58,7 @@ func (r resync) strength() int {
 
 // compares reports whether the published objects are a fair base for inferring changes.
 func (r resync) compares() bool {
-	return r.reason != event.ReasonInitial && r.reason != event.ReasonStreamLoss && r.reason != event.ReasonConfig
+	return r.news || r.reason != event.ReasonInitial && r.reason != event.ReasonStreamLoss && r.reason != event.ReasonConfig
 }
 
 // release returns the reason for which this resync releases whatever leaves the feed, if it does.

@@ -16,6 +16,8 @@ type rig struct {
 	epoch  uint64
 	mode   event.Mode
 	stream []Message
+	// unclean says that the next restart follows a crash.
+	unclean bool
 	// room is how many more messages reach the stream before the crash; negative is no limit.
 	room int
 }
@@ -39,8 +41,10 @@ func (r *rig) restart() {
 	r.epoch++
 	r.core = core{}
 	if recovery := lastPerSubject(r.stream); recovery.feeds[rigID] != nil {
+		recovery.Unclean = r.unclean
 		r.core = recovery.core(recovery.feeds[rigID])
 	}
+	r.unclean = false
 	e := encoder{subjects: "k8s.c.pods.", source: "/c/pods/_all", scope: rigID.Scope, limit: 1 << 20, nextID: func() string { return strconv.Itoa(len(r.stream)) }}
 	r.core.epoch, r.core.mode, r.core.now = r.epoch, r.mode, time.Unix(1798192800, 0)
 	r.core.out = func(d decision) {

@@ -67,12 +67,20 @@ func (r *rig) play(words []string) (out []string) {
 		if mode := option("mode"); mode != "" {
 			r.mode = event.Mode(mode)
 		}
+		r.unclean = slices.Contains(words, "unclean")
 		r.restart()
-		c.open("config"+option("config"), option("cluster"), slices.Contains(words, "lost"))
+		c.open(FeedOptions{
+			Fingerprint: "config" + option("config"), Schema: option("schema"),
+			Lost: slices.Contains(words, "lost"), Created: slices.Contains(words, "created"),
+		}, option("cluster"))
+	case "schema":
+		c.noteSchema(words[1])
 	case "put", "deleted", "left":
 		change := put(words[1], words[2], words[3])
 		change.Kind = map[string]Kind{"put": Put, "deleted": Deleted, "left": Left}[words[0]]
 		change.Filtered = slices.Contains(words, "filtered")
+		change.Replayed = slices.Contains(words, "replayed")
+		change.Object = fmt.Appendf(nil, `{"at":%q,"content":%q}`, words[3], option("content"))
 		copy(change.Hash[:], option("hash"))
 		c.apply(change)
 	case "end":
@@ -90,6 +98,9 @@ func (r *rig) play(words []string) (out []string) {
 		c.close()
 	case "purge":
 		r.stream = slices.DeleteFunc(r.stream, func(m Message) bool { return strings.HasSuffix(m.Subject, "."+words[1]) })
+		return nil
+	case "powercut": // takes the newest message
+		r.stream = r.stream[:len(r.stream)-1]
 		return nil
 	case "where":
 		return []string{fmt.Sprintf("position=%q newest=%q", c.position, c.newest)}

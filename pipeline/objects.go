@@ -1,0 +1,100 @@
+package pipeline
+
+import "github.com/kubewake/kubewake/event"
+
+// This file is the core's decisions about single objects.
+
+// recordOverhead is about what the envelope, the headers and the store add to an object.
+const recordOverhead = 900
+
+// advance notes a watch event's version. Events can share one, so a version
+// becomes the position only once a different one has followed it.
+func (c *core) advance(version string) {
+	if c.resync.pending() || version == c.newest {
+		return
+	}
+	c.position, c.newest, c.unsaved = c.newest, version, true
+	if c.reuses { // a replay would bring back a version's earlier content
+		c.position = version
+	}
+}
+
+func (c *core) put(change Change) {
+	key, listing := keyOf(change.Ref), c.resync.pending()
+	old, known := c.index.entries[key]
+	uid, version := old.split()
+	repeated := known && uid == change.Ref.UID && version == change.Ref.ResourceVersion
+	if !repeated {
+		c.advance(change.Ref.ResourceVersion)
+	}
+	if known && uid != change.Ref.UID {
+		c.remove(key, event.ObjectData{Ref: refOf(key, old), Inferred: true})
+		known = false
+	}
+	if change.Filtered {
+		if known {
+			c.remove(key, event.ObjectData{Ref: change.Ref, Inferred: listing, Reason: event.ReleasedByFilter})
+		}
+		return
+	}
+
+	sum := checksum(change.Object)
+	altered := repeated && old.sum != 0 && old.sum != sum && !change.Replayed
+	same := !altered && (repeated || known && change.Hash != [16]byte{} && change.Hash == old.hash)
+	if altered && !listing {
+		c.reuses, c.position = true, c.newest
+	}
+	d := decision{key: key, data: event.ObjectData{Ref: change.Ref, Object: change.Object}}
+	switch {
+	case same && c.resync.mode != event.ModeFull:
+		old.list = c.list
+		c.index.entries[key] = old
+		return
+	case same, listing && !c.resync.compares():
+		d.typ = event.TypeSnapshot
+	case altered && !c.reuses && uid != "":
+		// Nobody wrote to the object. The server reads it differently, as when its schema gains a default.
+		d.typ = event.TypeSnapshot
+	case known:
+		d.typ, d.data.Inferred = event.TypeModified, listing
+	default:
+		d.typ, d.data.Inferred = event.TypeAdded, listing
+	}
+	d.entry = entry{
+		version: change.Ref.UID + "/" + change.Ref.ResourceVersion,
+		hash:    change.Hash,
+		at:      c.now.UnixMilli(),
+		size:    uint32(len(change.Object) + 3*len(key) + recordOverhead),
+		list:    c.list,
+		sum:     sum,
+	}
+	c.index.set(key, d.entry)
+	c.number(d)
+}
+
+// leave handles a watch's DELETED. One for an object that is not in the index is a repeat, or was filtered.
+func (c *core) leave(change Change) {
+	c.advance(change.Ref.ResourceVersion)
+	key := keyOf(change.Ref)
+	old, known := c.index.entries[key]
+	if uid, _ := old.split(); !known || uid != change.Ref.UID {
+		return
+	}
+	if change.Kind == Left {
+		c.remove(key, event.ObjectData{Ref: change.Ref, Reason: event.ReleasedBySelector})
+	} else {
+		c.remove(key, event.ObjectData{Ref: change.Ref, Object: change.Object})
+	}
+}
+
+func (c *core) remove(key string, data event.ObjectData) {
+	if reason := c.resync.release(); reason != "" {
+		data.Reason = reason
+	}
+	d := decision{typ: event.TypeDeleted, key: key, data: data}
+	if data.Reason != "" {
+		d.typ = event.TypeReleased
+	}
+	c.index.remove(key)
+	c.number(d)
+}
