@@ -1,6 +1,7 @@
 #!/bin/sh
-# Builds the named tools from Go modules into a cache outside the checkout, once,
-# and prints the path of each. `nats-server@v2.10.27` picks another version.
+# Prints the path of each named tool. A server comes from $KUBEBUILDER_ASSETS or PATH if one there fits,
+# and etcd and kube-apiserver next from an envtest archive. Anything else is built from Go modules into a
+# cache outside the checkout, once. `nats-server@v2.10.27` builds another version.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -19,6 +20,7 @@ lookup() {
 	helm) pkg=helm.sh/helm/v4/cmd/helm version=v4.3.2 ;;
 	kustomize) pkg=sigs.k8s.io/kustomize/kustomize/v5 version=v5.8.2 ;;
 	goreleaser) pkg=github.com/goreleaser/goreleaser/v2 version=v2.17.0 ;;
+	apidiff) pkg=golang.org/x/exp/cmd/apidiff version=v0.0.0-20261121134650-e1094eeca1b5 ;;
 	*)
 		echo "unknown tool $1: add it to $0" >&2
 		exit 2
@@ -37,29 +39,71 @@ build() {
 	esac
 }
 
+# Builds the tool $name as $bin, and shows that it is still at it.
+install() {
+	echo "building $name $version into $cache (first time only)" >&2
+	mkdir -p "$(dirname "$bin")"
+	tmp=$(mktemp -d "$cache/build.XXXXXX")
+	trap 'rm -rf "$tmp"' EXIT
+	build "$name" "$tmp" &
+	builder=$!
+	# Background jobs of a script ignore Ctrl-C, so pass it on.
+	trap 'pkill -P $builder; kill $builder; exit 130' INT TERM
+	seconds=0
+	while kill -0 $builder 2>/dev/null; do
+		sleep 1
+		seconds=$((seconds + 1))
+		[ $((seconds % 20)) -ne 0 ] || echo "  still building $name, $seconds s" >&2
+	done
+	wait $builder
+	mv "$tmp"/* "$bin"
+	rmdir "$tmp"
+}
+
+# Prints the first major.minor in its input.
+minor() { awk 'match($0, /[0-9]+\.[0-9]+/) { print substr($0, RSTART, RLENGTH); exit }'; }
+
+# Succeeds if the program $1 can stand in for the server $name. Tests expect the behaviour of the pinned
+# minor release, but from etcd only flags that came with 3.6.
+fits() {
+	[ -x "$1" ] || return 1
+	has=$("$1" --version 2>/dev/null | minor)
+	if [ "$name" = etcd ]; then
+		needs='3.6 or later'
+		case $has in 3.[6-9] | 3.[1-9][0-9]) return 0 ;; esac
+	else
+		needs=$(echo "$version" | minor)
+		[ "$has" != "$needs" ] || return 0
+	fi
+	echo "not using $1: its version is ${has:-unknown}, and $needs is needed" >&2
+	return 1
+}
+
+# Sets bin to a ready-made copy of the server $name, if one fits.
+ready_made() {
+	for candidate in "${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS/$name}" "$(command -v "$name" || true)"; do
+		if fits "$candidate"; then
+			# Callers run it from other directories.
+			bin=$(cd "$(dirname "$candidate")" && pwd)/$name
+			return
+		fi
+	done
+	if [ -x "$bin" ] || [ "$name" = nats-server ]; then return; fi
+	kubernetes=$(pinned k8s.io/kubernetes | minor)
+	unpacked=$cache/envtest-$kubernetes
+	if [ ! -x "$unpacked/$name" ]; then
+		# One failure is enough for this run.
+		"$here/envtest.sh" "$kubernetes" "$unpacked" || export KUBEWAKE_ENVTEST_INDEX=off
+	fi
+	if fits "$unpacked/$name"; then bin=$unpacked/$name; fi
+}
+
 for spec; do
 	name=${spec%@*}
 	lookup "$name"
 	case $spec in *@*) version=${spec#*@} ;; esac
 	bin=$cache/$name-$version/$name
-	if [ ! -x "$bin" ]; then
-		echo "building $name $version into $cache (first time only)" >&2
-		mkdir -p "$(dirname "$bin")"
-		tmp=$(mktemp -d "$cache/build.XXXXXX")
-		trap 'rm -rf "$tmp"' EXIT
-		build "$name" "$tmp" &
-		builder=$!
-		# Background jobs of a script ignore Ctrl-C, so pass it on.
-		trap 'pkill -P $builder; kill $builder; exit 130' INT TERM
-		seconds=0
-		while kill -0 $builder 2>/dev/null; do
-			sleep 1
-			seconds=$((seconds + 1))
-			[ $((seconds % 20)) -ne 0 ] || echo "  still building $name, $seconds s" >&2
-		done
-		wait $builder
-		mv "$tmp"/* "$bin"
-		rmdir "$tmp"
-	fi
+	case $spec in etcd | kube-apiserver | nats-server) ready_made ;; esac
+	[ -x "$bin" ] || install
 	echo "$bin"
 done

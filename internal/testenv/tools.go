@@ -40,17 +40,12 @@ func once(name string, find func() string) string {
 }
 
 // Tool returns the path of a program that tools/install.sh knows, such as "helm" or
-// "nats-server@v2.10.27", and builds it if need be. For a name with no version,
-// $KUBEWAKE_TEST_<NAME> (KUBEWAKE_TEST_NATS_SERVER) and then $KUBEBUILDER_ASSETS come first.
+// "nats-server@v2.10.27", and has that script find or build it. For a name with no version,
+// $KUBEWAKE_TEST_<NAME> (KUBEWAKE_TEST_NATS_SERVER) comes first, whatever its version.
 func Tool(t TB, name string) string {
 	t.Helper()
 	if path := os.Getenv("KUBEWAKE_TEST_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))); path != "" {
 		return path
-	}
-	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
-		if path, err := exec.LookPath(filepath.Join(assets, name)); err == nil {
-			return path
-		}
 	}
 	return once(name, func() string {
 		cmd := exec.Command(filepath.Join(Root(t), "tools", "install.sh"), name)
