@@ -3,36 +3,48 @@ DURATION ?= 10m
 SEED     ?= 0
 
 gobin   = $(or $(shell $(GO) env GOBIN),$(firstword $(subst :, ,$(shell $(GO) env GOPATH)))/bin)
-static  = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w'
+# Go compiles every package again for another -trimpath or CGO_ENABLED. So all targets use its defaults,
+# and share what they compile, unless STATIC=1 asks for the flags of a release.
+compile = $(if $(STATIC),CGO_ENABLED=0) $(GO) build $(if $(STATIC),-trimpath) -ldflags '-s -w'
 # The race detector needs a C compiler. `make test RACE=` turns it off.
 RACE   ?= $(if $(and $(filter 1,$(shell $(GO) env CGO_ENABLED)),$(shell command -v $$($(GO) env CC))),-race)
 # tools/ only pins versions, and has no code.
 modules = $(filter-out ./tools,$(patsubst %/go.mod,%,$(shell find . -name node_modules -prune -o -name go.mod -print)))
-servers = nats-server $(if $(KUBEBUILDER_ASSETS),,etcd kube-apiserver)
 tested  = $(CURDIR)/bin/kubewake-test
+# Most tests wait on servers, so more of them run at once than there are cores.
+gotest  = KUBEWAKE_TEST_BINARY='$(tested)' $(GO) test $(RACE) -count=1 -timeout 20m -parallel 8
 
-.PHONY: help build install demo test lint test-matrix test-release robustness bench servers clean
+.PHONY: help build install demo test compat tested lint test-matrix test-release robustness bench servers clean
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Build bin/kubewake, statically linked
-	$(static) -o bin/kubewake ./cmd/bridge
+build: ## Build bin/kubewake (STATIC=1 links it statically, as a release is)
+	$(compile) -o bin/kubewake ./cmd/bridge
 
 install: ## Install kubewake into GOBIN
-	$(static) -o '$(gobin)/kubewake' ./cmd/bridge
+	$(compile) -o '$(gobin)/kubewake' ./cmd/bridge
 
 demo: servers ## Show a subscriber's view of a real API server, through a 410
 	@echo 'compiling the demo' >&2
 	@$(GO) run ./test/demo
 
-# Most tests wait on servers, so more of them run at once than there are cores.
-test: lint servers ## Run the linter, go vet and every test
-	@tools/install.sh helm kustomize nats $(addprefix nats-server@,v2.10.27 v2.11.17 v2.12.15) >/dev/null
-	$(GO) build $(RACE) -o '$(tested)' ./cmd/bridge
+test: lint servers tested compat ## Run the linter, go vet and every test
+	@tools/install.sh $(if $(KUBEWAKE_TEST_HELM),,helm) $(if $(KUBEWAKE_TEST_KUSTOMIZE),,kustomize) nats \
+		$(addprefix nats-server@,v2.10.27 v2.11.17 v2.12.15) >/dev/null
 	for module in $(modules); do \
-		KUBEWAKE_TEST_BINARY='$(tested)' $(GO) test -C $$module $(RACE) -count=1 -timeout 20m -parallel 8 ./... || exit; \
+		(cd $$module && packages=$$($(GO) list ./...) && $(gotest) $$(echo "$$packages" | grep -v /test/compat)) || exit; \
 	done
+
+compat: servers tested ## Hold this tree against the release, which is built from git history
+	@tools/released.sh >/dev/null; case $$? in \
+		0) tools/install.sh apidiff $(if $(KUBEWAKE_TEST_HELM),,helm) >/dev/null && $(gotest) ./test/compat ;; \
+		3) echo 'SKIPPED: make compat has no release to compare with' ;; \
+		*) exit 1 ;; \
+	esac
+
+tested:
+	$(GO) build $(RACE) -o '$(tested)' ./cmd/bridge
 
 lint: ## Run the linter and go vet
 	linter=$$(tools/install.sh golangci-lint) && for module in $(modules); do \
@@ -51,8 +63,8 @@ robustness: servers ## Run random traffic and faults (DURATION=10m SEED=0)
 bench: build servers ## Measure speed and memory beside a baseline (ARGS=-h)
 	KUBEWAKE_TEST_BINARY='$(CURDIR)/bin/kubewake' $(GO) run ./test/bench $(ARGS)
 
-servers: ## Build etcd, kube-apiserver and nats-server into the cache, once
-	@tools/install.sh $(servers) >/dev/null
+servers: ## Find, download or build etcd, kube-apiserver and nats-server
+	@tools/install.sh nats-server etcd kube-apiserver >/dev/null
 
 clean: ## Remove what was built inside the checkout
 	rm -rf bin dist

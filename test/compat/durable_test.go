@@ -1,0 +1,126 @@
+package compat
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubewake/kubewake/internal/testenv"
+)
+
+// shared is a durable, and the journal that all its programs append to.
+type shared struct {
+	*site
+	user, name, journal string
+	// want holds the names of the ConfigMaps, in the order in which they were made.
+	want []string
+}
+
+func (d *shared) join(t *testing.T, v version) *testenv.Process {
+	t.Helper()
+	p := d.subscribe(t, v, d.user, "-durable="+d.name, "-journal="+d.journal)
+	p.WaitLog(t, "subscribing")
+	return p
+}
+
+func (d *shared) add(t *testing.T, name string) {
+	t.Helper()
+	d.put(t, name, 1)
+	d.want = append(d.want, name)
+}
+
+func (d *shared) addMany(t *testing.T, n int) {
+	t.Helper()
+	for range n {
+		d.add(t, fmt.Sprintf("c%03d", len(d.want)))
+	}
+}
+
+// handled waits until the journal has the newest ConfigMap, and returns the journal.
+func (d *shared) handled(t *testing.T) []string {
+	t.Helper()
+	var names []string
+	testenv.Eventually(t, "the newest ConfigMap to be handled", func() error {
+		text, err := os.ReadFile(d.journal)
+		if names = strings.Fields(string(text)); err == nil && !slices.Contains(names, d.want[len(d.want)-1]) {
+			return differs(d.want, names)
+		}
+		return err
+	})
+	return names
+}
+
+func TestDurablePassesBetweenVersions(t *testing.T) {
+	t.Parallel()
+	for _, user := range []string{asReader, asTenant} {
+		t.Run(user, func(t *testing.T) {
+			bothWays(t, func(t *testing.T, first, second version) { testDurable(t, user, first, second) })
+		})
+	}
+}
+
+func (d *shared) onceInOrder(t *testing.T, when string) {
+	t.Helper()
+	if err := differs(d.want, d.handled(t)); err != nil {
+		t.Fatalf("%s: %v", when, err)
+	}
+}
+
+// begin has a version make a new durable, handle the state and some changes, and stop.
+func (d *shared) begin(t *testing.T, maker version, name string) {
+	t.Helper()
+	d.name, d.journal = name, testenv.WriteFile(t, "journal", "")
+	program := d.join(t, maker)
+	d.onceInOrder(t, "the initial state")
+	d.addMany(t, 3)
+	d.onceInOrder(t, "with the program that made the durable")
+	stop(t, program)
+}
+
+func testDurable(t *testing.T, user string, first, second version) {
+	d := &shared{site: newSite(t), user: user}
+	d.addMany(t, 3)
+	d.startFirstBridge(t, today, 1)
+
+	d.begin(t, first, "passed-on")
+	for _, next := range []version{second, first} {
+		d.addMany(t, 5)
+		heir := d.join(t, next)
+		d.onceInOrder(t, "after "+next.name+" took over")
+		stop(t, heir)
+	}
+
+	// A program may change a durable's settings, so this needs one that the second version has never seen.
+	// That joins at the worst time: the first is in a backlog, of which it may hold a part, and its handler has just failed.
+	d.begin(t, first, "shared")
+	d.add(t, "fail")
+	d.addMany(t, 40)
+	d.stream.Wait(t, 0, testenv.Named(d.want[len(d.want)-1]))
+	maker := d.join(t, first)
+	maker.Eventually(t, "the handler to fail", func() error {
+		_, err := os.Stat(d.journal + ".fail")
+		return err
+	})
+	guest := d.join(t, second)
+	d.addMany(t, 20)
+	d.onceInOrder(t, "while both share it")
+
+	// After a crash some events may come again, but none before its turn.
+	d.addMany(t, 5)
+	d.add(t, "crash")
+	d.addMany(t, 10)
+	var firsts []string
+	for _, name := range d.handled(t) {
+		if !slices.Contains(firsts, name) {
+			firsts = append(firsts, name)
+		}
+	}
+	if err := differs(d.want, firsts); err != nil {
+		t.Errorf("after a crash: %v", err)
+	}
+	if maker.Running() == guest.Running() {
+		t.Error("want one program to have crashed, and the other to go on")
+	}
+}
