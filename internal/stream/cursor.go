@@ -1,0 +1,253 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// Pulls start small and grow, so that a reader that wants only a few messages is not sent megabytes.
+	firstBatch    = 64
+	batchMessages = 4096
+	batchBytes    = 8 << 20
+	pullExpiry    = 2 * time.Second
+	// listBytes is the most that a pull without a byte limit can bring. A server drops a client that is 64 MiB behind.
+	listBytes  = 48 << 20
+	listExpiry = 5 * time.Second
+	// lateness is how long a pull may stay silent after the server should have said that it expired.
+	lateness = 3 * time.Second
+)
+
+// Message is a stored message.
+type Message struct {
+	*nats.Msg
+	Place uint64
+	// Stored is by the NATS server's clock.
+	Stored time.Time
+}
+
+// Cursor hands out one consumer's messages. Those of a temporary consumer come once and in order, or the cursor fails.
+type Cursor struct {
+	// Info is the consumer's state when the cursor was opened. Its config holds the server's limits on pulls.
+	Info *jetstream.ConsumerInfo
+
+	stream   *Stream
+	consumer jetstream.Consumer
+	durable  bool
+	sub      *nats.Subscription
+	inbox    string
+	// oldError and reconnects are the connection's from when the cursor was opened, to tell what has happened since.
+	oldError   error
+	reconnects uint64
+
+	// pulls counts the pulls that were sent. It ends each one's reply subject, which tells a late status from a current one.
+	pulls int
+	// owed is how many messages the open pull has still to bring, or zero if none is open.
+	owed int
+	// delivered is the consumer's own number for the last message. It goes up by one, unless a delivery was lost.
+	delivered uint64
+	caughtUp  bool
+	// unaccounted is set while the server says that it has sent more than was read, and unread messages may explain that.
+	unaccounted bool
+}
+
+func newCursor(s *Stream, consumer jetstream.Consumer) (*Cursor, error) {
+	conn, info := s.JS.Conn(), consumer.CachedInfo()
+	c := &Cursor{
+		Info: info, stream: s, consumer: consumer, durable: info.Config.Durable != "", inbox: conn.NewInbox() + ".",
+		oldError: conn.LastError(), reconnects: conn.Stats().Reconnects, caughtUp: info.NumPending == 0,
+	}
+	var err error
+	if c.sub, err = conn.SubscribeSync(c.inbox + "*"); err != nil {
+		return nil, err
+	}
+	// The pulls bound what is pending.
+	return c, c.sub.SetPendingLimits(-1, -1)
+}
+
+// CaughtUp reports whether Next has returned all that the stream had when the cursor was opened.
+func (c *Cursor) CaughtUp() bool { return c.caughtUp }
+
+// listing reports whether the server is still going through its list of each subject's last message.
+// If a pull ends early there, by its byte limit, its expiry or a lost connection, the server may drop
+// the entry that it was about to send, and nothing shows it. So such a pull must be filled, or the cursor is lost.
+func (c *Cursor) listing() bool {
+	return !c.caughtUp && !c.durable && c.Info.Config.DeliverPolicy == jetstream.DeliverLastPerSubjectPolicy
+}
+
+func (c *Cursor) expiry() time.Duration {
+	if c.listing() {
+		return within(listExpiry, c.Info.Config.MaxRequestExpires)
+	}
+	return within(pullExpiry, c.Info.Config.MaxRequestExpires)
+}
+
+// within lowers a value to a limit of the server's, for which zero means none.
+func within[T int | time.Duration](value, limit T) T {
+	if limit > 0 {
+		return min(value, limit)
+	}
+	return value
+}
+
+// Close ends the cursor, and its consumer unless that is durable.
+func (c *Cursor) Close() {
+	_ = c.sub.Unsubscribe() // It fails only if the connection is closed.
+	if !c.durable {
+		c.stream.discard(c.Info.Name)
+	}
+}
+
+// Next waits for messages and returns those that have arrived. On a quiet stream it returns none, every few seconds.
+func (c *Cursor) Next(ctx context.Context) ([]Message, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	wasListing := c.listing()
+	if err := c.pull(); err != nil {
+		return nil, err
+	}
+	batch, err := c.receive(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case wasListing && c.stream.JS.Conn().Stats().Reconnects != c.reconnects:
+		return nil, fmt.Errorf("%w: the connection dropped in the middle of the current state", ErrLost)
+	case c.durable:
+		return batch, nil
+	}
+	// The server fills the next pull while the caller works on this one.
+	return batch, c.pull()
+}
+
+func (c *Cursor) receive(ctx context.Context) (batch []Message, _ error) {
+	wait, cancel := context.WithTimeout(ctx, c.expiry()+lateness)
+	defer cancel()
+	for c.owed > 0 && (len(batch) == 0 || c.arrived()) {
+		msg, err := c.sub.NextMsgWithContext(wait)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case errors.Is(err, context.DeadlineExceeded) && len(batch) > 0:
+			return batch, nil
+		case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrNoResponders):
+			c.owed = 0
+			return batch, c.verify(ctx, err)
+		case err != nil:
+			return nil, err
+		case msg.Reply == "":
+			err = c.status(ctx, msg)
+		default:
+			batch, err = c.accept(batch, msg)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return batch, nil
+}
+
+func (c *Cursor) arrived() bool {
+	n, _, _ := c.sub.Pending()
+	return n > 0
+}
+
+func (c *Cursor) pull() error {
+	if c.owed > 0 {
+		return nil
+	}
+	conn, cfg := c.stream.JS.Conn(), &c.Info.Config
+	batch, maxBytes := min(firstBatch<<min(2*c.pulls, 16), batchMessages), 0
+	switch largest := int(max(conn.MaxPayload(), 1)); {
+	case c.durable:
+		batch = 1
+	case !c.listing():
+		maxBytes = within(max(batchBytes, 2*largest), cfg.MaxRequestMaxBytes)
+	case !cfg.HeadersOnly:
+		batch = min(max(listBytes/largest, 1), batch)
+	}
+	c.pulls++
+	c.owed = within(batch, cfg.MaxRequestBatch)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, c.owed, maxBytes, c.expiry())
+	return conn.PublishRequest(c.stream.subject("CONSUMER.MSG.NEXT", c.Info.Name), c.inbox+strconv.Itoa(c.pulls), request)
+}
+
+func (c *Cursor) accept(batch []Message, msg *nats.Msg) ([]Message, error) {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrLost, err)
+	}
+	if !c.durable && meta.Sequence.Consumer != c.delivered+1 {
+		return nil, fmt.Errorf("%w: delivery %d followed %d", ErrLost, meta.Sequence.Consumer, c.delivered)
+	}
+	if meta.NumDelivered > 1 {
+		if err := c.stream.denied(c.oldError, "$JS.ACK."); err != nil {
+			return nil, err
+		}
+	}
+	c.delivered = meta.Sequence.Consumer
+	c.owed--
+	// The second test ends a read that is slower than the stream's writer.
+	c.caughtUp = c.caughtUp || meta.NumPending == 0 || !c.durable && c.delivered > c.Info.NumPending
+	return append(batch, Message{Msg: msg, Place: meta.Sequence.Stream, Stored: meta.Timestamp}), nil
+}
+
+// status handles the server's word that a pull has ended.
+func (c *Cursor) status(ctx context.Context, msg *nats.Msg) error {
+	if msg.Subject != c.inbox+strconv.Itoa(c.pulls) {
+		return nil
+	}
+	owed := c.owed
+	c.owed = 0
+	description, unsent := msg.Header.Get("Description"), msg.Header.Get("Nats-Pending-Messages")
+	switch expired := msg.Header.Get("Status") == "408"; {
+	case !expired && !strings.Contains(description, "Exceeds MaxBytes"):
+		return fmt.Errorf("%w: %s", ErrLost, description)
+	case unsent != strconv.Itoa(owed), c.unaccounted, expired && !c.caughtUp && !c.durable:
+		return c.verify(ctx, nil)
+	}
+	return nil
+}
+
+// verify asks the server whether the consumer still exists and all that it sent has arrived.
+func (c *Cursor) verify(ctx context.Context, cause error) error {
+	if err := c.stream.denied(c.oldError, c.Info.Name); err != nil {
+		return err
+	}
+	if errors.Is(cause, nats.ErrNoResponders) {
+		return fmt.Errorf("%w: the consumer is gone", ErrLost)
+	}
+	info, err := c.info(ctx)
+	if err != nil {
+		return err
+	}
+	c.unaccounted = !c.durable && info.Delivered.Consumer != c.delivered
+	if c.unaccounted && !c.arrived() {
+		return fmt.Errorf("%w: deliveries after %d did not arrive", ErrLost, c.delivered)
+	}
+	// The count in the last message can be too high, if what it counted has aged out since.
+	c.caughtUp = c.caughtUp || info.NumPending == 0 && !c.arrived()
+	if c.listing() {
+		return fmt.Errorf("%w: the server paused in the middle of the current state", ErrLost)
+	}
+	return nil
+}
+
+// info returns the consumer's present state.
+func (c *Cursor) info(ctx context.Context) (info *jetstream.ConsumerInfo, err error) {
+	err = c.stream.request(ctx, "CONSUMER.INFO", func(ctx context.Context) (err error) {
+		info, err = c.consumer.Info(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrLost, err)
+	}
+	return info, nil
+}
