@@ -26,6 +26,9 @@ type term struct {
 	writer *pipeline.Writer
 	client *sources.Client
 	pace   pace
+	// previous is the last heartbeat before this term's claim. Its Epoch is empty if the stream had none.
+	previous event.Heartbeat
+	schemas  *schemas
 
 	// Owned by run.
 	plan     *plan.Plan
@@ -62,6 +65,9 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 	if err != nil {
 		return nil, err
 	}
+	if t.schemas, err = newSchemas(b.rest, b.Log); err != nil {
+		return nil, err
+	}
 
 	stream := cfg.NATS.Stream
 	options := pipeline.WriterOptions{Prefix: cfg.NATS.SubjectPrefix, Cluster: cfg.Cluster, Committed: t.committed}
@@ -73,7 +79,7 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 		Manage: stream.Manage, Replicas: stream.Replicas, MaxAge: stream.MaxAge, MaxBytes: stream.MaxBytes,
 		After: past.epoch, Held: held, Log: b.Log,
 		Announce: func(epoch uint64, previous event.Heartbeat, limit int) (claim pipeline.Message, err error) {
-			options.Epoch = epoch
+			options.Epoch, t.previous = epoch, previous
 			options.ClusterID, err = b.settleIdentity(previous.ClusterID, identity)
 			t.beat = event.Heartbeat{Instance: b.instance, Version: version.Version(), Waiting: b.plans.newest.Load().Waiting}
 			return pipeline.Claim(options, t.beat, limit), err
@@ -82,6 +88,7 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 	if err != nil {
 		return nil, err
 	}
+	recovery.Unclean = !t.previous.Stopped
 	t.writer, t.pace, t.beatTime = pipeline.NewWriter(t.sink, recovery, options), paceOf(t.sink), time.Now()
 	t.plan = b.plans.newest.Load()
 	t.lost = t.lostFeeds(past)
@@ -129,6 +136,7 @@ func (t *term) run(stop context.Context) error {
 	defer fail(nil)
 	background.Go(func() { fail(t.writer.Run(ctx)) })
 	background.Go(func() { t.check(ctx) })
+	background.Go(func() { t.schemas.run(ctx) })
 	unsubscribe, err := t.answerRequests()
 	if err != nil {
 		return err
