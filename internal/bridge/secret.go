@@ -4,26 +4,45 @@ import (
 	"sync"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/object/shape"
 )
 
-var secretRedactor = sync.OnceValues(func() (*shape.Shaper, error) {
-	return shape.New(shape.Options{APIVersion: "v1", Kind: "Secret", Secret: true, ManagedFields: true})
-})
+// A form that is read back from the stream, for `previous` or a removal, was shaped by an earlier
+// config or release. It is redacted again, so that what may not be published now is not published twice.
 
-// redactSecret keeps values that were published under `secretData: true` from being
-// published again once the config no longer says so. If in doubt, it leaves the object out.
-func redactSecret(ref event.Ref, object []byte) []byte {
-	if ref.APIVersion != "v1" || ref.Kind != "Secret" {
-		return object
-	}
-	redactor, err := secretRedactor()
-	if err != nil {
+// redactSecret is for a feed that no config speaks for any more.
+var redactSecret = secretRedactor(nil)
+
+// redactorOf returns the redactor of a running feed, or nil if its source publishes Secrets whole.
+func redactorOf(spec *plan.Feed) func(event.Ref, []byte) []byte {
+	switch {
+	case spec.Resource.IsSecret() && spec.Config.SecretData:
 		return nil
+	case len(spec.Config.SecretAnnotations) > 0:
+		return secretRedactor(spec.Config.SecretAnnotations)
 	}
-	result, err := redactor.Shape(nil, object)
-	if err != nil {
-		return nil
+	return redactSecret
+}
+
+// secretRedactor returns a function that hides a Secret's values, and those of its annotations
+// but the safe ones and the given ones. If in doubt, it leaves the object out.
+func secretRedactor(annotations []string) func(event.Ref, []byte) []byte {
+	shaper := sync.OnceValues(func() (*shape.Shaper, error) {
+		return shape.New(shape.Options{APIVersion: "v1", Kind: "Secret", Secret: true, ManagedFields: true, SecretAnnotations: annotations})
+	})
+	return func(ref event.Ref, object []byte) []byte {
+		if ref.APIVersion != "v1" || ref.Kind != "Secret" {
+			return object
+		}
+		redactor, err := shaper()
+		if err != nil {
+			return nil
+		}
+		result, err := redactor.Shape(nil, object)
+		if err != nil {
+			return nil
+		}
+		return result.Object
 	}
-	return result.Object
 }

@@ -122,6 +122,8 @@ type Source struct {
 	SecretData    bool
 	SkipUnchanged bool
 	Previous      bool
+	// SecretAnnotations are the annotations of a Secret that keep their values, besides those known to be safe.
+	SecretAnnotations []string
 
 	Resync Resync
 }

@@ -22,6 +22,8 @@ type inputs struct {
 	// running is the plan before, and held says what each name stood for in it.
 	running Plan
 	held    map[string]schema.GroupResource
+	// advice is what the schemas had to say when they were last read, or nil. It may be about another config.
+	advice *advice
 }
 
 // outcome is a plan, and what it had to leave out.
@@ -30,6 +32,9 @@ type outcome struct {
 	// problems are reasons to refuse a new config. In one that runs already, they only make sources wait.
 	problems []config.Problem
 	resolved map[string]schema.GroupResource
+	// findings are the plan's warnings, and sources are its sources in the order in which they were resolved.
+	findings []Finding
+	sources  []numbered
 }
 
 func (o outcome) err() error {
@@ -50,23 +55,27 @@ type feedID struct{ source, scope string }
 type builder struct {
 	inputs
 	outcome
-	sources []numbered
 	owners  map[string]int // the config entry of each subject token
 	covered map[schema.GroupResource]bool
+	// awaited holds the config entries whose resource the catalog lacks.
+	awaited []int
 }
 
 // build makes a plan. It does no I/O.
-func build(in inputs) outcome {
-	b := builder{inputs: in, owners: map[string]int{}, covered: map[schema.GroupResource]bool{}}
+func build(in inputs) outcome { return buildAll(in).outcome }
+
+func buildAll(in inputs) *builder {
+	b := &builder{inputs: in, owners: map[string]int{}, covered: map[schema.GroupResource]bool{}}
 	b.plan = Plan{catalog: in.catalog, namespaces: in.namespaces}
 	b.resolved = map[string]schema.GroupResource{}
 	b.resolveSources()
 	b.addFeeds()
+	b.addWarnings()
 	slices.SortFunc(b.plan.Sources, func(x, y Source) int { return cmp.Compare(x.Token, y.Token) })
 	slices.SortFunc(b.plan.Feeds, func(x, y Feed) int {
 		return cmp.Or(cmp.Compare(x.Source, y.Source), cmp.Compare(x.Scope, y.Scope))
 	})
-	return b.outcome
+	return b
 }
 
 // addFeeds gives each source its feeds. Past maxFeeds, those that run stay and new ones wait.
@@ -89,10 +98,8 @@ func (b *builder) addFeeds() {
 			}
 		}
 	}
-	tooMany := fmt.Errorf("the sources need more than maxFeeds (%d) feeds; raise it, or choose fewer resources or namespaces", b.config.MaxFeeds)
-	if wanted > b.config.MaxFeeds {
-		b.problems = append(b.problems, config.Problem{Key: "maxFeeds", Message: fmt.Sprintf("%v (they need %d)", tooMany, wanted)})
-	}
+	tooMany := b.tooMany()
+	b.limitFeeds(wanted)
 
 	for _, s := range b.sources {
 		f, err := template(s.Source, shapers)
@@ -125,6 +132,16 @@ func (b *builder) addFeeds() {
 				return source == s.Token && slices.ContainsFunc(namespaces, func(n string) bool { return scope(n) == stored })
 			})
 		}
+	}
+}
+
+func (b *builder) tooMany() error {
+	return fmt.Errorf("the sources need more than maxFeeds (%d) feeds; raise it, or choose fewer resources or namespaces", b.config.MaxFeeds)
+}
+
+func (b *builder) limitFeeds(wanted int) {
+	if wanted > b.config.MaxFeeds {
+		b.problems = append(b.problems, config.Problem{Key: "maxFeeds", Message: fmt.Sprintf("%v (they need %d)", b.tooMany(), wanted)})
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/kubewake/kubewake/internal/object/shape"
 )
 
-// template returns what a source's feeds share. Their shaper is taken from shapers, by fingerprint, if it is there.
+// template returns what a source's feeds share. Their shaper is taken from shapers, by fingerprint, or put there.
 func template(s Source, shapers map[string]*shape.Shaper) (Feed, error) {
 	f := Feed{
 		Source: s.Token, Scope: event.TokenAll, Resource: s.Resource, Config: s.Config,
@@ -28,20 +28,25 @@ func template(s Source, shapers map[string]*shape.Shaper) (Feed, error) {
 		return r.Field != "metadata.name" && r.Field != "metadata.namespace"
 	})
 
-	secret := s.Resource.IsSecret()
-	options := shape.Options{
-		APIVersion: s.Resource.APIVersion(), Kind: s.Resource.Kind,
-		Secret: secret, SecretData: secret && s.Config.SecretData,
-		ManagedFields: s.Config.ManagedFields, LastApplied: s.Config.LastApplied, MetadataOnly: s.Config.MetadataOnly,
-		Hash: s.Config.SkipUnchanged, Keep: sortedSet(s.Config.Keep), Drop: sortedSet(s.Config.Drop), Filter: s.Config.Filter,
-	}
+	options := s.shaping()
 	if f.Fingerprint, err = fingerprint(f, options); err != nil {
 		return Feed{}, err
 	}
 	if f.Shaper = shapers[f.Fingerprint]; f.Shaper == nil {
 		f.Shaper, err = shape.New(options)
+		shapers[f.Fingerprint] = f.Shaper
 	}
 	return f, err
+}
+
+func (s Source) shaping() shape.Options {
+	secret := s.Resource.IsSecret()
+	return shape.Options{
+		APIVersion: s.Resource.APIVersion(), Kind: s.Resource.Kind,
+		Secret: secret, SecretData: secret && s.Config.SecretData, SecretAnnotations: s.Config.SecretAnnotations,
+		ManagedFields: s.Config.ManagedFields, LastApplied: s.Config.LastApplied, MetadataOnly: s.Config.MetadataOnly,
+		Hash: s.Config.SkipUnchanged, Keep: sortedSet(s.Config.Keep), Drop: sortedSet(s.Config.Drop), Filter: s.Config.Filter,
+	}
 }
 
 func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
@@ -81,9 +86,12 @@ func fingerprint(f Feed, o shape.Options) (string, error) {
 		LastApplied   bool     `json:"lastApplied,omitempty"`
 		SecretData    bool     `json:"secretData,omitempty"`
 		SkipUnchanged bool     `json:"skipUnchanged,omitempty"`
+		// Annotations is set only where a Secret's values are hidden, so any change to what
+		// those may show replaces the Secrets in the stream, and nothing else.
+		Annotations []string `json:"annotations,omitempty"`
 	}{
 		o.APIVersion, f.Resource.GVR.Resource, o.Kind, f.LabelSelector, f.FieldSelector, o.Filter,
-		o.Keep, o.Drop, o.MetadataOnly, o.ManagedFields, o.LastApplied, o.SecretData, o.Hash,
+		o.Keep, o.Drop, o.MetadataOnly, o.ManagedFields, o.LastApplied, o.SecretData, o.Hash, o.ShownAnnotations(),
 	})
 	if err != nil {
 		return "", fmt.Errorf("encoding the fingerprint: %w", err)

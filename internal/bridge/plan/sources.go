@@ -71,6 +71,8 @@ func (b *builder) resolveNamed(i int, name catalog.Name) {
 		b.refuse(i, fmt.Errorf("%s cannot be watched: it lacks the verb list or watch; remove this source", found.Name()))
 	case !found.Namespaced && (perNamespace(s) || len(entry.ExcludeNamespaces) > 0):
 		b.refuse(i, fmt.Errorf("%s is cluster-scoped; remove namespaces, namespaceSelector and excludeNamespaces", found.Name()))
+	case !found.IsSecret() && len(entry.SecretAnnotations) > 0:
+		b.refuse(i, fmt.Errorf("secretAnnotations is only for Secrets, and %s keep all their annotations; remove it, and use drop to hide one", found.Name()))
 	case b.takeToken(i, s.Token):
 		b.sources = append(b.sources, numbered{s, i})
 	}
@@ -85,6 +87,7 @@ func (b *builder) token(i int, r catalog.Resource) string {
 
 // awaitResource notes a source whose resource is not in the catalog, and may only be hidden.
 func (b *builder) awaitResource(i int, name catalog.Name, unknown error) {
+	b.awaited = append(b.awaited, i)
 	// If only the version is missing, no wildcard may publish another in this source's place.
 	for _, e := range b.catalog.Entries {
 		if name.MatchesButForVersion(e) {
@@ -136,21 +139,28 @@ func (b *builder) resolveWildcard(i int, name catalog.Name) {
 		}
 	}
 	matches := b.catalog.Matching(name)
+	var lost []catalog.Entry
+	before := len(b.sources)
 	for _, e := range matches {
 		id := e.GVR.GroupResource()
 		s := Source{Token: event.Escape(e.Name()), Resource: e.Resource, Config: entry}
-		if !e.Watchable || excluded[id] || b.covered[id] || slices.Contains(onlyByName, e.Name()) || !e.Namespaced && perNamespace(s) {
-			continue
-		}
-		if b.takeToken(i, s.Token) {
+		switch {
+		case !e.Watchable || excluded[id] || slices.Contains(onlyByName, e.Name()) || !e.Namespaced && perNamespace(s):
+		case b.covered[id]:
+			lost = append(lost, e)
+		case b.takeToken(i, s.Token):
 			b.covered[id] = true
 			b.sources = append(b.sources, numbered{s, i})
 		}
 	}
+	b.warnOfWildcard(i, matches, lost, len(b.sources)-before)
 	if len(matches) == 0 {
 		why := b.catalog.Doubt(name.MayBeIn)
 		if why == nil || why.Error() == b.catalog.Unsettled {
 			why = errors.New("the API server has no resource that matches")
+			if hint := b.catalog.Hint(name); hint != "" {
+				why = fmt.Errorf("%w (%s)", why, hint)
+			}
 		}
 		b.wait(i, why)
 	}

@@ -29,6 +29,8 @@ type Entry struct {
 	Resource
 	Singular   string
 	ShortNames []string
+	// Categories are the names under which kubectl gets several resources at once.
+	Categories []string
 	// Watchable means that it has the verbs list and watch.
 	Watchable bool
 }

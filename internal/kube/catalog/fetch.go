@@ -82,7 +82,7 @@ func (at *root) addAggregated(groups []discovery.APIGroupDiscovery) {
 				}
 				at.entries = append(at.entries, Entry{
 					Resource: Resource{gv.WithResource(res.Resource), res.ResponseKind.Kind, res.Scope == discovery.ScopeNamespace},
-					Singular: res.SingularResource, ShortNames: res.ShortNames, Watchable: watchable(res.Verbs),
+					Singular: res.SingularResource, ShortNames: res.ShortNames, Categories: res.Categories, Watchable: watchable(res.Verbs),
 				})
 			}
 		}
@@ -152,7 +152,7 @@ func (r *Reader) readVersion(ctx context.Context, rootPath string, gv schema.Gro
 		if !strings.Contains(res.Name, "/") {
 			entries = append(entries, Entry{
 				Resource: Resource{gv.WithResource(res.Name), res.Kind, res.Namespaced},
-				Singular: res.SingularName, ShortNames: res.ShortNames, Watchable: watchable(res.Verbs),
+				Singular: res.SingularName, ShortNames: res.ShortNames, Categories: res.Categories, Watchable: watchable(res.Verbs),
 			})
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -125,8 +124,8 @@ func (c *Catalog) Lookup(n Name, held schema.GroupResource) (Entry, error) {
 	}
 	switch len(best) {
 	case 0:
-		if near := c.near(n); len(near) > 0 {
-			return Entry{}, fmt.Errorf("%w (did you mean %s?)", ErrUnknown, strings.Join(near, " or "))
+		if hint := c.Hint(n); hint != "" {
+			return Entry{}, fmt.Errorf("%w (%s)", ErrUnknown, hint)
 		}
 		return Entry{}, ErrUnknown
 	case 1:
@@ -138,25 +137,4 @@ func (c *Catalog) Lookup(n Name, held schema.GroupResource) (Entry, error) {
 	}
 	slices.Sort(names)
 	return Entry{}, fmt.Errorf("the name is ambiguous; write one of %s", strings.Join(names, ", "))
-}
-
-// near returns up to three resources whose names are closest to n, in any group.
-func (c *Catalog) near(n Name) []string {
-	var names []string
-	closest := min(2, len(n.word)/3)
-	for _, e := range c.Preferred() {
-		distance := closest + 1
-		for _, word := range append([]string{e.GVR.Resource, strings.ToLower(e.Kind)}, e.ShortNames...) {
-			distance = min(distance, levenshtein.ComputeDistance(n.word, word))
-		}
-		if !e.Watchable || distance > closest {
-			continue
-		}
-		if distance < closest {
-			names, closest = nil, distance
-		}
-		names = append(names, e.Name())
-	}
-	slices.Sort(names)
-	return names[:min(3, len(names))]
 }

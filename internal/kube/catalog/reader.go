@@ -88,7 +88,7 @@ func (r *Reader) merge(ctx context.Context) *Catalog {
 	}
 
 	now := time.Now()
-	ready := sync.OnceValue(func() bool { return r.ready(ctx) })
+	ready := sync.OnceValue(func() bool { return r.Ready(ctx) })
 	settled := func(since time.Time) bool {
 		switch {
 		case !ready():
@@ -160,8 +160,8 @@ func withLingering(old, fresh []Entry, listed map[schema.GroupVersionResource]En
 	return entries
 }
 
-// ready asks the server whether it has started. Where /readyz is hidden, the settling time has to do alone.
-func (r *Reader) ready(ctx context.Context) bool {
+// Ready asks the server whether it has started. Where /readyz is hidden, the settling time has to do alone.
+func (r *Reader) Ready(ctx context.Context) bool {
 	_, err := r.get(ctx, "/readyz", "*/*", "")
 	if refusal, ok := errors.AsType[*statusError](err); ok {
 		return refusal.status == http.StatusForbidden || refusal.status == http.StatusNotFound

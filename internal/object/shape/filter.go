@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -42,6 +43,8 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 type filter struct {
 	program cel.Program
 	source  *ast.SourceInfo
+	// references are the fields that the expression reads.
+	references []Reference
 }
 
 // CheckFilter says what is wrong with a CEL filter, if anything.
@@ -50,7 +53,31 @@ func CheckFilter(expression string) error {
 	return err
 }
 
+// maxCompiled is more large filters than a config file has room for.
+const maxCompiled = 256
+
+// compiled holds recent filters by their text. Many sources can share one through a YAML
+// anchor, and each is compiled for the config, the plan and the warnings.
+var compiled = struct {
+	sync.Mutex
+	filters map[string]func() (*filter, error)
+}{filters: map[string]func() (*filter, error){}}
+
 func compileFilter(expression string) (*filter, error) {
+	compiled.Lock()
+	get := compiled.filters[expression]
+	if get == nil {
+		if len(compiled.filters) == maxCompiled {
+			clear(compiled.filters)
+		}
+		get = sync.OnceValues(func() (*filter, error) { return newFilter(expression) })
+		compiled.filters[expression] = get
+	}
+	compiled.Unlock()
+	return get()
+}
+
+func newFilter(expression string) (*filter, error) {
 	if len(expression) > maxFilterBytes {
 		return nil, fmt.Errorf("the expression has %d bytes; the limit is %d", len(expression), maxFilterBytes)
 	}
@@ -60,7 +87,7 @@ func compileFilter(expression string) (*filter, error) {
 	}
 	checked, issues := env.Compile(expression)
 	if issues.Err() != nil {
-		return nil, compileError(issues)
+		return nil, compileError(expression, issues)
 	}
 	if t := checked.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf(`the expression gives a %s; it must give true or false, as object.status.phase == "Failed" does`, t)
@@ -76,11 +103,23 @@ func compileFilter(expression string) (*filter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("preparing the expression: %w", err)
 	}
-	return &filter{program: program, source: checked.NativeRep().SourceInfo()}, nil
+	return &filter{program: program, source: checked.NativeRep().SourceInfo(), references: filterReferences(checked.NativeRep().Expr())}, nil
+}
+
+// foreignSyntax names the fix for what people bring from other languages. It is asked only about what does not compile.
+var foreignSyntax = []struct {
+	sign *regexp.Regexp
+	fix  string
+}{
+	{regexp.MustCompile(`=~|!~`), `for a regular expression write object.metadata.name.matches("^web-")`},
+	{regexp.MustCompile(`select\(|\{\.|\{\{|@\.|\[\*?\]\.`), `a filter is CEL, not jq or JSONPath, as in object.spec.containers.exists(c, c.name == "web")`},
+	{regexp.MustCompile(`(?i)\s(and|or)\s|(^|\s)not\s`), "write &&, || and ! for and, or and not"},
+	{regexp.MustCompile(`(labels|annotations)\.[\w.]*[/-]`), `write a key with punctuation as object.metadata.labels["example.com/x"]`},
+	{regexp.MustCompile(`[^=!<>]=[^=]`), "compare with =="},
 }
 
 // compileError puts the issues on one line, to stand in a list of config errors.
-func compileError(issues *cel.Issues) error {
+func compileError(expression string, issues *cel.Issues) error {
 	var texts []string
 	for _, issue := range issues.Errors() {
 		text := strings.TrimSuffix(issue.Message, " (in container '')")
@@ -88,6 +127,12 @@ func compileError(issues *cel.Issues) error {
 			text += " (fields start with `object.`, and strings need quotes)"
 		}
 		texts = append(texts, fmt.Sprintf("at %d:%d: %s", issue.Location.Line(), issue.Location.Column()+1, text))
+	}
+	for _, foreign := range foreignSyntax {
+		if foreign.sign.MatchString(expression) {
+			texts = append(texts, foreign.fix)
+			break
+		}
 	}
 	return errors.New(strings.Join(texts, "; "))
 }

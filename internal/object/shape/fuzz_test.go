@@ -69,6 +69,7 @@ func (n *tree) prune(shown, isMember bool) (any, bool) {
 		return nil, false
 	}
 	shown = shown || n.marks[keeps]
+	n.marks[blanks] = n.marks[blanks] && !n.marks[spares]
 	_, isObject := n.value.(map[string]any)
 	_, isList := n.value.([]any)
 	switch {
@@ -98,7 +99,7 @@ func (n *tree) prune(shown, isMember bool) (any, bool) {
 
 func model(object map[string]any, o Options) map[string]any {
 	root := grow(object)
-	for _, c := range redactions(o) {
+	for _, c := range append(redactions(o), annotationRedactions(o)...) {
 		root.mark(c.rest, c.effect)
 	}
 	for e, paths := range map[effect][]string{keeps: o.Keep, drops: o.Drop} {

@@ -14,6 +14,37 @@ const maxSteps = 32
 type step struct {
 	key   string
 	every bool
+	// quoted means that the key was set off by quotes or escapes, so it is meant letter by letter.
+	quoted bool
+	// picks marks an index or a condition in another tool's path. No rule is made of such a step.
+	picks bool
+	// loops marks a filter's loop variable, which holds a list's elements but a map's keys.
+	loops bool
+}
+
+// format writes steps as [parsePath] reads them.
+func format(steps []step) string {
+	var text strings.Builder
+	for _, s := range steps {
+		switch {
+		case s.every:
+			text.WriteString("[*]")
+		case s.key == "" || isNumber(s.key) || strings.ContainsFunc(s.key, needsQuotes):
+			text.WriteString("[" + strconv.Quote(s.key) + "]")
+		default:
+			text.WriteString("." + s.key)
+		}
+	}
+	return strings.TrimPrefix(text.String(), ".")
+}
+
+func needsQuotes(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
+}
+
+func isNumber(key string) bool {
+	_, err := strconv.Atoi(key)
+	return err == nil
 }
 
 // CheckPath says what is wrong with a path for Keep or Drop, if anything.
@@ -63,13 +94,12 @@ func parseName(text string) (step, string, error) {
 		end = len(text)
 	}
 	name := text[:end]
-	odd := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' }
 	switch {
 	case name == "":
 		return step{}, "", errors.New("a key is missing; write a path such as spec.containers[*].image")
 	case name == "*":
 		return step{every: true}, text[end:], nil
-	case strings.ContainsFunc(name, odd):
+	case strings.ContainsFunc(name, needsQuotes):
 		return step{}, "", errors.New(`a key with more than letters, digits, "-" and "_" must be quoted whole, ` +
 			`as in metadata.annotations["example.com/x"]; give each path as an item of its own`)
 	}
@@ -83,13 +113,13 @@ func parseBracket(text string) (step, string, error) {
 	}
 	if inside, ok := strings.CutPrefix(text, "'"); ok {
 		if key, rest, closed := strings.Cut(inside, "']"); closed {
-			return step{key: key}, rest, nil
+			return step{key: key, quoted: true}, rest, nil
 		}
 	}
 	if quoted, err := strconv.QuotedPrefix(text); err == nil && quoted[0] == '"' {
 		rest, closed := strings.CutPrefix(text[len(quoted):], "]")
 		if key, err := strconv.Unquote(quoted); err == nil && closed {
-			return step{key: key}, rest, nil
+			return step{key: key, quoted: true}, rest, nil
 		}
 	}
 	return step{}, "", errors.New(`"[" must start [*] or a quoted key, such as ["example.com/x"]; single elements cannot be picked`)

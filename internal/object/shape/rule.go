@@ -41,6 +41,7 @@ const (
 	keeps effect = iota
 	drops
 	blanks
+	spares     // undoes a blank
 	identifies // keeps, in spite of any drop
 )
 
@@ -60,7 +61,7 @@ func fixed(e effect, keys ...string) cursor {
 
 func redactions(o Options) []cursor {
 	var cursors []cursor
-	hidden := o.Secret && !o.SecretData
+	hidden := o.hidesValues()
 	if hidden {
 		cursors = append(cursors, fixed(blanks, "data", "*"), fixed(blanks, "stringData", "*"))
 	}
@@ -73,9 +74,8 @@ func redactions(o Options) []cursor {
 	return cursors
 }
 
-func compileRules(o Options, keep, drop []string) (*rule, error) {
-	cursors := redactions(o)
-	for _, key := range []string{"name", "namespace", "uid", "resourceVersion"} {
+func compileRules(o Options, cursors []cursor, keep, drop []string) (*rule, error) {
+	for _, key := range identityFields {
 		cursors = append(cursors, fixed(identifies, "metadata", key))
 	}
 	for e, paths := range [...][]string{keeps: keep, drops: drop} {
@@ -120,7 +120,7 @@ func (c *compiler) compile(cursors []cursor, shown bool) *rule {
 	if c.rules++; c.rules > maxRules || ends(identifies) {
 		return &rule{}
 	}
-	dropped, blanked := ends(drops), ends(blanks)
+	dropped, blanked := ends(drops), ends(blanks) && !ends(spares)
 	shown = (shown || ends(keeps)) && !dropped
 	cursors = slices.DeleteFunc(slices.Clone(cursors), func(cu cursor) bool {
 		return len(cu.rest) == 0 || cu.effect == keeps && (shown || dropped)

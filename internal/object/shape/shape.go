@@ -1,6 +1,7 @@
 // Package shape turns an object as the API server sent it into the form that is
 // published: redacted, filtered and projected. It works on the bytes, so numbers
-// keep their digits and keys their order.
+// keep their digits and keys their order. It also judges paths and filters before any object
+// comes: by their form, by the other options, and by a resource's schema.
 package shape
 
 import (
@@ -19,11 +20,14 @@ type Options struct {
 	// SecretData, ManagedFields and LastApplied keep what is otherwise left out.
 	SecretData, ManagedFields, LastApplied bool
 	MetadataOnly                           bool
+	// SecretAnnotations are the keys of a Secret's annotations that keep their values, besides those known to be safe.
+	SecretAnnotations []string
 	// Hash asks for [Result.Hash].
 	Hash bool
 	// Keep and Drop hold paths. Drop applies to what Keep leaves. Identity fields always stay.
 	Keep, Drop []string
 	// Filter is a CEL expression over `object`, which it sees after redaction and before Keep and Drop.
+	// It does see the values of a Secret's annotations: choosing by them publishes none.
 	Filter string
 }
 
@@ -42,7 +46,7 @@ type Result struct {
 // Shaper shapes one resource's objects. It is safe for concurrent use.
 type Shaper struct {
 	head []byte // the start of every output, up to the end of kind
-	// redacted is what the filter sees, and published what comes out. They are one without Keep and Drop.
+	// redacted is what the filter sees, and published what comes out. They are one where those are the same.
 	redacted, published *rule
 	filter              *filter
 	hash                bool
@@ -58,7 +62,7 @@ func New(o Options) (*Shaper, error) {
 		return nil, fmt.Errorf("encoding apiVersion and kind: %w", err)
 	}
 	s := &Shaper{head: head[:len(head)-1], hash: o.Hash}
-	if s.published, err = compileRules(o, o.Keep, o.Drop); err != nil {
+	if s.published, err = compileRules(o, append(redactions(o), annotationRedactions(o)...), o.Keep, o.Drop); err != nil {
 		return nil, err
 	}
 	s.redacted = s.published
@@ -68,8 +72,8 @@ func New(o Options) (*Shaper, error) {
 	if s.filter, err = compileFilter(o.Filter); err != nil {
 		return nil, fmt.Errorf("filter: %w", err)
 	}
-	if len(o.Keep)+len(o.Drop) > 0 {
-		if s.redacted, err = compileRules(o, nil, nil); err != nil {
+	if len(o.Keep)+len(o.Drop) > 0 || o.hidesValues() {
+		if s.redacted, err = compileRules(o, redactions(o), nil, nil); err != nil {
 			return nil, err
 		}
 	}

@@ -1,0 +1,87 @@
+package shape
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/cel-go/common/types"
+)
+
+// Futility is a path or a filter that cannot do what it says, whatever the cluster holds.
+type Futility struct {
+	// Key is the config key: keep, drop or filter.
+	Key string
+	// Message gives the cause and the fix.
+	Message string
+	// Fatal means that the source cannot publish what was asked for. Otherwise only a part has no effect.
+	Fatal bool
+}
+
+var identityFields = []string{"name", "namespace", "uid", "resourceVersion"}
+
+// anyObject is what the objects of all resources have in common.
+var anyObject = func() *Schema {
+	text, list := &node{Type: "string"}, &node{Type: "array", Items: &node{}}
+	texts := &node{Type: "object", Values: values{text}}
+	return &Schema{root: &node{Open: true, Properties: map[string]*node{"metadata": {Open: true, Properties: map[string]*node{
+		"name": text, "namespace": text, "deletionTimestamp": text,
+		"labels": texts, "annotations": texts, "ownerReferences": list, "finalizers": list,
+	}}}}}
+}()
+
+// Futilities returns what in Keep, Drop and Filter is defeated by the other options, or by what all objects have in common.
+func (o Options) Futilities() []Futility {
+	var all []Futility
+	for _, r := range o.References() {
+		if f := o.futility(r); f.Message != "" && !slices.Contains(all, f) {
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+func (o Options) futility(r Reference) Futility {
+	found := func(fatal bool, message string, args ...any) Futility {
+		return Futility{Key: r.Key, Fatal: fatal, Message: format(r.steps) + " " + fmt.Sprintf(message, args...)}
+	}
+	if len(r.steps) == 0 {
+		return Futility{}
+	}
+	last := r.steps[len(r.steps)-1]
+	typeField := r.under("apiVersion") || r.under("kind")
+	if r.Key == "drop" {
+		if typeField || len(r.steps) == 2 && r.under("metadata") && slices.Contains(identityFields, last.key) {
+			return found(false, "is not dropped, since it identifies the object; remove the path")
+		}
+		return Futility{}
+	}
+	filter := r.Key == "filter"
+	switch {
+	case o.MetadataOnly && !typeField && !r.under("metadata") && !r.steps[0].every:
+		return found(!r.presence, "is never there with metadataOnly; remove one of them%s",
+			map[bool]string{true: ", and use `keep: metadata` to publish only that"}[filter])
+	case !o.ManagedFields && r.under("metadata", "managedFields"):
+		return found(!r.presence, "is left out first; add `managedFields: true`")
+	case !o.LastApplied && r.under("metadata", "annotations", lastApplied):
+		return found(!r.presence, "is left out first; add `lastApplied: true`")
+	case filter && o.hidesValues() && r.under("data") && len(r.steps) > 1 && !r.presence && !last.loops:
+		return found(false, "is always empty, since a filter sees no Secret's values; test for the key with has() or `in`, or add `secretData: true`")
+	case !filter && o.hidesValues() && len(r.steps) == 3 && r.under("metadata", "annotations") && !last.every &&
+		last.key != lastApplied && !slices.Contains(o.ShownAnnotations(), last.key):
+		return found(false, "is published with an empty value; add it to secretAnnotations if it never holds a secret")
+	case !filter:
+		return Futility{}
+	}
+	if why := anyObject.Objection(r); why != "" {
+		return Futility{Key: r.Key, Message: why, Fatal: r.needed && len(r.values) == 1}
+	}
+	if r.under("metadata", "name") || r.under("metadata", "namespace") || r.under("metadata", "labels") {
+		for _, v := range r.values {
+			if text, ok := v.(types.String); ok && strings.Contains(string(text), "*") {
+				return found(r.needed && len(r.values) == 1, "is compared with %q letter by letter; use startsWith() or matches() for a pattern", string(text))
+			}
+		}
+	}
+	return Futility{}
+}
