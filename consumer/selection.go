@@ -9,7 +9,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubewake/kubewake/event"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/internal/stream"
+)
+
+var (
+	// ErrUnknownCluster means that the stream has messages, but none of the selected prefix and cluster.
+	ErrUnknownCluster = stream.ErrUnknownCluster
+	// ErrNewerFormat means that the stream's writer is too new for this package.
+	ErrNewerFormat = stream.ErrNewerFormat
 )
 
 // Selection says what to read. The zero value is everything from a bridge with the default config.
@@ -69,63 +78,12 @@ func (s Selection) withDefaults() (Selection, error) {
 	return s, nil
 }
 
-func (s Selection) subject(source, namespace, name string) string {
-	return event.Subject{Prefix: s.Prefix, Cluster: cmp.Or(s.Cluster, "*"), Source: source, Namespace: namespace, Name: name}.String()
-}
-
-func (s Selection) heartbeats() string {
-	return s.subject(event.TokenBridge, event.TokenNone, event.TokenNone)
-}
-
-// filters returns subjects that cover the selection and do not overlap, which JetStream would refuse.
-func (s Selection) filters() []string {
-	var filters []string
-	for _, source := range s.sourceTokens() {
-		for _, namespace := range tokens(s.Namespaces) {
-			filters = append(filters, s.subject(source, namespace, "*"))
-		}
-		if len(s.Namespaces) > 0 && !s.Tenant {
-			filters = append(filters, s.subject(source, event.TokenAll, "*"))
-		}
-	}
-	covered := len(s.Sources) == 0 && (len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, ""))
-	if !covered && !s.Tenant {
-		filters = append(filters, s.heartbeats())
-	}
-	return filters
-}
-
-// markers is one subject that covers the markers of the selection, and perhaps more.
-func (s Selection) markers() string {
-	source, scope := "*", "*"
-	if len(s.Sources) == 1 {
-		source = event.Escape(s.Sources[0])
-	}
-	if s.Tenant {
-		scope = event.Escape(s.Namespaces[0])
-	}
-	return s.subject(source, scope, event.TokenResync)
-}
-
-func (s Selection) sourceTokens() []string {
-	if s.Tenant && len(s.Sources) > 1 {
-		return tokens(nil)
-	}
-	return tokens(s.Sources)
-}
-
-// wants does for a tenant's sources what its one filter cannot.
-func (s Selection) wants(source string) bool {
-	return len(s.Sources) == 0 || slices.Contains(s.Sources, source)
-}
-
-func tokens(names []string) []string {
-	if len(names) == 0 {
-		return []string{"*"}
-	}
-	escaped := make([]string, len(names))
-	for i, name := range names {
-		escaped[i] = event.Escape(name)
-	}
-	return escaped
+// reader returns a reader of the selection, which is usable for its names even with an error.
+func (s Selection) reader(js jetstream.JetStream) (*stream.Reader, error) {
+	s, err := s.withDefaults()
+	return &stream.Reader{
+		Stream:    &stream.Stream{JS: js, Name: s.Stream, Confined: s.Tenant},
+		Selection: stream.Selection{Prefix: s.Prefix, Cluster: s.Cluster, Sources: s.Sources, Namespaces: s.Namespaces},
+		Log:       s.Log,
+	}, err
 }

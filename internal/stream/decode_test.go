@@ -1,4 +1,4 @@
-package consumer
+package stream
 
 import (
 	"encoding/json"
@@ -11,11 +11,11 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-func sample(name, object string) *nats.Msg {
+func sample(name, object string) Message {
 	ref, _ := json.Marshal(event.Ref{APIVersion: "v1", Kind: "Pod", Namespace: "shop", Name: name, UID: "u", ResourceVersion: "7"})
-	return &nats.Msg{Subject: "k8s.prod.pods.shop." + event.Escape(name), Data: []byte(`{"specversion":"1.0","id":"i","source":"/prod/pods/_all",
+	return Message{Msg: &nats.Msg{Subject: "k8s.prod.pods.shop." + event.Escape(name), Data: []byte(`{"specversion":"1.0","id":"i","source":"/prod/pods/_all",
 		"type":"io.kubewake.object.released","subject":"s","time":"2026-12-25T10:00:07.481Z","datacontenttype":"application/json",
-		"sequence":"1798192800123-000000000000042","data":{"ref":` + string(ref) + `,"inferred":true,"reason":"filter","previous":{},"object":` + object + `}}`)}
+		"sequence":"1798192800123-000000000000042","data":{"ref":` + string(ref) + `,"inferred":true,"reason":"filter","previous":{},"object":` + object + `}}`)}}
 }
 
 func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
@@ -33,7 +33,8 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 			t.Fatalf("%s: %v", msg.Data, err)
 		}
 		want.Key = Key{Cluster: "prod", Source: "pods", Namespace: "shop", Name: name}
-		if diff := cmp.Diff(want, got.Event); diff != "" {
+		want.Feed, want.Address, want.Count = Key{Cluster: "prod", Source: "pods"}, msg.Subject, -1
+		if diff := cmp.Diff(&want, got); diff != "" {
 			t.Fatal(diff)
 		}
 	})

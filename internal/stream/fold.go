@@ -1,0 +1,304 @@
+package stream
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// Action is what happened to an object in a copy.
+type Action string
+
+// The actions. Swept means that a resync or a build did not find the object, for a reason that is not known.
+const (
+	Added    Action = "added"
+	Modified Action = "modified"
+	Deleted  Action = "deleted"
+	Released Action = "released"
+	Swept    Action = "swept"
+)
+
+// Update tells a copy to put an object or to remove it.
+type Update struct {
+	Action Action
+	Key    Key
+	// Version is set on a put. It changes whenever the object is published again.
+	Version string
+	// Event caused the update. It is nil for a sweep.
+	Event *Event
+}
+
+// fold turns events into updates, and checks the result against what each feed says of itself. It does no I/O.
+//
+// A build reads what the stream has, and then follows it. Objects from before the build are unseen until
+// an event names them, and are swept only once their feed is known to be whole. So a stream that was
+// just purged or recreated does not empty the copy while its bridge fills it again.
+type fold struct {
+	selection Selection
+
+	feeds   map[Key]*Feed
+	bridges map[string]*Bridge // by cluster
+	// sources holds each source that has had a feed in this build, even if that has closed and been forgotten.
+	sources map[metSource]bool
+	// unseen holds the version of each object that the copy has and this build has not met.
+	unseen map[Key]string
+	// floors keeps out the objects that a hub still has from an origin's earlier life.
+	floors map[Key]event.Sequence
+	// reached holds each feed's newest sequence in earlier builds, until this one has caught up.
+	reached map[Key]event.Sequence
+	// following is set once the build has caught up. Before that, messages are missing by design, so nothing is an error.
+	following bool
+	// healthChanged is set when more may have changed than objects. The fold's user clears it.
+	healthChanged bool
+	updates       []Update
+}
+
+type metSource struct {
+	name         string
+	perNamespace bool
+}
+
+// newFold starts from a copy that holds objects in the given versions.
+func newFold(selection Selection, versions map[Key]string) *fold {
+	f := &fold{selection: selection, unseen: make(map[Key]string, len(versions)), reached: map[Key]event.Sequence{}}
+	maps.Copy(f.unseen, versions)
+	f.build(nil)
+	return f
+}
+
+// build starts a build.
+func (f *fold) build(floors map[Key]event.Sequence) {
+	for key, fd := range f.feeds {
+		f.reached[key] = max(f.reached[key], fd.last, fd.owed)
+		for name, r := range fd.objects {
+			f.unseen[fd.keyOf(name)] = fd.version(r)
+		}
+	}
+	f.feeds, f.bridges, f.sources = map[Key]*Feed{}, map[string]*Bridge{}, map[metSource]bool{}
+	f.floors, f.following = floors, false
+}
+
+// catchUp ends a build's first part: from here on, every message is expected.
+func (f *fold) catchUp() {
+	for key, reached := range f.reached {
+		if fd := f.feeds[key]; fd != nil && fd.last != "" && fd.last < reached && !fd.resumedAfter(reached) {
+			fd.owed = reached
+		}
+	}
+	clear(f.reached)
+	f.following = true
+}
+
+// apply folds one event. An error means that the copy must be built again.
+func (f *fold) apply(e *Event) error {
+	f.noteBridge(e)
+	known := e.IsObject() || e.Marker != nil || e.Checkpoint != nil
+	fd := f.feeds[e.Feed]
+	if fd == nil && !known {
+		return nil
+	}
+	if fd == nil {
+		fd = &Feed{Key: e.Feed, Source: e.Source, Phase: Unlisted, objects: map[objectName]record{}}
+		f.feeds[e.Feed], f.healthChanged = fd, true
+		f.sources[metSource{e.Feed.Source, e.Feed.Namespace != ""}] = true
+	}
+	if e.Sequence != "" && f.following && fd.last != "" {
+		if e.Sequence <= fd.last {
+			return nil
+		}
+		if f.selection.seesAll(fd.Key) && !follows(fd.last, e.Sequence) {
+			return fmt.Errorf("feed %s has a hole: %s came after %s", fd.Source, e.Sequence, fd.last)
+		}
+	}
+	if e.Sequence != "" {
+		fd.last = e.Sequence
+	}
+	if !known {
+		return nil
+	}
+	fd.Count, fd.stated, fd.Heard, fd.Stored, fd.Place = e.Count, e.Digest, e.Time, e.Stored, e.Place
+	switch {
+	case e.Type.Puts():
+		f.put(fd, e)
+	case e.Type == event.TypeDeleted:
+		f.remove(Update{Action: Deleted, Key: e.Key, Event: e})
+	case e.Type == event.TypeReleased:
+		f.remove(Update{Action: Released, Key: e.Key, Event: e})
+	case e.Marker != nil:
+		f.mark(fd, e)
+	default:
+		fd.Checkpoint, fd.checkpointed, fd.writer = *e.Checkpoint, e.Place, epochOf(e.ID)
+	}
+	if fd.owed != "" && (fd.last >= fd.owed || fd.resumedAfter(fd.owed)) {
+		fd.owed, f.healthChanged = "", true
+	}
+	return f.check(fd, e)
+}
+
+// follows reports whether next comes right after last in a feed.
+func follows(last, next event.Sequence) bool { return counterOf(next) == counterOf(last)+1 }
+
+func counterOf(sequence event.Sequence) uint64 {
+	_, counter, _ := sequence.Split()
+	return counter
+}
+
+// epochOf reads the epoch that starts a message's id or sequence.
+func epochOf(id string) uint64 {
+	digits, _, _ := strings.Cut(id, "-")
+	epoch, _ := strconv.ParseUint(digits, 10, 64)
+	return epoch
+}
+
+func (f *fold) noteBridge(e *Event) {
+	b := f.bridges[e.Feed.Cluster]
+	if b == nil {
+		b = new(Bridge)
+		f.bridges[e.Feed.Cluster] = b
+	}
+	if e.Time.After(b.Heard) {
+		b.Heard = e.Time
+	}
+	if e.Heartbeat != nil {
+		b.Heartbeat, b.Beat = *e.Heartbeat, e.Stored
+	}
+}
+
+// check moves a feed to its next phase. A difference that a build has just found is the stream's own,
+// so another build would not help: the feed then waits for its next resync.
+func (f *fold) check(fd *Feed, e *Event) error {
+	before, seesAll := fd.Phase, f.selection.seesAll(fd.Key)
+	fd.Phase = fd.phaseAfter(e, seesAll)
+	differs := fd.Phase == Whole && seesAll && !fd.matches()
+	if differs || fd.Phase == Whole && fd.bodiless > 0 {
+		fd.Phase = Lacking
+	}
+	f.healthChanged = f.healthChanged || !e.IsObject() || fd.Phase != before
+	if differs && f.following && (before == Whole || e.Type == event.TypeResyncEnd) {
+		return fmt.Errorf("feed %s has count %d and digest %s, but the copy has %d and %s", fd.Source, fd.Count, fd.stated, len(fd.objects), fd.digest)
+	}
+	return nil
+}
+
+func (f *fold) put(fd *Feed, e *Event) {
+	if e.Sequence < f.floors[fd.Key] {
+		return
+	}
+	r := record{sequence: e.Sequence, digest: event.Digest(0).Toggle(e.Ref.UID, e.Ref.ResourceVersion), bodiless: e.Parts != nil}
+	update := Update{Action: Added, Key: e.Key, Version: fd.version(r), Event: e}
+	stored := f.unseen[e.Key]
+	if f.forget(e.Key) {
+		update.Action = Modified
+	}
+	fd.objects[objectName{e.Key.Namespace, e.Key.Name}] = r
+	fd.digest ^= r.digest
+	if r.bodiless {
+		fd.bodiless++
+	}
+	if stored != update.Version {
+		f.updates = append(f.updates, update)
+	}
+}
+
+func (f *fold) remove(update Update) {
+	if f.forget(update.Key) {
+		f.updates = append(f.updates, update)
+	}
+}
+
+// forget reports whether the copy had the object.
+func (f *fold) forget(key Key) bool {
+	name := objectName{key.Namespace, key.Name}
+	for _, feed := range key.feeds() {
+		fd := f.feeds[feed]
+		if fd == nil {
+			continue
+		}
+		if r, ok := fd.objects[name]; ok {
+			delete(fd.objects, name)
+			fd.digest ^= r.digest
+			if r.bodiless {
+				fd.bodiless--
+			}
+			return true
+		}
+	}
+	_, ok := f.unseen[key]
+	delete(f.unseen, key)
+	return ok
+}
+
+func (f *fold) mark(fd *Feed, e *Event) {
+	fd.Resync = &Resync{Marker: *e.Marker, Finished: e.Type == event.TypeResyncEnd, Stored: e.Stored, Place: e.Place}
+	if !fd.Resync.Finished {
+		return
+	}
+	for name, r := range fd.objects {
+		if r.sequence < e.Marker.Floor {
+			f.remove(Update{Action: Swept, Key: fd.keyOf(name)})
+		}
+	}
+	if e.Marker.Reason == event.ReasonClosed {
+		return
+	}
+	// Feeds that share subjects never run together. One that did not close was lost with a hub's origin stream.
+	if all := fd.Key.feeds()[1]; fd.Key != all {
+		f.retire(f.feeds[all])
+		return
+	}
+	for key, other := range f.feeds {
+		if other != fd && key.feeds()[1] == fd.Key {
+			f.retire(other)
+		}
+	}
+}
+
+func (f *fold) retire(fd *Feed) {
+	if fd == nil {
+		return
+	}
+	fd.Phase = Closed
+	for name := range fd.objects {
+		f.remove(Update{Action: Swept, Key: fd.keyOf(name)})
+	}
+}
+
+// sweep removes the unseen objects that are known to be gone, and if overdue also those of which the stream knows no feed.
+// Closed feeds are of use only for that, so it then forgets them.
+func (f *fold) sweep(overdue bool) {
+	for key := range f.unseen {
+		if f.isGone(key, overdue) {
+			f.remove(Update{Action: Swept, Key: key})
+		}
+	}
+	if len(f.unseen) == 0 {
+		maps.DeleteFunc(f.feeds, func(_ Key, fd *Feed) bool { return fd.Phase == Closed && len(fd.objects) == 0 })
+	}
+}
+
+func (f *fold) isGone(key Key, overdue bool) bool {
+	closed := false
+	for _, feed := range key.feeds() {
+		fd := f.feeds[feed]
+		if fd != nil && fd.Phase != Closed {
+			return fd.Phase == Whole && !fd.starting()
+		}
+		closed = closed || fd != nil
+	}
+	return closed || overdue
+}
+
+// take returns the updates made since the last call.
+func (f *fold) take() []Update {
+	updates := f.updates
+	f.updates = nil
+	return updates
+}
+
+func (f *fold) sortedFeeds() []*Feed {
+	return slices.SortedFunc(maps.Values(f.feeds), func(a, b *Feed) int { return a.Key.Compare(b.Key) })
+}
