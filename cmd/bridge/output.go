@@ -6,12 +6,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-)
 
-const (
-	formatText = "text"
-	formatJSON = "json"
-	formatYAML = "yaml"
+	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/cli/render"
 )
 
 // outputFlag is -o.
@@ -21,11 +18,13 @@ type outputFlag struct {
 }
 
 // addOutputFlag gives cmd a -o that takes text, json and any more formats.
-func addOutputFlag(cmd *cobra.Command, more ...string) *outputFlag {
-	o := &outputFlag{format: formatText, formats: append([]string{formatText, formatJSON}, more...)}
+func addOutputFlag(cmd *cobra.Command, more ...cli.Format) {
+	o := &outputFlag{format: string(cli.Text)}
+	for _, format := range append([]cli.Format{cli.Text, cli.JSON}, more...) {
+		o.formats = append(o.formats, string(format))
+	}
 	cmd.Flags().VarP(o, "output", "o", "print as `FORMAT`: "+strings.Join(o.formats, ", "))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp)))
-	return o
 }
 
 func (o *outputFlag) String() string { return o.format }
@@ -41,4 +40,11 @@ func (o *outputFlag) Set(format string) error {
 	return nil
 }
 
-func (o *outputFlag) json() bool { return o.format == formatJSON }
+// console returns a command's outputs, with the format that -o chose.
+func console(cmd *cobra.Command) cli.Console {
+	c := cli.Console{Out: render.NewScreen(cmd.OutOrStdout()), Err: render.NewScreen(cmd.ErrOrStderr()), Format: cli.Text}
+	if output := cmd.Flags().Lookup("output"); output != nil {
+		c.Format = cli.Format(output.Value.String())
+	}
+	return c
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/version"
@@ -41,9 +42,6 @@ func (e usageError) Unwrap() error { return e.error }
 
 // usagef makes an error that exits 2. What cobra refuses before RunE needs no wrapping.
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// errReported ends a command with status 1 when its output has already said why.
-var errReported = errors.New("see the output")
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -83,7 +81,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitFine
 	}
-	if errors.Is(err, errReported) {
+	if errors.Is(err, cli.ErrReported) {
 		return exitFailed
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {

@@ -7,33 +7,21 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 )
 
 const sourceHelp = `SOURCE is a source's name, or its resource as kubectl takes it: deployments.apps, deployment, deploy.`
 
-// withStream loads the config and opens its stream.
-func (g *globals) withStream(ctx context.Context, use func(*inspect.Stream) error) error {
+// withSession loads the config and opens its stream.
+func (g *globals) withSession(cmd *cobra.Command, use func(*cli.Session) error) error {
 	cfg, err := config.Load(g.input())
 	if err != nil {
 		return err
 	}
-	return inspect.With(ctx, cfg, use)
-}
-
-// withSource also finds the token of the source in the first argument, if there is one.
-func (g *globals) withSource(ctx context.Context, args []string, use func(stream *inspect.Stream, source string) error) error {
-	return g.withStream(ctx, func(stream *inspect.Stream) error {
-		source, err := stream.Source(ctx, argument(args, 0))
-		if err != nil {
-			return err
-		}
-		return use(stream, source)
-	})
+	return cli.With(cmd.Context(), cfg, console(cmd), use)
 }
 
 func argument(args []string, i int) string {
@@ -66,14 +54,14 @@ func (g *globals) completeSource(cmd *cobra.Command, args []string, typed string
 	if len(args) == 0 {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
 		defer cancel()
-		_ = g.withStream(ctx, func(stream *inspect.Stream) error {
-			tokens, err := stream.Sources(ctx)
-			for _, name := range inspect.Names(tokens) {
+		cmd.SetContext(ctx)
+		_ = g.withSession(cmd, func(s *cli.Session) error {
+			for _, name := range s.Sources(true) {
 				if strings.HasPrefix(name, typed) {
 					names = append(names, render.Text(name))
 				}
 			}
-			return err
+			return nil
 		})
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
@@ -85,26 +73,4 @@ func addNamespaceFlag(cmd *cobra.Command, namespace *string) {
 	cmd.Flags().BoolP("all-namespaces", "A", false, "")
 	cobra.CheckErr(cmd.Flags().MarkHidden("all-namespaces"))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("namespace", cobra.NoFileCompletions))
-}
-
-// notices returns a function that writes remarks apart from the output.
-func notices(cmd *cobra.Command) func(string) {
-	stderr := render.NewScreen(cmd.ErrOrStderr())
-	return func(text string) { stderr.Say("kubewake: " + text) }
-}
-
-func ago(now, then time.Time) string { return duration.HumanDuration(max(0, now.Sub(then))) + " ago" }
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func objectName(namespace, name string) string {
-	if namespace == "" {
-		return name
-	}
-	return namespace + "/" + name
 }

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
-	"github.com/kubewake/kubewake/internal/daemon/version"
+	"github.com/kubewake/kubewake/internal/cli"
 )
 
 func init() { commands = append(commands, newVersionCommand) }
@@ -19,18 +16,7 @@ func newVersionCommand(*globals) *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	output := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		build := struct {
-			Version      string `json:"version"`
-			Commit       string `json:"commit"`
-			StreamFormat int    `json:"streamFormat"`
-		}{version.Version(), version.Commit(), version.StreamFormat}
-		if output.json() {
-			return render.JSON(cmd.OutOrStdout(), build)
-		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "kubewake %s, commit %s, stream format %d\n", build.Version, build.Commit, build.StreamFormat)
-		return err
-	}
+	addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cli.Version(console(cmd)) }
 	return cmd
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/event"
 )
 
 const (
@@ -170,13 +172,24 @@ func (c *Cursor) pull() error {
 		batch = 1
 	case !c.listing():
 		maxBytes = within(max(batchBytes, 2*largest), cfg.MaxRequestMaxBytes)
-	case !cfg.HeadersOnly:
+	case !cfg.HeadersOnly && !isOutline(cfg):
 		batch = min(max(listBytes/largest, 1), batch)
 	}
 	c.pulls++
 	c.owed = within(batch, cfg.MaxRequestBatch)
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, c.owed, maxBytes, c.expiry())
 	return conn.PublishRequest(c.stream.subject("CONSUMER.MSG.NEXT", c.Info.Name), c.inbox+strconv.Itoa(c.pulls), request)
+}
+
+// isOutline reports whether a consumer reads only markers, checkpoints and heartbeats, which are small.
+func isOutline(cfg *jetstream.ConsumerConfig) bool {
+	for filter := range strings.FieldsSeq(cfg.FilterSubject + " " + strings.Join(cfg.FilterSubjects, " ")) {
+		subject, _ := event.ParseSubject(filter)
+		if subject.Name != event.TokenResync && subject.Name != event.TokenCheckpoint && subject.Source != event.TokenBridge {
+			return false
+		}
+	}
+	return cfg.FilterSubject != "" || len(cfg.FilterSubjects) > 0
 }
 
 func (c *Cursor) accept(batch []Message, msg *nats.Msg) ([]Message, error) {
@@ -223,6 +236,9 @@ func (c *Cursor) verify(ctx context.Context, cause error) error {
 	}
 	if errors.Is(cause, nats.ErrNoResponders) {
 		return fmt.Errorf("%w: the consumer is gone", ErrLost)
+	}
+	if c.stream.NoConsumerInfo {
+		return fmt.Errorf("%w: the server paused after delivery %d", ErrLost, c.delivered)
 	}
 	info, err := c.info(ctx)
 	if err != nil {

@@ -69,6 +69,9 @@ func parse(msg Message) (*Event, error) {
 	if !e.readEnvelope(msg.Data) || !strings.HasPrefix(string(e.Type), typePrefix) {
 		return nil, errBroken
 	}
+	if stated := msg.Header.Get(event.HeaderType); stated != "" && stated != string(e.Type) {
+		return nil, errors.New("its body is not of the type that its header gives")
+	}
 	subject, _ := event.ParseSubject(msg.Subject)
 	belongs, whole := e.findFeed(subject), true
 	switch {

@@ -17,9 +17,13 @@ func (r *Reader) Outline(ctx context.Context) (Outline, error) {
 
 func (r *Reader) outline(ctx context.Context) (Outline, error) {
 	f := newFold(r.Selection, nil)
-	span := Span{Filters: append(r.subjects(event.TokenResync, event.TokenCheckpoint), r.heartbeats()), Start: FromLastOfEach()}
+	span := Span{Filters: r.outlineFilters(), Start: FromLastOfEach()}
 	err := r.Stream.Scan(ctx, span, r.decoder().each(ctx, f.apply))
 	return f.outline(), err
+}
+
+func (r *Reader) outlineFilters() []string {
+	return append(r.subjects(event.TokenResync, event.TokenCheckpoint), r.heartbeats())
 }
 
 // headersPerConsumer is about how many headers can be read in the time that it takes to make a consumer.
@@ -83,4 +87,9 @@ func (r *Reader) feedFilter(feed Key) string {
 		subject.Namespace = event.Escape(feed.Namespace)
 	}
 	return subject.String()
+}
+
+// Info is [Stream.Info], which waits out an election.
+func (r *Reader) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	return attempt(ctx, r, func() (*jetstream.StreamInfo, error) { return r.Stream.Info(ctx) })
 }

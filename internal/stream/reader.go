@@ -26,6 +26,18 @@ type Reader struct {
 	Patience time.Duration
 }
 
+// Select returns a reader of one source and one namespace, each if it is set. Cluster-scoped objects are in no namespace.
+func (r *Reader) Select(source, namespace string) *Reader {
+	narrow := *r
+	if source != "" {
+		narrow.Sources = []string{source}
+	}
+	if namespace != "" {
+		narrow.Namespaces = []string{namespace}
+	}
+	return &narrow
+}
+
 // stopError carries an error that no retry can mend.
 type stopError struct{ error }
 

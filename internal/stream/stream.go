@@ -28,6 +28,8 @@ type Stream struct {
 	Name string
 	// Confined means that the user may only make consumers with one filter, and may not delete them.
 	Confined bool
+	// NoConsumerInfo means that the user may not ask for a consumer's state, so a cursor in doubt counts as lost.
+	NoConsumerInfo bool
 	// Timeout bounds each request. The default is 5 s, which is too short to list millions of subjects.
 	Timeout time.Duration
 

@@ -17,6 +17,8 @@ type Subscription struct {
 	State bool
 	// Finite ends the subscription once it has had what the stream held when it was opened. It is not for a durable.
 	Finite bool
+	// NoObjects leaves out all but markers, checkpoints and heartbeats.
+	NoObjects bool
 	// Retry gives a handler that fails the same event again, after a pause. Otherwise its error ends the subscription.
 	Retry bool
 	// Description is as in [Span].
@@ -93,6 +95,9 @@ func (s *subscriber) session(ctx context.Context, opened func()) error {
 
 func (s *subscriber) open(ctx context.Context) (cursor *Cursor, err error) {
 	span, note := Span{Filters: s.filters(), Start: s.Start, Description: s.Description}, ""
+	if s.NoObjects {
+		span.Filters = s.outlineFilters()
+	}
 	fromNow := s.Start == FromNow()
 	if s.State && fromNow {
 		note = "0"
@@ -177,7 +182,7 @@ func (s *subscriber) noteSequence(e *Event) {
 	if e.Checkpoint != nil && e.Checkpoint.State == event.StateClosed {
 		delete(s.last, e.Feed)
 	}
-	if e.Sequence == "" || e.Initial || s.Durable != "" || !s.seesAll(e.Feed) {
+	if e.Sequence == "" || e.Initial || s.NoObjects || s.Durable != "" || !s.seesAll(e.Feed) {
 		return
 	}
 	if last := s.last[e.Feed]; last != "" && e.Sequence > last && !follows(last, e.Sequence) {

@@ -13,7 +13,7 @@ func TestStatus(t *testing.T) {
 	r.put("a", "1", "test="+r.ns)
 	r.put("b", "1", "test="+r.ns)
 	has(t, r.run(0, "status", "--check").Stdout(),
-		"Bridge: running", "Waiting: gadgets.later.io: ", "configmaps * watching 2 ", "pods "+r.ns+" watching 0 ", "ago (initial, full")
+		"Bridge: running", "Waiting: gadgets.later.io: ", "configmaps * watching 2 ", "pods "+r.ns+" watching 0 ", "ago (first sync)")
 
 	r.bridge.WriteConfig(t, r.config("sources: [{resource: configmaps, labelSelector: test=NS}]"))
 	r.stream.Wait(t, 0, testenv.InState(event.StateClosed))

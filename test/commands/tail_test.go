@@ -87,9 +87,9 @@ func TestTailHistory(t *testing.T) {
 	r.put("late", "1", "test="+r.ns)
 
 	p := r.run(0, "tail", "--since", "1h", "--no-follow", "-n", r.ns)
-	has(t, p.Stdout(), "resync.begin configmaps * initial, full", "snapshot configmaps "+r.ns+"/first", "2 objects, digest", "/late")
+	has(t, p.Stdout(), "resync.begin configmaps * first sync", "snapshot configmaps "+r.ns+"/first", "2 objects, digest", "/late")
 	lacks(t, p.Log(), "far", "later")
-	has(t, p.Stderr(), ".foreign is not kubewake's; skipped")
+	has(t, p.Stderr(), "skipping a message that is not kubewake's: subject k8s.test.configmaps."+r.ns+".foreign")
 	lacks(t, r.run(0, "tail", "--since", "1h", "--no-follow", "--no-snapshots").Stdout(), "first")
 
 	lines := r.run(0, "tail", "--since", since, "--no-follow", "-o", "json").Stdout()

@@ -15,7 +15,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
-	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/stream"
 )
 
 const (
@@ -39,7 +39,7 @@ func (v *verifier) list(ctx context.Context, feed plan.Feed, name string, progre
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot list %s: %w", inspect.FeedName(feed.Resource.GVR.GroupResource().String(), feed.Namespace), err)
+		return nil, fmt.Errorf("cannot list %s: %w", stream.Key{Source: feed.Resource.GVR.GroupResource().String(), Namespace: feed.Namespace}.FeedName(), err)
 	}
 	return listed, nil
 }
@@ -54,12 +54,12 @@ func (v *verifier) pages(ctx context.Context, feed plan.Feed, options metav1.Lis
 			return nil, err
 		}
 		for i := range page.Items {
-			e, match, err := shaped(feed, &page.Items[i])
+			e, match, err := v.shaped(feed, &page.Items[i])
 			if err != nil {
 				return nil, err
 			}
 			if match {
-				listed[e.key(feed.Source)] = e
+				listed[e.key] = e
 			}
 		}
 		if options.Continue = page.GetContinue(); options.Continue == "" {
@@ -70,19 +70,15 @@ func (v *verifier) pages(ctx context.Context, feed plan.Feed, options metav1.Lis
 }
 
 // shaped returns an object as the feed would publish it, and whether it would.
-func shaped(feed plan.Feed, item *unstructured.Unstructured) (entry, bool, error) {
-	object := inspect.Object{Ref: event.Ref{UID: string(item.GetUID()), ResourceVersion: item.GetResourceVersion()}}
-	match := true
-	if feed.Config.Filter != "" || feed.Config.SkipUnchanged {
-		raw, err := item.MarshalJSON()
-		if err != nil {
-			return entry{}, false, err
-		}
-		result, err := feed.Shaper.Shape(nil, raw)
-		if err != nil {
-			return entry{}, false, err
-		}
-		object.Body, match = result.Object, result.Match
+func (v *verifier) shaped(feed plan.Feed, item *unstructured.Unstructured) (entry, bool, error) {
+	raw, err := item.MarshalJSON()
+	if err != nil {
+		return entry{}, false, err
 	}
-	return entry{item.GetNamespace(), item.GetName(), versionOf(&object, feed.Config.SkipUnchanged)}, match, nil
+	result, err := feed.Shaper.Shape(nil, raw)
+	if err != nil {
+		return entry{}, false, err
+	}
+	source, ref := stream.Name(feed.Source), event.Ref{UID: string(item.GetUID()), ResourceVersion: item.GetResourceVersion()}
+	return entry{key{source, item.GetNamespace(), item.GetName()}, v.versionOf(source, ref, result.Object)}, result.Match, nil
 }

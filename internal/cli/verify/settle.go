@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/stream"
 )
 
 // byNameLimit is how many suspects of a feed are asked for singly. For more, the feed is listed again.
@@ -16,7 +16,6 @@ const byNameLimit = 20
 
 // suspect is an object that has differed so far.
 type suspect struct {
-	namespace, name string
 	// stream is its newest version in the stream, read at place.
 	stream *Version
 	place  uint64
@@ -24,8 +23,8 @@ type suspect struct {
 	cluster []*Version
 }
 
-func newSuspect(e entry, stream, cluster *Version, place uint64) *suspect {
-	return &suspect{namespace: e.namespace, name: e.name, stream: stream, place: place, cluster: []*Version{cluster}}
+func newSuspect(stream, cluster *Version, place uint64) *suspect {
+	return &suspect{stream: stream, place: place, cluster: []*Version{cluster}}
 }
 
 func (s *suspect) cleared() bool {
@@ -38,53 +37,55 @@ func (v *verifier) settle(ctx context.Context, source string) error {
 	if len(v.suspects) == 0 {
 		return nil
 	}
-	v.Progress(fmt.Sprintf("checking again those that differ: %d", len(v.suspects)), true)
+	v.progress(fmt.Sprintf("checking again those that differ: %d", len(v.suspects)), true)
 	place := uint64(math.MaxUint64)
 	for _, s := range v.suspects {
 		place = min(place, s.place)
 	}
-	place, err := v.follow(ctx, source, place, v.Wait/2)
+	place, err := v.follow(ctx, source, place, v.wait/2)
 	if err != nil || len(v.suspects) == 0 {
 		return err
 	}
 	if err := v.recheck(ctx); err != nil {
 		return err
 	}
-	_, err = v.follow(ctx, source, place, v.Wait/2)
+	_, err = v.follow(ctx, source, place, v.wait/2)
 	return err
 }
 
 // follow reads the stream for a while, and then on to its end, so that slow reading raises no alarm.
 func (v *verifier) follow(ctx context.Context, source string, place uint64, wait time.Duration) (_ uint64, err error) {
-	changes := inspect.Changes{
-		Source: source,
-		After:  place,
-		Follow: true,
-		Wants: func(subject event.Subject, place uint64) bool {
-			s := v.suspects[key{subject.Source, subject.Namespace, subject.Name}]
-			return s != nil && place > s.place
-		},
-		Each: func(subject event.Subject, object *inspect.Object) bool {
-			k := key{subject.Source, subject.Namespace, subject.Name}
-			s := v.suspects[k]
-			if s.stream = versionOf(object, v.byContent(k.source)); s.cleared() {
-				delete(v.suspects, k)
+	read := func(ctx context.Context, finite bool) error {
+		sub := stream.Subscription{Start: stream.FromPlace(place + 1), Finite: finite}
+		return v.session.Reader.Select(source, "").Subscribe(ctx, sub, func(_ context.Context, e *stream.Event) error {
+			place = e.Place
+			k := key{e.Key.Source, e.Key.Namespace, e.Key.Name}
+			if s := v.suspects[k]; s != nil && e.IsObject() && e.Place > s.place {
+				s.stream = nil
+				if e.Type.Puts() {
+					s.stream = v.versionOf(k.source, e.Ref, e.Object)
+				}
+				if s.cleared() {
+					delete(v.suspects, k)
+				}
 			}
-			return len(v.suspects) > 0
-		},
+			if len(v.suspects) == 0 {
+				return stream.ErrEnough
+			}
+			return nil
+		})
 	}
 	if wait > 0 && len(v.suspects) > 0 {
 		waitCtx, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		if changes.After, err = v.stream.Changes(waitCtx, changes); err != nil && waitCtx.Err() == nil {
+		if err := read(waitCtx, false); err != nil && waitCtx.Err() == nil {
 			return 0, err
 		}
 	}
-	if len(v.suspects) == 0 {
-		return changes.After, nil
+	if len(v.suspects) > 0 {
+		err = read(ctx, true)
 	}
-	changes.Follow = false
-	return v.stream.Changes(ctx, changes)
+	return place, err
 }
 
 // recheck asks the cluster about each suspect again, with a new plan: namespaces and CRDs come and go too.
@@ -98,7 +99,7 @@ func (v *verifier) recheck(ctx context.Context) error {
 		if feed, ok := v.feedOf(k); ok {
 			id := feedKey{feed.Source, feed.Scope}
 			byFeed[id] = append(byFeed[id], k)
-		} else if err := v.plan.Undecided(k.source, k.namespace); err != nil {
+		} else if err := v.plan.Undecided(event.Escape(k.source), event.Escape(k.namespace)); err != nil {
 			v.giveUp(k, err)
 		} else {
 			v.observe(k, nil)
@@ -118,9 +119,9 @@ func (v *verifier) recheckFeed(ctx context.Context, keys []key) {
 		listed, err = v.list(ctx, feed, "", func(int) {})
 	}
 	for _, k := range keys {
-		if s := v.suspects[k]; len(keys) <= byNameLimit {
-			feed.Namespace = s.namespace
-			listed, err = v.list(ctx, feed, s.name, func(int) {})
+		if len(keys) <= byNameLimit {
+			feed.Namespace = k.namespace
+			listed, err = v.list(ctx, feed, k.name, func(int) {})
 		}
 		if err != nil {
 			v.giveUp(k, err)
@@ -132,7 +133,8 @@ func (v *verifier) recheckFeed(ctx context.Context, keys []key) {
 
 func (v *verifier) observe(k key, inCluster *Version) {
 	s := v.suspects[k]
-	if s.cluster = append(s.cluster, inCluster); s.cleared() {
+	s.cluster = append(s.cluster, inCluster)
+	if s.cleared() {
 		delete(v.suspects, k)
 	}
 }

@@ -19,31 +19,20 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
-	"github.com/kubewake/kubewake/internal/cli/inspect"
+	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube"
+	"github.com/kubewake/kubewake/internal/stream"
 )
-
-// Options says what to verify.
-type Options struct {
-	Config *config.Config
-	REST   *rest.Config
-	// Source is as the user typed it. Empty means all.
-	Source string
-	// Wait is how long a running bridge gets to publish a change.
-	Wait time.Duration
-	// Progress is told what is going on. A line that is not final is replaced by the next.
-	Progress func(line string, final bool)
-}
 
 // Report is the outcome.
 type Report struct {
 	// Agree means that there is no difference, and that every source could be compared.
-	Agree       bool                `json:"agree"`
-	Writer      inspect.WriterState `json:"writer"`
-	Sources     []Source            `json:"sources"`
-	Differences []Difference        `json:"differences"`
-	Waiting     []event.Waiting     `json:"waiting,omitempty"`
+	Agree       bool            `json:"agree"`
+	Writer      cli.WriterState `json:"writer"`
+	Sources     []Source        `json:"sources"`
+	Differences []Difference    `json:"differences"`
+	Waiting     []event.Waiting `json:"waiting,omitempty"`
 }
 
 // Source is one source that was compared.
@@ -78,33 +67,38 @@ const (
 )
 
 type verifier struct {
-	Options
-	stream *inspect.Stream
+	session *cli.Session
+	config  *config.Config
+	// guessed is set if config was made up from the stream's sources, and so cannot tell how objects were shaped.
+	guessed bool
+	rest    *rest.Config
+	typed   string
+	wait    time.Duration
+	// progress is told what is going on. A line that is not final is replaced by the next.
+	progress func(line string, final bool)
+
 	client dynamic.Interface
 	plan   plan.Plan
-	// feeds holds the plan's feeds by source and scope.
+	// feeds holds the plan's feeds by source and namespace, which is empty for all.
 	feeds    map[string]map[string]plan.Feed
 	results  map[string]*Source
 	suspects map[key]*suspect
 }
 
-// Run compares a stream with the cluster.
-func Run(ctx context.Context, stream *inspect.Stream, options Options) (Report, error) {
-	writer, err := stream.Writer(ctx)
+func (v *verifier) run(ctx context.Context) (Report, error) {
+	writer := v.session.Writer(ctx)
+	err := sameCluster(ctx, v.rest, writer.ClusterID)
 	if err != nil {
 		return Report{}, err
 	}
-	if err := sameCluster(ctx, options.REST, writer.ClusterID); err != nil {
-		return Report{}, err
-	}
-	v := &verifier{Options: options, stream: stream, results: map[string]*Source{}, suspects: map[key]*suspect{}}
-	if v.client, err = dynamic.NewForConfig(options.REST); err != nil {
+	v.results, v.suspects = map[string]*Source{}, map[key]*suspect{}
+	if v.client, err = dynamic.NewForConfig(v.rest); err != nil {
 		return Report{}, err
 	}
 	if err := v.resolve(ctx); err != nil {
 		return Report{}, err
 	}
-	only, sources, err := v.sources(ctx)
+	only, sources, err := v.sources()
 	if err != nil {
 		return Report{}, err
 	}
@@ -113,8 +107,8 @@ func Run(ctx context.Context, stream *inspect.Stream, options Options) (Report, 
 			return Report{}, err
 		}
 	}
-	if writer.State != inspect.WriterRunning {
-		v.Wait = 0
+	if writer.State != cli.WriterRunning {
+		v.wait = 0
 	}
 	if err := v.settle(ctx, only); err != nil {
 		return Report{}, err
@@ -138,28 +132,29 @@ func sameCluster(ctx context.Context, rc *rest.Config, want string) error {
 func (v *verifier) resolve(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if v.plan, err = plan.Resolve(ctx, v.REST, v.Config); err != nil {
+	if v.plan, err = plan.Resolve(ctx, v.rest, v.config); err != nil {
 		return err
 	}
 	v.feeds = map[string]map[string]plan.Feed{}
 	for _, feed := range v.plan.Feeds {
-		if v.feeds[feed.Source] == nil {
-			v.feeds[feed.Source] = map[string]plan.Feed{}
+		source := stream.Name(feed.Source)
+		if v.feeds[source] == nil {
+			v.feeds[source] = map[string]plan.Feed{}
 		}
-		v.feeds[feed.Source][feed.Scope] = feed
+		v.feeds[source][feed.Namespace] = feed
 	}
 	return nil
 }
 
-// sources returns the token that the user chose, if any, and those to compare: the config's and the stream's.
-func (v *verifier) sources(ctx context.Context) (only string, all []string, err error) {
+// sources returns the name that the user chose, if any, and those to compare: the config's and the stream's.
+func (v *verifier) sources() (only string, all []string, err error) {
 	planned := slices.Collect(maps.Keys(v.feeds))
-	if v.Source != "" {
-		only, err = v.stream.Source(ctx, v.Source, planned...)
+	if v.typed != "" {
+		only, err = v.session.Source(v.typed, planned...)
 		return only, []string{only}, err
 	}
-	stored, err := v.stream.Sources(ctx)
-	if all = slices.Compact(slices.Sorted(slices.Values(append(stored, planned...)))); err == nil && len(all) == 0 {
+	all = slices.Compact(slices.Sorted(slices.Values(append(v.session.Sources(true), planned...))))
+	if len(all) == 0 {
 		err = errors.New("there is nothing to compare: neither the config nor the stream has a feed; see `kubewake validate --live`")
 	}
 	return "", all, err
@@ -167,50 +162,49 @@ func (v *verifier) sources(ctx context.Context) (only string, all []string, err 
 
 // compare reads one source from both sides, and notes the suspects.
 func (v *verifier) compare(ctx context.Context, source string) error {
-	result := &Source{Source: inspect.Name(source)}
-	v.Progress(result.Source+": reading the stream", false)
-	byContent := v.byContent(source)
-	state, err := inspect.Read(ctx, v.stream, inspect.Query{Source: source}, func(o inspect.Object) entry {
-		return entry{o.Ref.Namespace, o.Ref.Name, versionOf(&o, byContent)}
+	result := &Source{Source: source}
+	v.progress(result.Source+": reading the stream", false)
+	state, err := stream.Read(ctx, v.session.Reader.Select(source, ""), time.Time{}, func(e *stream.Event) entry {
+		return entry{key{source, e.Key.Namespace, e.Key.Name}, v.versionOf(source, e.Ref, e.Object)}
 	})
 	if err != nil {
 		return err
 	}
-	for _, reason := range state.Incomplete {
-		v.Progress(reason, true)
+	for _, reason := range state.Doubts {
+		v.progress(reason, true)
 	}
 	published := make(map[key]entry, len(state.Objects))
 	for _, e := range state.Objects {
-		published[e.key(source)] = e
+		published[e.key] = e
 	}
 	unlisted := map[string]bool{}
-	for _, scope := range slices.Sorted(maps.Keys(v.feeds[source])) {
-		listed, err := v.list(ctx, v.feeds[source][scope], "", func(n int) {
-			v.Progress(fmt.Sprintf("%s: listed %d of about %d objects", result.Source, result.Objects+n, len(state.Objects)), false)
+	for _, namespace := range slices.Sorted(maps.Keys(v.feeds[source])) {
+		listed, err := v.list(ctx, v.feeds[source][namespace], "", func(n int) {
+			v.progress(fmt.Sprintf("%s: listed %d of about %d objects", result.Source, result.Objects+n, len(state.Objects)), false)
 		})
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			result.fail(err)
-			unlisted[scope] = true
+			unlisted[namespace] = true
 		}
 		result.Objects += len(listed)
 		for k, e := range listed {
 			if was := published[k].version; !same(was, e.version) {
-				v.suspects[k] = newSuspect(e, was, e.version, state.Place)
+				v.suspects[k] = newSuspect(was, e.version, state.Place)
 			}
 			delete(published, k)
 		}
 	}
 	for k, e := range published {
-		if !unlisted[event.TokenAll] && !unlisted[k.namespace] {
-			v.suspects[k] = newSuspect(e, e.version, nil, state.Place)
+		if !unlisted[""] && !unlisted[k.namespace] {
+			v.suspects[k] = newSuspect(e.version, nil, state.Place)
 		}
 	}
 	// A closed source with nothing left is history.
-	if len(v.feeds[source])+len(state.Objects) > 0 || v.Source != "" {
+	if len(v.feeds[source])+len(state.Objects) > 0 || v.typed != "" {
 		v.results[source] = result
-		v.Progress(fmt.Sprintf("%s: %d in the cluster, %d in the stream", result.Source, result.Objects, len(state.Objects)), true)
+		v.progress(fmt.Sprintf("%s: %d in the cluster, %d in the stream", result.Source, result.Objects, len(state.Objects)), true)
 	}
 	return nil
 }
@@ -221,25 +215,17 @@ func (s *Source) fail(err error) {
 	}
 }
 
-// byContent reports whether a source's resourceVersions may lag. All its feeds have one config.
-func (v *verifier) byContent(source string) bool {
-	for _, feed := range v.feeds[source] {
-		return feed.Config.SkipUnchanged
-	}
-	return false
-}
-
 func (v *verifier) feedOf(k key) (plan.Feed, bool) {
-	if feed, ok := v.feeds[k.source][event.TokenAll]; ok {
+	if feed, ok := v.feeds[k.source][""]; ok {
 		return feed, true
 	}
 	feed, ok := v.feeds[k.source][k.namespace]
 	return feed, ok
 }
 
-func (v *verifier) report(writer inspect.WriterState) Report {
+func (v *verifier) report(writer cli.WriterState) Report {
 	r := Report{Agree: len(v.suspects) == 0, Writer: writer, Sources: []Source{}, Differences: []Difference{}}
-	if v.Source == "" {
+	if v.typed == "" {
 		r.Waiting = v.plan.Waiting
 	}
 	for _, source := range slices.Sorted(maps.Keys(v.results)) {
@@ -247,7 +233,7 @@ func (v *verifier) report(writer inspect.WriterState) Report {
 		r.Agree = r.Agree && len(v.results[source].Errors) == 0
 	}
 	for k, s := range v.suspects {
-		d := Difference{Stale, inspect.Name(k.source), s.namespace, s.name, s.stream, s.cluster[len(s.cluster)-1], false}
+		d := Difference{Stale, k.source, k.namespace, k.name, s.stream, s.cluster[len(s.cluster)-1], false}
 		if d.Stream == nil {
 			d.Problem = Missing
 		} else if d.Cluster == nil {

@@ -1,7 +1,15 @@
 // Package control is the protocol by which commands ask the running bridge for something.
 package control
 
-import "github.com/kubewake/kubewake/event"
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/stream"
+)
 
 // ResyncSubject is where the writer answers resync requests. No prefix has capitals,
 // so it lies outside every stream, and NATS permissions alone decide who may ask.
@@ -30,4 +38,18 @@ type Pending struct {
 	Source string         `json:"source"`
 	Scope  string         `json:"scope"`
 	After  event.Sequence `json:"after"`
+}
+
+// Ask sends a request to the bridge that listens on subject.
+func Ask(ctx context.Context, conn *nats.Conn, subject string, request ResyncRequest) (reply ResyncReply, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return reply, err
+	}
+	answer, err := conn.RequestWithContext(ctx, subject, body)
+	if err != nil {
+		return reply, stream.Explain(conn, subject, err)
+	}
+	err = json.Unmarshal(answer.Data, &reply)
+	return reply, err
 }
