@@ -8,9 +8,11 @@ linters:
   enable:
     - bidichk
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nilnesserr
@@ -20,6 +22,61 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # The tree's import rules. docs/architecture.md gives their reasons.
+    depguard:
+      rules:
+        reader:
+          list-mode: strict
+          files: ["**/internal/stream/**", "**/consumer/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/kubewake/kubewake/event
+            - github.com/kubewake/kubewake/internal/stream
+            - github.com/nats-io/nats.go
+            - github.com/tidwall/gjson
+        uses:
+          list-mode: lax
+          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/pipeline, desc: a use of the stream keeps away from the write path}
+            - {pkg: github.com/kubewake/kubewake/sources, desc: a use of the stream keeps away from the write path}
+            - {pkg: github.com/kubewake/kubewake/sinks, desc: a use of the stream keeps away from the write path}
+        bridge-plan:
+          list-mode: lax
+          files: ["**/internal/cli/verify/**", "**/internal/cli/preflight/**", "!$test"]
+          allow: [github.com/kubewake/kubewake/internal/bridge/plan]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/bridge, desc: of the bridge only its plan may be used}
+        no-bridge:
+          list-mode: lax
+          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "!**/verify/**", "!**/preflight/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/bridge, desc: a use of the stream keeps away from the write path}
+        no-cli:
+          list-mode: lax
+          files: ["**/internal/**", "!**/internal/cli/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/cli, desc: only cmd/bridge joins the uses of the stream}
+        no-route:
+          list-mode: lax
+          files: ["**/internal/**", "!**/internal/route/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/route, desc: only cmd/bridge joins the uses of the stream}
+        no-serve:
+          list-mode: lax
+          files: ["**/internal/**", "!**/internal/serve/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/serve, desc: only cmd/bridge joins the uses of the stream}
+        checker:
+          list-mode: lax
+          files: ["**/test/robustness/internal/check/**"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/stream, desc: the checker must not share the reader's mistakes}
+            - {pkg: github.com/kubewake/kubewake/consumer, desc: the checker must not share the reader's mistakes}
+    forbidigo:
+      forbid:
+        - pattern: \.(Create|CreateOrUpdate|Ordered)(Push)?Consumer$
+          msg: only internal/stream makes consumers
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -38,6 +95,8 @@ linters:
         - name: unreachable-code
   exclusions:
     presets: [std-error-handling] # Close, Flush and printing
+    rules:
+      - {linters: [forbidigo], path: '^(internal/(stream|testenv)|test)/|_test\.go$'}
 
 formatters:
   enable: [gofmt]

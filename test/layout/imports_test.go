@@ -35,11 +35,12 @@ func under(path string, roots []string) bool {
 func TestImportsAreAllowed(t *testing.T) {
 	const nats, backoff = "github.com/nats-io/nats.go", "github.com/cenkalti/backoff/v4"
 	for dir, allowed := range map[string][]string{
-		"event":      nil,
-		"pipeline":   {"event"},
-		"sources":    {"pipeline", "event", "k8s.io", backoff, "github.com/tidwall/gjson"},
-		"sinks/nats": {"pipeline", "event", nats, backoff},
-		"consumer":   {"event", nats},
+		"event":           nil,
+		"pipeline":        {"event"},
+		"sources":         {"pipeline", "event", "k8s.io", backoff, "github.com/tidwall/gjson"},
+		"sinks/nats":      {"pipeline", "event", "internal/stream", nats, backoff},
+		"consumer":        {"event", "internal/stream", nats},
+		"internal/stream": {"event", nats, "github.com/tidwall/gjson"},
 	} {
 		for _, path := range goList(t, "Imports", "./"+dir+"/...") {
 			if !under(path, append(allowed, dir)) {
