@@ -44,6 +44,9 @@ func RESTConfig(cfg config.Kubernetes) (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the kubeconfig (see kubernetes.kubeconfig and kubernetes.context): %w", err)
 	}
+	if rc.AuthConfigPersister != nil {
+		rc.AuthConfigPersister = &tokenSaver{kubeconfig: rc.AuthConfigPersister}
+	}
 	rc.QPS, rc.Burst = requestsPerSecond, requestBurst
 	rc.UserAgent = "kubewake/" + version.Version()
 	rc.WarningHandlerWithContext = &warnings{}
