@@ -43,11 +43,14 @@ Without --live, no server is reached.`,
 			if live {
 				return preflight.Check(cmd.Context(), cfg, verdict)
 			}
+			if err := preflight.CheckOffline(cfg, cmd.ErrOrStderr()); err != nil {
+				return err
+			}
 			_, err = fmt.Fprintln(verdict, in.Path, "is valid")
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&live, "live", false, "also check resources, RBAC and NATS permissions on the servers")
+	cmd.Flags().BoolVar(&live, "live", false, "also check resources, paths, RBAC and NATS permissions on the servers")
 	cmd.Flags().BoolVar(&show, "print", false, "print the configuration with its defaults and variables, credentials hidden")
 	return cmd
 }

@@ -201,6 +201,11 @@ func (d *document) list(p pair, key string, parse func(string) (string, error)) 
 	var words []string
 	seen := map[string]bool{}
 	for _, item := range items(p.value) {
+		if name := resourceAsMap(item); name != "" && strings.HasSuffix(key, "excludeResources") {
+			d.add(d.at(item), key, "wants names, not a map; write %s", name)
+			continue
+		}
+		item = unbraced(item)
 		if item.Kind != yaml.ScalarNode {
 			d.add(d.at(item), key, "wants a list of words, and this is %s; write [a, b]", describe(item))
 			continue
@@ -216,6 +221,14 @@ func (d *document) list(p pair, key string, parse func(string) (string, error)) 
 		}
 	}
 	return words
+}
+
+// unbraced returns the text of kubectl's {.spec.replicas}, which YAML takes for a map unless it is quoted.
+func unbraced(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.MappingNode && len(n.Content) == 2 && strings.HasPrefix(n.Content[0].Value, ".") && (pair{n.Content[0], n.Content[1]}).bare() {
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: "{" + n.Content[0].Value + "}", Line: n.Line}
+	}
+	return n
 }
 
 // splitCommas cuts text at the commas and line breaks that are outside quotes, and trims the pieces.

@@ -29,6 +29,7 @@ func (d *document) labelSelector(p pair, key string) string {
 			terms = append(terms, d.labelTerms(item, key)...)
 		case item.Kind != yaml.MappingNode:
 			d.add(d.at(item), key, "has a list in a list; write a selector such as tier=web")
+		case d.refuse(item, key, foreignMap(item, key)):
 		case d.structured(item):
 			found := d.fields(item, section{path: key, keys: structuredSelector.keys})
 			if p, ok := found["matchLabels"]; ok {
@@ -39,11 +40,41 @@ func (d *document) labelSelector(p pair, key string) string {
 					terms = append(terms, d.matchExpression(expression, key+".matchExpressions")...)
 				}
 			}
+		case isExpression(item):
+			terms = append(terms, d.matchExpression(item, key)...)
 		default:
-			terms = append(terms, d.matchLabels(item, key)...)
+			terms = append(terms, d.plainLabels(item, key)...)
 		}
 	}
-	return canonicalSelector(terms)
+	selector := canonicalSelector(terms)
+	d.refuse(p.key, key, contradiction(selector))
+	return selector
+}
+
+// refuse reports a message, if there is one, and returns whether there was.
+func (d *document) refuse(n *yaml.Node, key, message string) bool {
+	if message != "" {
+		d.add(d.at(n), key, "%s", message)
+	}
+	return message != ""
+}
+
+// isExpression reports whether a map is an element of matchExpressions that stands without that key.
+func isExpression(n *yaml.Node) bool {
+	entries := scalarEntries(n)
+	_, known := operators[fold(entries["operator"])]
+	_, single := entries["value"]
+	return known && entries["key"] != "" && !single
+}
+
+// plainLabels reads a map of labels that does not stand under matchLabels.
+func (d *document) plainLabels(n *yaml.Node, key string) []string {
+	for _, p := range (&document{report: &report{}}).pairs(n, "", strings.TrimSpace) {
+		if d.refuse(p.key, key, foreignLabel(p.key.Value, false, key)) {
+			return nil
+		}
+	}
+	return d.matchLabels(n, key)
 }
 
 func (d *document) structured(n *yaml.Node) bool {
@@ -56,10 +87,11 @@ func (d *document) structured(n *yaml.Node) bool {
 func (d *document) labelTerms(n *yaml.Node, key string) []string {
 	requirements, err := labels.ParseToRequirements(strings.TrimSpace(n.Value))
 	if err != nil {
-		d.add(d.at(n), key, "%s is no label selector%s; write one such as `tier=web,env in (prod,test),!canary`", show(n.Value), reason(n.Value, err))
+		d.add(d.at(n), key, "%s is no label selector%s; %s", show(n.Value), reason(n.Value, err), labelSelectorFix(n.Value, key))
 	}
 	var terms []string
 	for _, r := range requirements {
+		d.refuse(n, key, foreignLabel(r.Key(), r.Operator() == selection.Exists, key))
 		terms = append(terms, strings.Replace(r.String(), "==", "=", 1))
 	}
 	return terms
@@ -77,7 +109,11 @@ func reason(text string, err error) string {
 func (d *document) requirement(n *yaml.Node, key, label string, op selection.Operator, values []string) []string {
 	r, err := labels.NewRequirement(label, op, values)
 	if err != nil {
-		d.add(d.at(n), key, "the rule for label %s is not valid%s; correct its key or values", show(label), reason(label+strings.Join(values, ""), err))
+		fix := "correct its key or values"
+		if op == selection.Equals && strings.ContainsAny(values[0], "*|!,") {
+			fix = "as a string in place of the map, " + labelSelectorFix(label+"="+strings.ReplaceAll(values[0], ",", "|"), key)
+		}
+		d.add(d.at(n), key, "the rule for label %s is not valid%s; %s", show(label), reason(label+strings.Join(values, ""), err), fix)
 		return nil
 	}
 	return []string{r.String()}
@@ -87,8 +123,15 @@ func (d *document) requirement(n *yaml.Node, key, label string, op selection.Ope
 func (d *document) equalities(n *yaml.Node, key string, each func(p pair, value string)) {
 	for _, p := range d.pairs(n, key, strings.TrimSpace) {
 		switch {
+		case p.value.Kind == yaml.SequenceNode && !strings.HasSuffix(key, "fieldSelector") && plainKey.MatchString(p.key.Value):
+			d.add(d.at(p.key), key, "%s wants a single value, not a list; for any of several write the selector as a string: `%s in (a,b)`", show(p.key.Value), p.key.Value)
 		case p.value.Kind != yaml.ScalarNode:
 			d.add(d.at(p.key), key, "%s wants a single value, not %s; write the selector as a string for anything but equality", show(p.key.Value), describe(p.value))
+		case p.bare() && strings.Contains(p.key.Value, "="):
+			d.add(d.at(p.key), key, "braces make a map in YAML; without them, %s", labelSelectorFix(p.key.Value, key))
+		case isNull(p.value) && !p.bare():
+			d.add(d.at(p.key), key, "%s would be compared with the text %s; put that in quotes if it is meant, or write the selector as a string, with !name for a missing label and name= for an empty field",
+				show(p.key.Value), p.value.Value)
 		case p.bare():
 			d.add(d.at(p.key), key, `%s has no value; write "name: value", with "" for an empty one, or write the selector as a string`, show(p.key.Value))
 		default:
@@ -140,7 +183,12 @@ func (d *document) matchExpression(n *yaml.Node, key string) []string {
 func (d *document) fieldSelector(p pair, key string) string {
 	var terms []string
 	add := func(n *yaml.Node, field string, op selection.Operator, value string) {
-		if field = strings.TrimSpace(field); field == "" || strings.ContainsAny(field, " =!,()") {
+		// The API server would refuse the prefixes that a field has in JSONPath and in a filter.
+		field = strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(field), "."), "object.")
+		if d.refuse(n, key, foreignField(field, strings.TrimSpace(value))) {
+			return
+		}
+		if field == "" || strings.ContainsAny(field, " =!,()<>{}") {
 			d.add(d.at(n), key, "%s is no field; write a selector such as `status.phase=Running,spec.nodeName!=`", show(field))
 			return
 		}
@@ -152,12 +200,14 @@ func (d *document) fieldSelector(p pair, key string) string {
 	for _, item := range items(p.value) {
 		switch {
 		case isNull(item):
+		case item.Kind == yaml.MappingNode && pairAsMap(item) != "" && showable(pairAsMap(item)):
+			d.add(d.at(item), key, "each key of this map would be a field; write %s", pairAsMap(item))
 		case item.Kind == yaml.MappingNode:
 			d.equalities(item, key, func(p pair, value string) { add(p.key, p.key.Value, selection.Equals, value) })
 		default:
 			selector, err := fields.ParseSelector(strings.TrimSpace(item.Value))
 			if err != nil || item.Kind != yaml.ScalarNode {
-				d.add(d.at(item), key, "%s is no field selector; write one such as `status.phase=Running,spec.nodeName!=`, with only = and !=", show(item.Value))
+				d.add(d.at(item), key, "%s is no field selector; write one such as `status.phase=Running,spec.nodeName!=`, with only = and !=, or use a filter", show(item.Value))
 				continue
 			}
 			for _, r := range selector.Requirements() {

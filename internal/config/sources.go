@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/object/shape"
@@ -31,15 +31,16 @@ var sourceScalars = []scalar[Source]{
 
 // sourceLists are the keys of a source that hold a list of words.
 var sourceLists = []struct {
-	key   string
-	parse func(string) (string, error)
-	field func(*Source) *[]string
+	key    string
+	parser func(*Source) func(string) (string, error)
+	field  func(*Source) *[]string
 }{
-	{"excludeResources", parseResource, func(s *Source) *[]string { return &s.ExcludeResources }},
-	{"namespaces", parseNamespace, func(s *Source) *[]string { return &s.Namespaces }},
-	{"excludeNamespaces", parseNamespace, func(s *Source) *[]string { return &s.ExcludeNamespaces }},
+	{"excludeResources", always(parseResource), func(s *Source) *[]string { return &s.ExcludeResources }},
+	{"namespaces", always(parseNamespace), func(s *Source) *[]string { return &s.Namespaces }},
+	{"excludeNamespaces", always(parseNamespace), func(s *Source) *[]string { return &s.ExcludeNamespaces }},
 	{"keep", parseObjectPath, func(s *Source) *[]string { return &s.Keep }},
 	{"drop", parseObjectPath, func(s *Source) *[]string { return &s.Drop }},
+	{"secretAnnotations", always(parseSecretAnnotation), func(s *Source) *[]string { return &s.SecretAnnotations }},
 }
 
 var sourceKeys = func() []string {
@@ -54,29 +55,35 @@ func plainSource(resource string) Source {
 	return Source{Resource: resource, Resync: Resync{Mode: event.ModeDiff}}
 }
 
-var resourceName = regexp.MustCompile(`^(\*|(\*\.|([\w.-]+/){1,2})?[\w-]+(\.[\w-]+)*\.?)$`)
-
-// parseResource checks a name's form. Only the cluster can tell what it means.
-func parseResource(text string) (string, error) {
-	switch {
-	case resourceName.MatchString(text):
-		return text, nil
-	case strings.ContainsAny(text, ", "):
-		return "", errors.New("names several resources; give each an entry of its own")
-	case strings.Contains(text, "*"):
-		return "", fmt.Errorf(`%s is no wildcard that kubewake knows; write "*" or "*.<group>"`, show(text))
-	}
-	return "", fmt.Errorf("%s is no resource name; write one as kubectl takes it, such as pods or deployments.apps", show(text))
-}
-
 func parseFilter(text string) (string, error) { return text, shape.CheckFilter(text) }
 
-func parseObjectPath(text string) (string, error) {
-	err := shape.CheckPath(text)
-	if err != nil && !showable(text) {
-		err = errors.New(`a value is no path; write one such as spec.replicas or metadata.annotations["example.com/x"]`)
+// parseObjectPath is given the source as far as it is read, which includes its resource.
+func parseObjectPath(s *Source) func(string) (string, error) {
+	subject := subjectOf(s.Resource)
+	return func(text string) (string, error) {
+		path, err := shape.ReadPath(text, subject)
+		if err != nil && !showable(err.Error()) {
+			err = errors.New(`a value is no path; write one such as spec.replicas or metadata.annotations["example.com/x"]`)
+		}
+		return path, err
 	}
-	return text, err
+}
+
+func parseSecretAnnotation(text string) (string, error) {
+	switch {
+	case text == "kubectl.kubernetes.io/last-applied-configuration":
+		return "", errors.New("kubectl's annotation holds the Secret's values; to publish those, set secretData and lastApplied")
+	case strings.Contains(text, "*"):
+		return "", errors.New("has no patterns, since any annotation may hold a Secret's values; name each key in full")
+	case validation.IsQualifiedName(strings.ToLower(text)) != nil || strings.HasPrefix(text, "metadata.annotations"):
+		return "", fmt.Errorf("%s is no annotation's key; write the key alone, such as example.com/owner", show(text))
+	}
+	return text, nil
+}
+
+// always is for a list whose words mean the same in any source.
+func always(parse func(string) (string, error)) func(*Source) func(string) (string, error) {
+	return func(*Source) func(string) (string, error) { return parse }
 }
 
 func (d *document) sources(n *yaml.Node) []Source {
@@ -116,7 +123,11 @@ func (d *document) source(n *yaml.Node, path string) Source {
 
 	s := plainSource("")
 	for _, f := range sourceScalars {
-		if p, ok := found[f.key]; ok {
+		if p, ok := found[f.key]; ok && f.key == "resource" && resourceAsMap(p.value) != "" {
+			d.add(d.at(p.key), sec.name(f.key), "wants one name, not a map; write %s", resourceAsMap(p.value))
+		} else if ok && f.key == "resource" && p.value.Kind == yaml.SequenceNode {
+			d.add(d.at(p.key), sec.name(f.key), "wants one name, not a list; give each resource an entry of its own")
+		} else if ok {
 			if text, ok := d.text(p, sec.name(f.key)); ok {
 				if err := f.set(&s, text); err != nil {
 					d.add(d.at(p.key), sec.name(f.key), "%v", err)
@@ -126,7 +137,7 @@ func (d *document) source(n *yaml.Node, path string) Source {
 	}
 	for _, l := range sourceLists {
 		if p, ok := found[l.key]; ok {
-			*l.field(&s) = d.list(p, sec.name(l.key), l.parse)
+			*l.field(&s) = d.list(p, sec.name(l.key), l.parser(&s))
 		}
 	}
 	if p, ok := found["labelSelector"]; ok {
@@ -151,6 +162,8 @@ func notOfSource(name string) string {
 	switch fold(name) {
 	case "kind", "group", "version", "apiversion", "apigroup":
 		return "say it all in resource, as in `resource: apps/v1/deployments`"
+	case "resources", "kinds":
+		return "give each resource an entry of its own, as in `- resource: pods`"
 	case "selector", "labels", "matchlabels", "matchexpressions":
 		return "put it under labelSelector"
 	}
@@ -184,6 +197,14 @@ func (d *document) checkSource(s Source, sec section, found map[string]pair) {
 	rule(wildcard && s.SecretData, "secretData", "a wildcard leaves Secrets out; move this to a source with `resource: secrets`")
 	rule(!wildcard && s.Resource != "" && len(s.ExcludeResources) > 0, "excludeResources", `only a wildcard can exclude resources; remove it, or write a resource such as "*.apps"`)
 	rule(s.MetadataOnly && s.SecretData, "secretData", "metadataOnly leaves a Secret's data out; use one of them")
+	rule(wildcard && len(s.SecretAnnotations) > 0, "secretAnnotations", "a wildcard leaves Secrets out; move this to a source with `resource: secrets`")
+
+	never := fieldContradiction(s)
+	rule(never != "", "fieldSelector", never)
+	options := shape.Options{MetadataOnly: s.MetadataOnly, ManagedFields: s.ManagedFields, LastApplied: s.LastApplied, Keep: s.Keep, Filter: s.Filter}
+	for _, f := range options.Futilities() {
+		rule(f.Fatal && showable(f.Message), f.Key, f.Message)
+	}
 }
 
 // sourcesFromArguments makes a plain source of each resource on the command line.

@@ -10,6 +10,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -38,10 +39,26 @@ func checkKubernetes(ctx context.Context, cfg *config.Config, r *report) (plan.P
 	if len(planned.Waiting) == 0 {
 		r.ok("resources: all are served (sources: %d, feeds: %d)", len(planned.Sources), len(planned.Feeds))
 	}
+	checkMeaning(ctx, rc, cfg, planned, r)
 	if err := checkRights(ctx, rc, needed(cfg, planned), r); err != nil {
 		return planned, err
 	}
 	return planned, checkFieldSelectors(ctx, rc, planned, r)
+}
+
+// checkMeaning fails what can match nothing in this cluster, and warns of what may be deliberate.
+func checkMeaning(ctx context.Context, rc *rest.Config, cfg *config.Config, planned plan.Plan, r *report) {
+	findings, err := plan.Review(ctx, rc, cfg, planned)
+	for _, f := range findings {
+		if f.Mistake {
+			r.fail("%s", f.Text)
+		} else {
+			r.warn("%s", f.Text)
+		}
+	}
+	if err != nil {
+		r.warn("some paths and filters are not checked: %v", err)
+	}
 }
 
 // needed returns the rights that the plan uses. A source with a namespaceSelector is
@@ -116,12 +133,27 @@ func checkFieldSelectors(ctx context.Context, rc *rest.Config, planned plan.Plan
 		if feed.Config.FieldSelector == "" {
 			continue
 		}
-		_, err := client.Resource(feed.Resource.GVR).Namespace(feed.Namespace).List(ctx, metav1.ListOptions{FieldSelector: feed.FieldSelector, Limit: 1})
+		objects := client.Resource(feed.Resource.GVR).Namespace(feed.Namespace)
+		_, err := objects.List(ctx, metav1.ListOptions{FieldSelector: withoutNamespaceTerms(feed.FieldSelector), Limit: 1})
 		if err != nil && !apierrors.IsForbidden(err) {
 			r.fail("resource %s: fieldSelector %q: %v", feed.Config.Resource, feed.Config.FieldSelector, err)
 		}
 	}
 	return nil
+}
+
+// withoutNamespaceTerms leaves out what a feed applies by itself where the API server will not.
+func withoutNamespaceTerms(text string) string {
+	selector, err := fields.ParseAndTransformSelector(text, func(field, value string) (string, string, error) {
+		if field == "metadata.namespace" {
+			return "", "", nil
+		}
+		return field, value, nil
+	})
+	if err != nil {
+		return text
+	}
+	return selector.String()
 }
 
 // firstFeeds returns one feed of each source.

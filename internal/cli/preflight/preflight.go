@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 )
@@ -15,12 +16,12 @@ import (
 // It is a [*config.Error] if the config does not fit the cluster.
 func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 	r := &report{out: out}
-	plan, err := checkKubernetes(ctx, cfg, r)
+	planned, err := checkKubernetes(ctx, cfg, r)
 	if _, bad := errors.AsType[*config.Error](err); !bad && err != nil {
 		r.fail("Kubernetes: %v", err)
 		err = nil
 	}
-	if errNATS := checkNATS(ctx, cfg, plan, r); errNATS != nil {
+	if errNATS := checkNATS(ctx, cfg, planned, r); errNATS != nil {
 		r.fail("NATS: %v", errNATS)
 	}
 	switch {
@@ -28,6 +29,16 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 		return ctx.Err()
 	case err == nil && r.failures > 0:
 		return fmt.Errorf("%d of the live checks failed", r.failures)
+	}
+	return err
+}
+
+// CheckOffline writes a line for each warning that holds in any cluster. Its error is a [*config.Error].
+func CheckOffline(cfg *config.Config, out io.Writer) error {
+	warnings, err := plan.Check(cfg)
+	r := &report{out: out}
+	for _, text := range warnings {
+		r.warn("%s", text)
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	_ "embed"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -14,7 +15,9 @@ import (
 var builtIn string
 
 // BuiltIn returns the watchable resources that an API server has by itself, for use with no cluster.
-func BuiltIn() *Catalog {
+func BuiltIn() *Catalog { return parseBuiltIn() }
+
+var parseBuiltIn = sync.OnceValue(func() *Catalog {
 	known := &Catalog{}
 	for line := range strings.Lines(builtIn) {
 		fields := strings.Fields(line)
@@ -25,4 +28,4 @@ func BuiltIn() *Catalog {
 		})
 	}
 	return known
-}
+})

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/common/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Futility is a path or a filter that cannot do what it says, whatever the cluster holds.
@@ -50,6 +51,10 @@ func (o Options) futility(r Reference) Futility {
 	}
 	last := r.steps[len(r.steps)-1]
 	typeField := r.under("apiVersion") || r.under("kind")
+	if len(r.steps) == 3 && !last.every && (r.under("metadata", "labels") || r.under("metadata", "annotations")) &&
+		validation.IsQualifiedName(strings.ToLower(last.key)) != nil {
+		return found(false, "matches nothing, since Kubernetes allows no such key; name one key in full")
+	}
 	if r.Key == "drop" {
 		if typeField || len(r.steps) == 2 && r.under("metadata") && slices.Contains(identityFields, last.key) {
 			return found(false, "is not dropped, since it identifies the object; remove the path")

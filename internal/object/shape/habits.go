@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Subject is what is known, with no cluster to ask, of the resource that a path is for.
@@ -192,7 +190,7 @@ func (of Subject) mistake(steps []step) error {
 	switch {
 	case picks:
 		return fmt.Errorf("a path cannot pick single elements of a list; write %s for all of them", format(all))
-	case n > 0 && n < len(steps) && !steps[n].every && !validKey(steps[n-1].key, steps[n].key):
+	case n > 0 && n < len(steps) && isPattern(steps[n].key):
 		return fmt.Errorf("%s can have no key %q, and a path has no patterns; name each key in full, or write %[1]s[*] for all",
 			format(steps[:n]), steps[n].key)
 	case len(steps) == 1 && strings.HasPrefix(first, "-"):
@@ -203,9 +201,6 @@ func (of Subject) mistake(steps []step) error {
 	return nil
 }
 
-func validKey(field, key string) bool {
-	if field == "labels" || field == "annotations" {
-		return validation.IsQualifiedName(strings.ToLower(key)) == nil
-	}
-	return validation.IsConfigMapKey(key) == nil
+func isPattern(key string) bool {
+	return strings.ContainsAny(key, "*?^$|") || strings.HasSuffix(key, "/")
 }
