@@ -1,7 +1,11 @@
 // Package sources follows Kubernetes resources: it lists, watches from the
 // list's resourceVersion, and says when that position is no longer good.
 //
+// A source never gives up, and never passes over a change in silence: it emits
+// the change, or says that the position is lost, or says why it is failing.
+//
 // A resourceVersion is opaque here: stored, sent back and compared for equality.
+// Only to tell a restored etcd from a lagging server are two ordered, where they can be.
 package sources
 
 import (
@@ -93,8 +97,9 @@ func (c *Client) Source(spec Spec) pipeline.Source {
 	}
 	return &source{
 		client: c, spec: spec, apiVersion: spec.Resource.GroupVersion().String(), streaming: c.options.Streaming,
-		lister:  lister.Resource(spec.Resource).Namespace(spec.Namespace),
-		watcher: watcher.Resource(spec.Resource).Namespace(spec.Namespace),
+		namespaces: namespaceTermsOf(spec.FieldSelector),
+		lister:     lister.Resource(spec.Resource).Namespace(spec.Namespace),
+		watcher:    watcher.Resource(spec.Resource).Namespace(spec.Namespace),
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 var (
 	errNotJSON   = errors.New("the response is not valid JSON")
 	errNotAList  = errors.New("the response is not a list")
-	errNoVersion = errors.New("the list has no resourceVersion, so it cannot be watched from")
+	errNoVersion = errors.New("the list has no resourceVersion, so this resource cannot be followed; leave it out of the config")
 )
 
 // codec replaces the dynamic client's decoding into maps. It reads the few
@@ -33,6 +33,14 @@ type item struct {
 }
 
 func (*item) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// fit returns an error unless the object has what a feed needs to follow it.
+func (i *item) fit() error {
+	if i.name == "" || i.version == "" {
+		return errUnfit
+	}
+	return nil
+}
 
 func (i *item) DeepCopyObject() runtime.Object { return new(*i) }
 

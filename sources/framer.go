@@ -53,7 +53,7 @@ func (w *watchBody) resize(size int) {
 	_, _ = w.frames.in.Peek(len(unread)) // so that the next resize finds it all here
 }
 
-// frameReader reads JSON objects one by one.
+// frameReader reads JSON objects one by one. Unlike gjson, it finds their ends in text that is still arriving.
 type frameReader struct {
 	in                *bufio.Reader
 	depth             int

@@ -12,8 +12,12 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// client-go reads a response whole before the codec sees it. So a list's items are taken
-// out on their way through the transport, one at a time, and the codec gets what is left.
+// A page can be far larger than all that the bridge keeps, so its items must be handled as they arrive.
+// The dynamic client leaves one way to do that. Its List takes only a context and options, reads the
+// response whole, and only then calls the codec, which is told nothing of the request. So the one
+// thing of ours that sees a body in flight is the transport, and the one thing that reaches it from the
+// caller is the context. fetchPage puts a visitor there, itemTransport hands it the items, and the
+// codec gets what is left. No other code knows of this, and decodePage refuses items that nobody visited.
 
 type itemVisitorKey struct{}
 
@@ -26,6 +30,10 @@ type itemTransport struct{ next http.RoundTripper }
 
 func (t itemTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.next.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusTooManyRequests && response.Header.Get("Retry-After") != "" {
+		// client-go keeps the header's delay only if it cannot read the body as a Status.
+		response.Header.Set("Content-Type", "text/plain")
+	}
 	visit, isList := request.Context().Value(itemVisitorKey{}).(func([]byte) error)
 	if err != nil || !isList || response.StatusCode != http.StatusOK {
 		return response, err

@@ -23,49 +23,85 @@ func (l *loop) list(ctx context.Context, exact string) error {
 	if err := l.guard(ctx); err != nil {
 		return err
 	}
-	var version string
-	var err error
-	if l.streaming && exact == "" {
-		version, err = l.streamOrPage(ctx)
-	} else {
-		version, err = l.page(ctx, exact)
-	}
+	version, err := l.read(ctx, exact)
 	if err != nil {
-		return l.describe("list", err)
+		return l.listFailed(ctx, exact, err)
 	}
 	// Not the guard's first answer: the connection may have moved, and the end infers deletes.
 	if err := l.guard(ctx); err != nil {
 		return err
 	}
-	l.verified = true
+	l.verified, l.compacted, l.lagging, l.stuck, l.unreadable = true, false, time.Time{}, stuck{}, 0
+	l.listed, l.brokeOff = version, false
+	defer func() { l.listed = "" }()
 	return l.emit(pipeline.Change{Kind: pipeline.ListEnd, Ref: event.Ref{ResourceVersion: version}})
 }
 
-func (l *loop) page(ctx context.Context, exact string) (version string, err error) {
-	options := l.selectors()
-	if exact != "" {
-		options.ResourceVersion, options.ResourceVersionMatch = exact, metav1.ResourceVersionMatchExact
+// read emits a list but for its end, and returns its version.
+func (l *loop) read(ctx context.Context, exact string) (string, error) {
+	// A list that always fails half-way would publish a begin marker at every try.
+	if l.brokeOff {
+		if err := l.rehearse(ctx, exact); err != nil {
+			return "", err
+		}
 	}
-	begin := func(listed string) error {
-		if version = listed; exact != "" && version != exact {
+	if l.streaming && exact == "" {
+		return l.streamOrPage(ctx)
+	}
+	return l.page(ctx, exact)
+}
+
+// listFailed says what a list's error means.
+func (l *loop) listFailed(ctx context.Context, exact string, err error) error {
+	switch {
+	case isExpired(err): // the list was too slow, and a rehearsal would only make it slower
+		l.brokeOff = false
+	case exact == "", l.namespaces.refusedBy(err):
+	case isTooLarge(err):
+		return l.explainTooLarge(ctx, exact, err)
+	case isUnsupported(err):
+		return errInexact
+	case isInternal(err):
+		l.unreadable++
+		if l.unreadable >= stuckStrikes && l.rehearse(ctx, "") == nil {
 			return errInexact
 		}
-		return l.emit(pipeline.Change{Kind: pipeline.ListBegin})
 	}
-	put := func(i *item) error { return l.emitObject(pipeline.Put, i) }
-	err = listing{lister: l.lister, options: options, begin: begin, visit: put}.run(ctx, l.client.slots)
-	switch {
-	case exact != "" && isTooLarge(err):
-		return "", errRewound
-	case exact != "" && isUnsupported(err):
-		return "", errInexact
-	}
+	return l.describe("list", err)
+}
+
+// rehearse reads a list to its end, and emits nothing.
+func (l *loop) rehearse(ctx context.Context, exact string) error {
+	return listing{lister: l.lister, options: at(l.selectors(), exact), visit: (*item).fit}.run(ctx, l.client.slots)
+}
+
+func (l *loop) beginList() error {
+	l.brokeOff = true // until its end
+	return l.emit(pipeline.Change{Kind: pipeline.ListBegin})
+}
+
+func (l *loop) put(i *item) error { return l.emitObject(pipeline.Change{Kind: pipeline.Put}, i) }
+
+func (l *loop) page(ctx context.Context, exact string) (version string, err error) {
+	err = listing{
+		lister: l.lister, options: at(l.selectors(), exact), visit: l.put,
+		begin: func(listed string) error {
+			version = listed
+			return l.beginList()
+		},
+		trouble: func(err error) error {
+			l.failing = true
+			return l.emit(pipeline.Change{Kind: pipeline.Failing, Err: l.describe("list", err)})
+		},
+	}.run(ctx, l.client.slots)
 	return version, err
 }
 
 func (l *loop) streamOrPage(ctx context.Context) (string, error) {
 	version, err := l.stream(ctx)
 	switch {
+	case l.namespaces.refusedBy(err):
+		return "", err
 	case errors.Is(err, errNoClosingBookmark), isUnsupported(err):
 		l.streaming = false
 		l.spec.Log.Info("streaming lists do not work for this resource; using paged lists", "cause", err)
@@ -86,7 +122,7 @@ func (l *loop) stream(ctx context.Context) (string, error) {
 	defer slot.release()
 	options := l.selectors()
 	options.SendInitialEvents, options.ResourceVersionMatch = new(true), metav1.ResourceVersionMatchNotOlderThan
-	w, err := l.openWatch(ctx, options)
+	w, err := openWatch(ctx, l.watcher, options, listingWatch)
 	if err != nil {
 		return "", err
 	}
@@ -103,7 +139,7 @@ func (l *loop) stream(ctx context.Context) (string, error) {
 			return "", errNoClosingBookmark
 		}
 		if !begun {
-			if err := l.emit(pipeline.Change{Kind: pipeline.ListBegin}); err != nil {
+			if err := l.beginList(); err != nil {
 				return "", err
 			}
 			begun = true
@@ -111,7 +147,7 @@ func (l *loop) stream(ctx context.Context) (string, error) {
 		if e.typ == watch.Bookmark {
 			return e.item.version, nil
 		}
-		if err := slot.during(func() error { return l.emitObject(pipeline.Put, e.item) }); err != nil {
+		if err := slot.during(func() error { return l.put(e.item) }); err != nil {
 			return "", err
 		}
 	}

@@ -2,7 +2,8 @@ package sources
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"net/http"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,63 +20,66 @@ const (
 	pageTime    = 3 * time.Second
 	pageTimeout = 90 * time.Second
 
-	pagesAtOnce = 6
-	// slotPatience is how long a silent server may keep a slot, so that one that hangs holds up no other feed.
-	slotPatience = 2 * time.Second
+	// pageTries is how often a page is asked for before the list fails, or is said to be failing.
+	pageTries = 5
 )
 
-// slots bound the list requests that are under way, across all feeds.
-type slots chan struct{}
-
-type slot struct {
-	free     func()
-	patience *time.Timer
-}
-
-func (s slots) acquire(ctx context.Context) (slot, error) {
-	select {
-	case s <- struct{}{}:
-		free := sync.OnceFunc(func() { <-s })
-		return slot{free: free, patience: time.AfterFunc(slotPatience, free)}, nil
-	case <-ctx.Done():
-		return slot{}, ctx.Err()
-	}
-}
-
-// during keeps the slot while work waits for the pipeline, however long that takes.
-func (s slot) during(work func() error) error {
-	s.patience.Stop()
-	defer s.patience.Reset(slotPatience)
-	return work()
-}
-
-func (s slot) release() {
-	s.patience.Stop()
-	s.free()
-}
+var errPageChanged = errors.New("a page that was asked for again has other items")
 
 // listing is one paged list.
 type listing struct {
 	lister  dynamic.ResourceInterface
 	options metav1.ListOptions
-	// begin, if set, is given the list's resourceVersion once the first page has come whole, before any item.
+	// begin, if set, is given the list's resourceVersion once the first page has come whole and fit, before any item.
 	begin func(version string) error
 	// visit must not keep anything of an item but its version.
 	visit func(*item) error
+	// trouble, if set, is told when a later page fails and the list keeps trying. Its error ends the list.
+	trouble func(error) error
+
+	// visited counts the items of the current page that were visited, over all tries, and last names the latest.
+	visited int
+	last    []byte
+	// refused says that visit has failed, which no other try of the page would mend.
+	refused bool
 }
 
 // run reads the list. After a 410 it ends: the token that the error offers would give an inconsistent list.
 func (l listing) run(ctx context.Context, s slots) error {
 	for l.options.Limit = firstLimit; ; {
+		if err := l.persist(ctx, s); err != nil || l.options.Continue == "" {
+			return err
+		}
+	}
+}
+
+// persist asks for one page until it has it. Starting over would never end on a server that refuses every few requests.
+func (l *listing) persist(ctx context.Context, s slots) error {
+	retry := newBackoff()
+	for tries := 1; ; tries++ {
 		slot, err := s.acquire(ctx)
 		if err != nil {
 			return err
 		}
 		err = l.nextPage(ctx, slot)
 		slot.release()
-		if err != nil || l.options.Continue == "" {
+		if err == nil || l.refused || ctx.Err() != nil {
 			return err
 		}
+
+		status, later := code(err), l.options.Continue != ""
+		throttled := status == http.StatusTooManyRequests
+		again := tries < pageTries && (throttled || later && (status == 0 || status >= http.StatusInternalServerError))
+		// A throttled page is worth waiting for while its token lasts. Other errors may be the snapshot's own.
+		if !again && !(throttled && later && l.trouble != nil) {
+			return err
+		}
+		if l.trouble != nil && (!throttled || tries >= pageTries) {
+			if err := l.trouble(err); err != nil {
+				return err
+			}
+		}
+		pause(ctx, delayAfter(err, retry))
 	}
 }
 
@@ -83,12 +87,13 @@ func (l listing) run(ctx context.Context, s slots) error {
 func (l *listing) nextPage(ctx context.Context, slot slot) error {
 	var held []string
 	var busy time.Duration
-	size := 1
+	size, count := 1, 0
 	visit := func(object string) error {
 		began := time.Now()
-		defer func() { size, busy = size+len(object), busy+time.Since(began) }()
-		i := decodeItem(object)
-		return slot.during(func() error { return l.visit(&i) })
+		count++
+		err := slot.during(func() error { return l.visitOnce(count, object) })
+		size, busy, l.refused = size+len(object), busy+time.Since(began), err != nil
+		return err
 	}
 	p, err := fetchPage(ctx, l.lister, l.options, func(object []byte) error {
 		if l.begin != nil {
@@ -97,19 +102,50 @@ func (l *listing) nextPage(ctx context.Context, slot slot) error {
 		}
 		return visit(view(object))
 	})
-	if err == nil && l.begin != nil {
-		err = slot.during(func() error { return l.begin(p.version) })
-		for i := 0; i < len(held) && err == nil; i++ {
-			err = visit(held[i])
-		}
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case l.options.ResourceVersion != "" && p.version != l.options.ResourceVersion:
+		return errInexact
+	case count < l.visited:
+		return errPageChanged
+	case l.begin != nil:
+		if err := l.open(slot, p.version, held, visit); err != nil {
+			return err
+		}
 	}
 	growth := min(limitGrowth, pageBytes/float64(size), float64(pageTime)/float64(busy+1))
 	l.options.Limit = min(max(int64(float64(l.options.Limit)*growth), 1), maxLimit)
-	l.options.Continue, l.options.ResourceVersion, l.options.ResourceVersionMatch, l.begin = p.next, "", "", nil
+	l.options.Continue, l.options.ResourceVersion, l.options.ResourceVersionMatch = p.next, "", ""
+	l.begin, l.visited = nil, 0
 	return nil
+}
+
+// open begins the list and visits its first page, unless that has an item that no feed could follow.
+func (l *listing) open(slot slot, version string, objects []string, visit func(string) error) error {
+	for _, object := range objects {
+		if err := new(decodeItem(object)).fit(); err != nil {
+			return err
+		}
+	}
+	err := slot.during(func() error { return l.begin(version) })
+	for i := 0; i < len(objects) && err == nil; i++ {
+		err = visit(objects[i])
+	}
+	return err
+}
+
+// visitOnce visits a page's nth item, unless an earlier try did before it was cut off.
+func (l *listing) visitOnce(n int, object string) error {
+	i := decodeItem(object)
+	switch {
+	case n == l.visited && string(l.last) != i.namespace+"/"+i.name:
+		return errPageChanged
+	case n <= l.visited:
+		return nil
+	}
+	l.visited, l.last = n, append(append(append(l.last[:0], i.namespace...), '/'), i.name...)
+	return l.visit(&i)
 }
 
 // fetchPage makes one list request, and hands each item to visit as it arrives.

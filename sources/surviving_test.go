@@ -30,14 +30,14 @@ func TestOneFailedLookupFailsThemAll(t *testing.T) {
 				time.Sleep(time.Second)
 				name := strings.TrimPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name=")
 				if name == failing {
-					return http.StatusForbidden, strings.NewReader("")
+					return http.StatusServiceUnavailable, strings.NewReader("")
 				}
 				return http.StatusOK, list("", `{"metadata":{"name":"`+name+`","uid":"uid-`+name+`","resourceVersion":"1"}}`)
 			})
 			source := client.Source(Spec{Resource: podResource, Leavable: true})
 			surviving, err := source.Surviving(t.Context(), refs)
 			if failing != "none" {
-				if surviving != nil || code(err) != http.StatusForbidden {
+				if surviving != nil || code(err) != http.StatusServiceUnavailable {
 					t.Errorf("with lookup %s refused: got %d answers and the error %v", failing, len(surviving), err)
 				}
 				return

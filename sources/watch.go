@@ -3,11 +3,8 @@ package sources
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/kubewake/kubewake/event"
@@ -15,12 +12,15 @@ import (
 )
 
 const (
-	// A watch is asked to end after one to two times watchSeconds, so that feeds do not reopen together.
-	watchSeconds = 300
-	// watchGrace later it is taken for dead. Bookmarks are no heartbeat: some resources get none.
-	watchGrace = 15 * time.Second
 	// healthyAfter is how long a watch must stay open, if it brings no progress, to reset the backoff.
 	healthyAfter = 500 * time.Millisecond
+	// replayWithin is how soon a reopened watch repeats the newest event, if it does.
+	replayWithin = 5 * time.Second
+
+	// With no bookmarks, a quiet feed's position would stand still until etcd compacts it. So the newest
+	// version is noted between noteFrom and noteUntil before a watch's agreed end. If the watch then runs
+	// to that end with no event, it has had every change up to that version, which becomes the position.
+	noteFrom, noteUntil = 20 * time.Second, 15 * time.Second
 
 	// A DELETED that needs checking waits for those right behind it, to check them together.
 	gatherWait   = 2 * time.Millisecond
@@ -28,121 +28,140 @@ const (
 	gatherBytes  = 2 << 20
 )
 
-var errClosed = errors.New("the watch ended at once: the API server may be unreachable")
-
-// watchEvent is an event that is not an error. Its item is nil if there was none in time.
-type watchEvent struct {
-	typ  watch.EventType
-	item *item
-}
-
-type openWatch struct {
-	events  <-chan watch.Event
-	stop    func()
-	timeout time.Duration
-}
-
-func (l *loop) openWatch(ctx context.Context, options metav1.ListOptions) (*openWatch, error) {
-	seconds := watchSeconds + rand.Int64N(watchSeconds)
-	options.TimeoutSeconds, options.AllowWatchBookmarks = &seconds, true
-	timeout := time.Duration(seconds) * time.Second
-	ctx, cancel := context.WithTimeout(ctx, timeout+watchGrace)
-	w, err := l.watcher.Watch(ctx, options)
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-	return &openWatch{events: w.ResultChan(), timeout: timeout, stop: func() { cancel(); w.Stop() }}, nil
-}
-
-// next returns the next event, or an empty one when patience runs out, or errClosed.
-func (w *openWatch) next(patience <-chan time.Time) (watchEvent, error) {
-	select {
-	case <-patience:
-		return watchEvent{}, nil
-	case e, open := <-w.events:
-		if !open {
-			return watchEvent{}, errClosed
-		}
-		if status, ok := e.Object.(*metav1.Status); ok {
-			return watchEvent{}, apierrors.FromObject(status)
-		}
-		object, ok := e.Object.(*item)
-		if !ok || e.Type == watch.Error || object.version == "" {
-			return watchEvent{}, errors.New("the API server sent a watch event with no resourceVersion and no status")
-		}
-		return watchEvent{typ: e.Type, item: object}, nil
-	}
+// course is how a watch went.
+type course struct {
+	// healthy says that it stayed open for a while, or brought progress.
+	healthy bool
+	// silence is how long the feed had been waiting for an event at the end.
+	silence time.Duration
+	// noted is the server's newest version shortly before the agreed end, if no event has come since.
+	noted string
 }
 
 // watch follows one watch to its end. With no error, the next one opens at once.
 func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
-	options := l.selectors()
+	options, length := l.selectors(), bareWatch
 	options.ResourceVersion = from.Position
-	w, err := l.openWatch(ctx, options)
-	if err != nil {
-		return l.describe("watch", err)
+	if l.bookmarks {
+		length = bookmarkedWatch
 	}
-	defer w.stop()
-	opened := time.Now()
-	// After a failure, an open watch proves nothing yet: saying so would make the state flap.
-	if !l.failing {
-		if err := l.emit(pipeline.Change{Kind: pipeline.Watching}); err != nil {
+	w, err := openWatch(ctx, l.watcher, options, length)
+	if err != nil {
+		return l.watchFailed(ctx, from, 0, err)
+	}
+	went, err := l.follow(ctx, w, from)
+	w.stop()
+
+	switch late := w.late(); {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, errClosed) && late > -time.Second && late < watchGrace/2:
+		// Only an end at the agreed time rules out a lost connection, and with it a restore.
+		l.verified, l.compacted, l.overruns, l.stuck = true, false, 0, stuck{}
+		if err := l.markHealthy(); err != nil || went.noted == "" {
 			return err
 		}
+		return l.emit(pipeline.Change{Kind: pipeline.Bookmark, Ref: event.Ref{ResourceVersion: went.noted}})
+	case late >= watchGrace/2 && went.silence >= watchGrace/2: // so it was not the pipeline that held the watch up
+		l.overruns++
+		return l.describe("watch", errSilent)
 	}
+	err = l.watchFailed(ctx, from, time.Since(w.opened), err)
+	if went.healthy && errors.Is(err, errClosed) {
+		l.verified = false
+		return nil
+	}
+	return err
+}
 
-	trial := time.NewTimer(healthyAfter)
-	defer trial.Stop()
+// watchFailed says what it means that a watch ended before its time.
+func (l *loop) watchFailed(ctx context.Context, from pipeline.Start, lasted time.Duration, err error) error {
+	// A change that cannot be read must not be passed over. The list that follows says so, if its items are no better.
+	if errors.Is(err, errUnfit) || ctx.Err() == nil && l.isStuck(ctx, from, lasted, err) {
+		l.spec.Log.Warn("no watch gets past the feed's position, so it resyncs", "cause", err)
+		return errStuck
+	}
+	return l.describe("watch", err)
+}
+
+// follow emits a watch's events until an error.
+func (l *loop) follow(ctx context.Context, w *watchStream, from pipeline.Start) (went course, err error) {
+	// After a failure, an open watch proves nothing yet: saying so would make the state flap.
+	if !l.failing {
+		err = l.emit(pipeline.Change{Kind: pipeline.Watching})
+	}
+	// The alarm rings first at the end of the watch's trial, and then when it is time to note a version.
+	alarm, onTrial := time.After(healthyAfter), true
 	// The first event repeats the newest one. A bookmark before it comes from a server
 	// that lags, and would take the feed back behind what it has published.
-	healthy, behind := false, from.Position != from.Newest
+	behind := from.Position != from.Newest
 	for err == nil {
+		waiting := time.Now()
 		var e watchEvent
-		if e, err = w.next(trial.C); e.item != nil && (!behind || e.typ != watch.Bookmark) {
-			behind, err = false, l.handle(ctx, w, e)
+		e, err = w.next(alarm)
+		switch {
+		case err != nil:
+			went.silence = time.Since(waiting)
+		case e.item == nil && onTrial:
+			alarm, onTrial = time.After(-w.late()-noteFrom), false
+		case e.item == nil:
+			went.noted = l.note(ctx, w)
+		case !behind || e.typ != watch.Bookmark:
+			e.replayed = behind && time.Since(w.opened) < replayWithin
+			behind, went.noted, l.overruns = false, "", 0 // the event may be newer than what was noted
+			err = l.handle(ctx, w, e)
 		}
-		if err == nil && !healthy && (e.item == nil || l.start() != from) {
-			healthy, l.failing, l.relisted = true, false, false
-			l.retry.Reset()
-			err = l.emit(pipeline.Change{Kind: pipeline.Watching})
+		// Staying open is no proof after watches that did so and were dead.
+		if err == nil && !went.healthy && (!onTrial && l.overruns < 2 || l.start() != from) {
+			went.healthy, err = true, l.markHealthy()
 		}
 	}
-	if !healthy || !errors.Is(err, errClosed) {
-		return l.describe("watch", err)
+	return went, err
+}
+
+// note returns the newest version, if the feed needs it and it comes in time.
+func (l *loop) note(ctx context.Context, w *watchStream) string {
+	if l.bookmarks {
+		return ""
 	}
-	// Only an end at the agreed time rules out a lost connection, and with it a restore.
-	late := time.Since(opened) - w.timeout
-	l.verified = late > -time.Second && late < watchGrace/2
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, -w.late()-noteUntil)
+	defer cancel()
+	version, _ := l.peek(ctx, "") // without it, the position waits for the next watch
+	return version
+}
+
+func (l *loop) markHealthy() error {
+	l.failing, l.relisted = false, false
+	l.retry.Reset()
+	return l.emit(pipeline.Change{Kind: pipeline.Watching})
 }
 
 // handle emits an event, and those gathered with it.
-func (l *loop) handle(ctx context.Context, w *openWatch, first watchEvent) error {
+func (l *loop) handle(ctx context.Context, w *watchStream, first watchEvent) error {
 	if first.typ != watch.Deleted || !l.spec.Leavable {
 		return l.emitEvent(first, nil)
 	}
 	// The server says DELETED also for an object that only left the selector.
 	events, watchErr := gather(w, first)
-	var deleted []event.Ref
+	var departed []event.Ref
 	for _, e := range events {
-		if e.typ == watch.Deleted {
-			deleted = append(deleted, l.ref(e.item))
+		if e.typ == watch.Deleted && l.namespaces.admit(e.item.namespace) {
+			departed = append(departed, l.ref(e.item))
 		}
 	}
-	surviving, err := l.Surviving(ctx, deleted)
+	left, err := l.whichLeft(ctx, departed)
 	if err != nil {
 		return err
 	}
 	for _, e := range events {
-		if err := l.emitEvent(e, surviving); err != nil {
+		if err := l.emitEvent(e, left); err != nil {
 			return err
 		}
 	}
 	return watchErr
 }
 
-func gather(w *openWatch, first watchEvent) ([]watchEvent, error) {
+func gather(w *watchStream, first watchEvent) ([]watchEvent, error) {
 	events, size := []watchEvent{first}, 0
 	wait := time.NewTimer(gatherWait)
 	defer wait.Stop()
@@ -156,15 +175,16 @@ func gather(w *openWatch, first watchEvent) ([]watchEvent, error) {
 	return events, nil
 }
 
-func (l *loop) emitEvent(e watchEvent, surviving map[string]bool) error {
+func (l *loop) emitEvent(e watchEvent, left map[event.Ref]bool) error {
 	switch {
 	case e.typ == watch.Bookmark:
+		l.bookmarks = true
 		return l.emit(pipeline.Change{Kind: pipeline.Bookmark, Ref: event.Ref{ResourceVersion: e.item.version}})
 	case e.typ != watch.Deleted:
-		return l.emitObject(pipeline.Put, e.item)
-	case surviving[e.item.uid]:
-		return l.emitObject(pipeline.Left, e.item)
+		return l.emitObject(pipeline.Change{Kind: pipeline.Put, Replayed: e.replayed}, e.item)
+	case left[l.ref(e.item)]:
+		return l.emitObject(pipeline.Change{Kind: pipeline.Left}, e.item)
 	default:
-		return l.emitObject(pipeline.Deleted, e.item)
+		return l.emitObject(pipeline.Change{Kind: pipeline.Deleted}, e.item)
 	}
 }

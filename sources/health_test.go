@@ -1,0 +1,307 @@
+package sources
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kubewake/kubewake/pipeline"
+)
+
+// seen is a change, and how long after the start it came.
+type seen struct {
+	pipeline.Change
+	after time.Duration
+}
+
+type record []seen
+
+func (r record) of(kind pipeline.Kind) record {
+	return slices.DeleteFunc(slices.Clone(r), func(s seen) bool { return s.Kind != kind })
+}
+
+// resume runs a source from a version for the given time, and keeps its position as the pipeline would.
+func resume(t *testing.T, spec Spec, version string, d time.Duration, server fakeServer) (changes record) {
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	defer cancel()
+	spec.Resource = podResource
+	began, start := time.Now(), pipeline.Start{Position: version, Newest: version}
+	clientOf(t, server).Source(spec).Run(ctx, func() pipeline.Start { return start }, func(change pipeline.Change) error {
+		change.Ref.Name = strings.Clone(change.Ref.Name)
+		changes = append(changes, seen{change, time.Since(began)})
+		switch version := change.Ref.ResourceVersion; change.Kind {
+		case pipeline.ListEnd, pipeline.Bookmark:
+			start = pipeline.Start{Position: version, Newest: version}
+		case pipeline.Expired, pipeline.Rewound:
+			start = pipeline.Start{}
+		case pipeline.Put, pipeline.Deleted, pipeline.Left:
+			if start.Position != "" && version != start.Newest {
+				start = pipeline.Start{Position: start.Newest, Newest: version}
+			}
+		default:
+		}
+		return nil
+	})
+	return changes
+}
+
+func listAt(version string, items ...string) (int, io.Reader) {
+	return http.StatusOK, strings.NewReader(`{"metadata":{"resourceVersion":"` + version + `"},"items":[` + strings.Join(items, ",") + `]}`)
+}
+
+func pod(name, version string) string {
+	return fmt.Sprintf(`{"metadata":{"name":%q,"uid":"uid-%[1]s","resourceVersion":%q}}`, name, version)
+}
+
+func watchLine(typ, object string) io.Reader {
+	return strings.NewReader(`{"type":"` + typ + `","object":` + object + "}\n")
+}
+
+func failure(status int, details string) string {
+	return fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"details":{%s}}`, status, details)
+}
+
+// wait is a piece of a body that takes a while, and has nothing.
+type wait struct {
+	r *http.Request
+	d time.Duration
+}
+
+func (w wait) Read([]byte) (int, error) {
+	pause(w.r.Context(), w.d)
+	return 0, io.EOF
+}
+
+func asked(r *http.Request) time.Duration {
+	seconds, _ := strconv.Atoi(r.URL.Query().Get("timeoutSeconds"))
+	return time.Duration(seconds) * time.Second
+}
+
+func versionOf(r *http.Request) string { return r.URL.Query().Get("resourceVersion") }
+
+// uncached is a server with no bookmarks, whose version is its age in seconds and which forgets after five minutes.
+func uncached(watch func(r *http.Request, now int) io.Reader) fakeServer {
+	began := time.Now()
+	return func(r *http.Request) (int, io.Reader) {
+		now := 1 + int(time.Since(began).Seconds())
+		if from, err := strconv.Atoi(versionOf(r)); err == nil && from < now-300 {
+			return http.StatusGone, strings.NewReader("")
+		}
+		if isWatch(r) {
+			return http.StatusOK, watch(r, now)
+		}
+		return listAt(strconv.Itoa(now))
+	}
+}
+
+func TestAQuietFeedWithNoBookmarksHasNoGap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		changes := resume(t, Spec{}, "1", 3*time.Hour, uncached(func(r *http.Request, _ int) io.Reader { return wait{r, asked(r)} }))
+		if gaps, failures := len(changes.of(pipeline.Expired)), len(changes.of(pipeline.Failing)); gaps+failures > 0 {
+			t.Errorf("%d gaps and %d failures", gaps, failures)
+		}
+		for _, adopted := range changes.of(pipeline.Bookmark) {
+			if noted, _ := strconv.Atoi(adopted.Ref.ResourceVersion); adopted.after-time.Duration(noted)*time.Second < noteUntil {
+				t.Fatalf("version %d was adopted after %s", noted, adopted.after)
+			}
+		}
+	})
+}
+
+func TestANotedVersionNeedsAQuietWatchThatEndsOnTime(t *testing.T) {
+	for name, watch := range map[string]func(*http.Request, int) io.Reader{
+		"cut":  func(r *http.Request, _ int) io.Reader { return wait{r, asked(r) - 3*time.Second} },
+		"dead": func(r *http.Request, _ int) io.Reader { return silence{r.Context().Done()} },
+		"a late event": func(r *http.Request, now int) io.Reader {
+			return io.MultiReader(wait{r, asked(r) - time.Second}, watchLine("ADDED", pod("a", strconv.Itoa(now+40))), wait{r, time.Second})
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			if adopted := resume(t, Spec{}, "1", 4*time.Minute, uncached(watch)).of(pipeline.Bookmark); len(adopted) > 0 {
+				t.Errorf("%s: version %s was adopted", name, adopted[0].Ref.ResourceVersion)
+			}
+		})
+	}
+}
+
+func TestSilenceIsReportedWithinTwoMinutesAndDoesNotFlap(t *testing.T) {
+	for _, bookmarks := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var silent time.Duration
+			began := time.Now()
+			changes := resume(t, Spec{}, "1", time.Hour, func(r *http.Request) (int, io.Reader) {
+				switch {
+				case !isWatch(r):
+					return listAt("1")
+				case bookmarks && time.Since(began) == 0:
+					silent = asked(r)
+					return http.StatusOK, io.MultiReader(watchLine("BOOKMARK", pod("", "2")), wait{r, silent})
+				}
+				return http.StatusOK, silence{r.Context().Done()}
+			})
+			failures, watching := changes.of(pipeline.Failing), changes.of(pipeline.Watching)
+			if len(failures) == 0 || failures[0].after-silent > 2*time.Minute || !strings.Contains(failures[0].Err.Error(), "silent") {
+				t.Fatalf("the failures were %v", failures)
+			}
+			if last := watching[len(watching)-1].after; last > failures[1].after {
+				t.Errorf("the feed was still called watching after %s", last)
+			}
+		})
+	}
+}
+
+func TestAPositionIsGivenUpOnlyIfThePresentCanBeWatched(t *testing.T) {
+	faults := map[string]func(*http.Request) io.Reader{
+		"an empty answer":      func(*http.Request) io.Reader { return strings.NewReader("") },
+		"a slow empty answer":  func(r *http.Request) io.Reader { return wait{r, 3 * time.Second} },
+		"an undecodable event": func(*http.Request) io.Reader { return watchLine("ERROR", failure(500, "")) },
+	}
+	for name, fault := range faults {
+		for everyWatch, want := range map[bool]int{false: 1, true: 0} {
+			synctest.Test(t, func(t *testing.T) {
+				changes := resume(t, Spec{}, "1", 30*time.Minute, func(r *http.Request) (int, io.Reader) {
+					switch {
+					case !isWatch(r):
+						return listAt("9")
+					case everyWatch || versionOf(r) == "1":
+						return http.StatusOK, fault(r)
+					}
+					return http.StatusOK, wait{r, asked(r)}
+				})
+				if gaps := changes.of(pipeline.Expired); len(gaps) != want || want > 0 && gaps[0].after > 30*time.Second {
+					t.Errorf("%s, to every watch %v: the gaps were %v", name, everyWatch, gaps)
+				}
+			})
+		}
+	}
+}
+
+func TestAPositionIsKeptWhileNothingCanBeDecrypted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		changes := resume(t, Spec{}, "1", time.Hour, func(r *http.Request) (int, io.Reader) {
+			switch {
+			case isWatch(r) && versionOf(r) == "1":
+				return http.StatusOK, watchLine("ERROR", failure(500, ""))
+			case isWatch(r):
+				return http.StatusOK, wait{r, asked(r)}
+			case r.URL.Query().Get("limit") == "1":
+				return listAt("9")
+			}
+			return http.StatusInternalServerError, strings.NewReader("")
+		})
+		if len(changes.of(pipeline.Expired)) > 0 || len(changes.of(pipeline.Failing)) == 0 {
+			t.Errorf("%d gaps", len(changes.of(pipeline.Expired)))
+		}
+	})
+}
+
+func TestAVersionThatIsTooLarge(t *testing.T) {
+	for name, c := range map[string]struct {
+		position, current string
+		lag               time.Duration
+		// rewound is about when the feed must say so, or negative for never.
+		rewound time.Duration
+		failing bool
+	}{
+		"a restore":             {position: "100", current: "99", lag: time.Hour},
+		"a short lag":           {position: "100", current: "100", lag: 10 * time.Second, rewound: -1},
+		"a long lag":            {position: "100", current: "101", lag: 40 * time.Second, rewound: -1, failing: true},
+		"an unordered lag":      {position: "b", current: "a", lag: 10 * time.Second, rewound: -1},
+		"an unordered restore":  {position: "b", current: "a", lag: time.Hour, rewound: lagPatience, failing: true},
+		"a lag that never ends": {position: "100", current: "101", lag: time.Hour, rewound: lagPatience, failing: true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			changes := resume(t, Spec{}, c.position, 5*time.Minute, func(r *http.Request) (int, io.Reader) {
+				switch {
+				case isWatch(r):
+					return http.StatusOK, wait{r, asked(r)}
+				case versionOf(r) != "" && time.Since(began) < c.lag:
+					return http.StatusGatewayTimeout, strings.NewReader(failure(504, `"causes":[{"reason":"ResourceVersionTooLarge"}]`))
+				}
+				return listAt(c.current)
+			})
+			rewound := changes.of(pipeline.Rewound)
+			if len(rewound) > 0 != (c.rewound >= 0) || len(rewound) > 0 && (rewound[0].after < c.rewound || rewound[0].after > c.rewound*3/2) {
+				t.Errorf("%s: rewound %v", name, rewound)
+			}
+			if failures := len(changes.of(pipeline.Failing)); failures > 0 != c.failing || len(changes.of(pipeline.Watching)) == 0 {
+				t.Errorf("%s: %d failures, and %d times watching", name, failures, len(changes.of(pipeline.Watching)))
+			}
+		})
+	}
+}
+
+func TestAPageThatWasCutOffGoesOnWhereItStopped(t *testing.T) {
+	for again, want := range map[string]string{"b": "a b c", "other": "a b a other c"} {
+		synctest.Test(t, func(t *testing.T) {
+			cut := false
+			changes := resume(t, Spec{}, "", time.Minute, func(r *http.Request) (int, io.Reader) {
+				switch {
+				case isWatch(r):
+					return http.StatusOK, wait{r, asked(r)}
+				case !r.URL.Query().Has("continue"):
+					return http.StatusOK, list("second", pod("a", "1"))
+				case !cut:
+					cut = true
+					return http.StatusOK, strings.NewReader(`{"items":[` + pod("b", "1") + `,{"meta`)
+				}
+				return http.StatusOK, list("", pod(again, "1"), pod("c", "1"))
+			})
+			var names []string
+			for _, put := range changes.of(pipeline.Put) {
+				names = append(names, put.Ref.Name)
+			}
+			if got := strings.Join(names, " "); got != want || len(changes.of(pipeline.ListEnd)) != 1 {
+				t.Errorf("listed %q, want %q", got, want)
+			}
+		})
+	}
+}
+
+func TestAListThatAlwaysFailsHalfWayBeginsOnce(t *testing.T) {
+	for name, second := range map[string]func() (int, io.Reader){
+		"an error":                func() (int, io.Reader) { return http.StatusInternalServerError, strings.NewReader("") },
+		"an item with no version": func() (int, io.Reader) { return listAt("1", pod("b", "")) },
+		"a page with no version":  func() (int, io.Reader) { return listAt("") },
+		"endless throttling":      func() (int, io.Reader) { return http.StatusTooManyRequests, strings.NewReader("") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			changes := resume(t, Spec{}, "", time.Hour, func(r *http.Request) (int, io.Reader) {
+				if r.URL.Query().Has("continue") {
+					return second()
+				}
+				return http.StatusOK, list("second", pod("a", "1"))
+			})
+			if begins := len(changes.of(pipeline.ListBegin)); begins != 1 || changes[len(changes)-1].Kind != pipeline.Failing {
+				t.Errorf("%s: %d begins, and in the end %v", name, begins, changes[len(changes)-1])
+			}
+		})
+	}
+}
+
+func TestADepartureOnAServerWithNoHistory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		changes := resume(t, Spec{LabelSelector: "a=b", Leavable: true}, "1", 30*time.Second, func(r *http.Request) (int, io.Reader) {
+			query := r.URL.Query()
+			switch {
+			case isWatch(r) && query.Has("labelSelector"):
+				return http.StatusOK, io.MultiReader(watchLine("DELETED", pod("left", "2")), watchLine("DELETED", pod("gone", "3")), wait{r, asked(r)})
+			case isWatch(r):
+				return http.StatusOK, wait{r, asked(r)}
+			}
+			return listAt("9", pod("left", "2")) // whatever version and name were asked for
+		})
+		left, deleted := changes.of(pipeline.Left), changes.of(pipeline.Deleted)
+		if len(left) != 1 || left[0].Ref.Name != "left" || len(deleted) != 1 || deleted[0].Ref.Name != "gone" {
+			t.Errorf("left %v, deleted %v", left, deleted)
+		}
+	})
+}

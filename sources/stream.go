@@ -1,0 +1,87 @@
+package sources
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+)
+
+// span is how long a watch is asked to last, in seconds. It is a range, so that feeds do not reopen together.
+type span struct{ least, most int64 }
+
+// Nothing but a watch's end at the agreed time proves that it was alive: not every resource gets
+// bookmarks, HTTP/1.1 has no pings, and a proxy answers those of HTTP/2 itself. So watches are short.
+var (
+	bookmarkedWatch = span{70, 95}
+	// bareWatch is for a resource that gets no bookmarks. It stays below the idle limit of most load balancers, a minute.
+	bareWatch = span{46, 57}
+	// listingWatch is for a streaming list, which has its own limit on silence.
+	listingWatch = span{300, 600}
+)
+
+// watchGrace after its agreed end a watch is taken for dead.
+const watchGrace = 15 * time.Second
+
+// watchEvent is an event that is not an error. Its item is nil if there was none in time.
+type watchEvent struct {
+	typ  watch.EventType
+	item *item
+	// replayed marks the repeat of the newest event with which a reopened watch starts.
+	replayed bool
+}
+
+// watchStream is one watch request.
+type watchStream struct {
+	events <-chan watch.Event
+	stop   func()
+	// opened is when the server answered, and timeout how long after that it is to end the watch.
+	opened  time.Time
+	timeout time.Duration
+}
+
+func openWatch(ctx context.Context, client dynamic.ResourceInterface, options metav1.ListOptions, length span) (*watchStream, error) {
+	seconds := length.least + rand.Int64N(length.most-length.least)
+	options.TimeoutSeconds, options.AllowWatchBookmarks = &seconds, true
+	timeout := time.Duration(seconds) * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout+watchGrace)
+	w, err := client.Watch(ctx, options)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return &watchStream{events: w.ResultChan(), opened: time.Now(), timeout: timeout, stop: func() { cancel(); w.Stop() }}, nil
+}
+
+// late returns how long ago the watch was to end.
+func (w *watchStream) late() time.Duration { return time.Since(w.opened) - w.timeout }
+
+// next returns the next event, or an empty one when patience runs out, or errClosed.
+func (w *watchStream) next(patience <-chan time.Time) (watchEvent, error) {
+	for {
+		select {
+		case <-patience:
+			return watchEvent{}, nil
+		case e, open := <-w.events:
+			if !open {
+				return watchEvent{}, errClosed
+			}
+			if status, ok := e.Object.(*metav1.Status); ok {
+				return watchEvent{}, apierrors.FromObject(status)
+			}
+			switch object, ok := e.Object.(*item); {
+			case !ok || e.Type == watch.Error:
+				return watchEvent{}, errors.New("the API server ended the watch with an error that has no status")
+			case object.version != "":
+				return watchEvent{typ: e.Type, item: object}, nil
+			case e.Type != watch.Bookmark:
+				return watchEvent{}, errUnfit
+			}
+		}
+	}
+}
