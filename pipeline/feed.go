@@ -209,10 +209,10 @@ func (f *Feed) decide(ctx context.Context, progress bool, step func(*core)) erro
 	f.core.now = time.Now()
 	f.core.out = func(d decision) {
 		if f.err == nil {
-			f.err = f.writer.queue.awaitRoom(ctx, &f.lane)
+			f.err = f.complete(ctx, &d)
 		}
 		if f.err == nil {
-			f.err = f.complete(ctx, &d)
+			f.err = f.writer.queue.reserve(ctx, &f.lane, len(d.data.Object)+len(d.data.Previous))
 		}
 		f.publish(&d)
 	}

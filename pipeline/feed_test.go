@@ -139,6 +139,9 @@ func TestAStalledSinkStopsReadingAndStarvesNoFeed(t *testing.T) {
 		for i := range 3000 {
 			objects = append(objects, sized(put(strconv.Itoa(i), strconv.Itoa(i), "1"), 4000))
 		}
+		// With a commit already in flight, the first one after the stall is the first with a snapshot.
+		h.writer.Heartbeat(event.Heartbeat{})
+		synctest.Wait()
 		busy, _ := h.run("busy", FeedOptions{}, objects...)
 		h.run("quiet", FeedOptions{}, put("a", "A", "1"))
 		if queued, _ := h.writer.Backlog(); queued < queueBytes || queued > queueBytes+20_000 || busy.Status().Objects > 1000 {

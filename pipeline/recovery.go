@@ -19,10 +19,12 @@ type Recovery struct {
 type recovered struct {
 	index  index
 	newest Header
+	churn  churn                    // what the feed wrote since its floor
 	large  map[string]event.Subject // the last part of each live object that has parts
 }
 
-// Add takes the next record, in stream order. One that cannot be read is
+// Add takes a feed's next record. For each feed it must be given, in stream order, the last record of each
+// subject, or every record from the begin marker of its last finished full resync. One that cannot be read is
 // skipped; if it mattered, its feed fails the check against count and digest.
 func (r *Recovery) Add(record Record) {
 	if r.feeds == nil {
@@ -43,6 +45,7 @@ func (r *Recovery) Add(record Record) {
 		r.feeds[FeedID{Source: strings.Clone(id.Source), Scope: strings.Clone(id.Scope)}] = feed
 	}
 	feed.newest = record.Header
+	feed.churn.recall(&record)
 
 	key := subject.Namespace + "." + subject.Name
 	delete(feed.large, key)
