@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/pipeline"
 )
@@ -38,21 +37,19 @@ func (t *term) reconcile(ctx context.Context) {
 		wanted[idOf(&t.plan.Feeds[i])] = &t.plan.Feeds[i]
 	}
 	// A closing feed is among the writer's until its releases are committed.
-	open, sources := map[pipeline.FeedID]bool{}, map[string]bool{}
+	var open openFeeds
 	for _, feed := range t.writer.Feeds() {
 		id := feed.Status().ID
-		open[id], sources[id.Source] = true, true
+		open.add(id)
 		t.step(ctx, feed, wanted[id])
 	}
 	for id, j := range t.jobs {
-		if !open[id] && j.done.Load() {
+		if !open.feeds[id] && j.done.Load() {
 			delete(t.jobs, id)
 		}
 	}
 	for id, spec := range wanted {
-		// A source's feed for all namespaces has the same subjects as its feeds for single ones.
-		shared := open[pipeline.FeedID{Source: id.Source, Scope: event.TokenAll}] || id.Scope == event.TokenAll && sources[id.Source]
-		if !open[id] && !shared && t.jobs[id] == nil {
+		if open.leaveRoomFor(id) && t.jobs[id] == nil {
 			t.start(ctx, t.writer.Feed(id), spec)
 		}
 	}
@@ -60,44 +57,41 @@ func (t *term) reconcile(ctx context.Context) {
 
 func (t *term) step(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) {
 	id := feed.Status().ID
-	var undecided error
+	s := situation{spec: spec, job: t.jobs[id]}
 	if spec == nil {
-		undecided = t.plan.Undecided(id.Source, id.Scope)
+		s.undecided = t.plan.Undecided(id.Source, id.Scope)
 	}
 	var last *plan.Feed
-	if j := t.jobs[id]; j != nil {
-		if last = j.spec; !j.done.Load() {
-			if j.running && !j.retiring && undecided == nil && (spec == nil || differs(j.spec, spec)) {
-				t.retire(ctx, feed, j, spec == nil && t.plan.Vanished(*j.spec))
-			}
-			return
-		}
+	if s.job != nil {
+		last, s.busy = s.job.spec, !s.job.done.Load()
 	}
-	switch status := feed.Status(); {
-	case status.State == event.StateClosed: // just now, and the writer has dropped it
-	case status.Closing || spec == nil && undecided == nil:
+	s.status = feed.Status() // after done, so that it has all that the job did
+
+	switch s.next() {
+	case retireFeed:
+		t.retire(ctx, feed, s.job, spec == nil && t.plan.Vanished(*last))
+	case closeFeed:
 		options := t.feedOptions(id, last)
 		t.launch(ctx, id, &job{spec: last}, func(context.Context) error { return feed.Close(ctx, options) })
-	case spec != nil:
+	case startFeed:
 		t.start(ctx, feed, spec)
-	case status.State != event.StateFailing:
-		t.launch(ctx, id, &job{spec: last}, func(context.Context) error { return feed.Hold(ctx, undecided, t.feedLog(id)) })
+	case holdFeed:
+		t.launch(ctx, id, &job{spec: last}, func(context.Context) error { return feed.Hold(ctx, s.undecided, t.feedLog(id)) })
+	case leaveFeed:
 	}
-}
-
-func differs(a, b *plan.Feed) bool {
-	return a.Fingerprint != b.Fingerprint || a.Config.Previous != b.Config.Previous || a.Config.Resync != b.Config.Resync
 }
 
 func (t *term) start(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) {
 	id := idOf(spec)
 	source, options := t.source(spec), t.feedOptions(id, spec)
-	options.Lost = t.lost[id]
+	options.Lost, options.Redact = t.lost[id], redactorOf(spec)
+	options.Created = isNews(spec.Created, t.previous, t.sink.Epoch())
 	delete(t.lost, id)
-	if spec.Config.SecretData {
-		options.Redact = nil
-	}
-	t.launch(ctx, id, &job{spec: spec, running: true}, func(stop context.Context) error { return feed.Run(ctx, stop, source, options) })
+	t.launch(ctx, id, &job{spec: spec, running: true}, func(stop context.Context) error {
+		options.Schema = t.schemas.join(stop, feed, spec.Resource.GVR.GroupVersion())
+		defer t.schemas.leave(feed)
+		return feed.Run(ctx, stop, source, options)
+	})
 }
 
 func (t *term) launch(ctx context.Context, id pipeline.FeedID, j *job, work func(stop context.Context) error) {
@@ -115,7 +109,8 @@ func (t *term) launch(ctx context.Context, id pipeline.FeedID, j *job, work func
 
 // retire stops a running feed, after letting it drain if its objects are being deleted.
 func (t *term) retire(ctx context.Context, feed *pipeline.Feed, j *job, drain bool) {
-	if j.retiring = true; !drain {
+	j.retiring = true
+	if !drain {
 		j.stop()
 		return
 	}

@@ -68,7 +68,11 @@ type follower struct {
 	discovery complaint
 	client    metadata.ResourceInterface
 	watcher   *namespaceWatcher // nil while no source selects namespaces
-	in        inputs            // its config is nil until the first plan
+	adviser   *adviser
+	in        inputs // its config is nil until the first plan
+	// complete says that in.catalog came from an API server that had finished
+	// starting. wasComplete says the same of the running plan's catalog.
+	complete, wasComplete bool
 }
 
 func (f *follower) run(ctx context.Context, kube *rest.Config, first *config.Config, configs <-chan *config.Config) (err error) {
@@ -80,6 +84,10 @@ func (f *follower) run(ctx context.Context, kube *rest.Config, first *config.Con
 	}
 	f.discovery = complaint{log: f.log, about: "reading the API server's resources"}
 	defer f.stopNamespaces()
+	if f.adviser, err = startAdviser(ctx, kube); err != nil {
+		return err
+	}
+	defer f.adviser.stop()
 
 	var next *config.Config
 	for f.discover(ctx); f.in.catalog == nil; f.discover(ctx) {
@@ -121,12 +129,13 @@ func (f *follower) follow(ctx context.Context, configs <-chan *config.Config) {
 				configs = nil
 				continue
 			}
-			changed := f.discover(ctx)
-			if !f.reload(ctx, cfg) && changed {
-				f.rebuild()
-			}
+			f.discover(ctx)
+			f.rebuild() // first, so that the cluster's own news is not put down to the reload
+			f.reload(ctx, cfg)
 			poll.Reset(f.interval())
 		case <-namespacesChanged:
+			f.rebuild()
+		case <-f.adviser.changed:
 			f.rebuild()
 		case <-poll.C:
 			if f.discover(ctx) {
@@ -152,7 +161,7 @@ func (f *follower) discover(ctx context.Context) bool {
 			f.log.Warn("discovery of a group fails; its feeds stay as they are", "group", version.String(), "error", why)
 		}
 	}
-	f.in.catalog = latest
+	f.in.catalog, f.complete = latest, latest.Unsettled == "" || f.reader.Ready(ctx)
 	return true
 }
 
@@ -166,7 +175,7 @@ func (f *follower) interval() time.Duration {
 	return slowPoll
 }
 
-func (f *follower) reload(ctx context.Context, cfg *config.Config) bool {
+func (f *follower) reload(ctx context.Context, cfg *config.Config) {
 	err := f.adopt(ctx, cfg)
 	if ctx.Err() == nil {
 		f.reloaded(err)
@@ -174,7 +183,6 @@ func (f *follower) reload(ctx context.Context, cfg *config.Config) bool {
 	if !selectsNamespaces(f.in.config) {
 		f.stopNamespaces()
 	}
-	return err == nil
 }
 
 // adopt makes cfg the running config, unless it does not fit the cluster.
@@ -192,23 +200,26 @@ func (f *follower) adopt(ctx context.Context, cfg *config.Config) error {
 	if err := out.err(); err != nil {
 		return err
 	}
-	f.announce(cfg, out)
+	f.announce(cfg, out, byConfig)
 	return nil
 }
 
-func (f *follower) rebuild() { f.announce(f.in.config, f.build(f.in.config)) }
+func (f *follower) rebuild() { f.announce(f.in.config, f.build(f.in.config), byCluster) }
 
 func (f *follower) build(cfg *config.Config) outcome {
 	in := f.in
-	if in.config = cfg; f.watcher != nil {
+	in.config, in.advice = cfg, f.adviser.latest.Load()
+	if f.watcher != nil {
 		in.namespaces = f.watcher.current()
 	}
 	return build(in)
 }
 
-func (f *follower) announce(cfg *config.Config, out outcome) {
+func (f *follower) announce(cfg *config.Config, out outcome, why cause) {
 	before, isFirst := f.in.running, f.in.config == nil
-	f.in.config, f.in.running, f.in.held = cfg, out.plan, out.resolved
+	markCreated(&out.plan, before, f.wasComplete, why, time.Now())
+	f.in.config, f.in.running, f.in.held, f.wasComplete = cfg, out.plan, out.resolved, f.complete
+	f.adviser.ask(cfg, out)
 	for _, w := range out.plan.Waiting {
 		if !slices.Contains(before.Waiting, w) {
 			f.log.Warn("a source is waiting", "resource", w.Resource, "reason", w.Reason)
@@ -228,22 +239,4 @@ func (f *follower) stopNamespaces() {
 
 func selectsNamespaces(cfg *config.Config) bool {
 	return slices.ContainsFunc(cfg.Sources, func(s config.Source) bool { return s.NamespaceSelector != nil })
-}
-
-// complaint logs a task that is retried: when it starts to fail, once a minute, and when it works again.
-type complaint struct {
-	log    *slog.Logger
-	about  string
-	logged time.Time // zero while the task works
-}
-
-func (c *complaint) note(err error) {
-	switch {
-	case err != nil && time.Since(c.logged) >= time.Minute:
-		c.log.Warn(c.about+" fails; retrying", "error", err)
-		c.logged = time.Now()
-	case err == nil && !c.logged.IsZero():
-		c.log.Info(c.about + " works again")
-		c.logged = time.Time{}
-	}
 }

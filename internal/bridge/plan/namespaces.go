@@ -21,15 +21,17 @@ import (
 
 const (
 	namespaceListTimeout = time.Minute
-	// namespaceWatchTime ends each watch, so that a silent one is replaced by a fresh list.
-	namespaceWatchTime = 10 * time.Minute
+	// namespaceWatchTime ends each watch, and one that is still open namespaceWatchGrace later is taken for dead.
+	namespaceWatchTime, namespaceWatchGrace = 80 * time.Second, 15 * time.Second
 )
 
 // namespaces is the cluster's namespaces as last known, Terminating ones too.
 type namespaces struct {
 	// labels is nil until a list has succeeded. A later error leaves it as it is.
 	labels map[string]labels.Set
-	err    error
+	// created has those of them that the first list lacked, or that were deleted and made again since.
+	created map[string]bool
+	err     error
 }
 
 func (n namespaces) known() bool { return n.labels != nil }
@@ -99,7 +101,7 @@ func watchNamespaces(ctx context.Context, client metadata.ResourceInterface, log
 func (w *namespaceWatcher) current() namespaces {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return namespaces{labels: maps.Clone(w.state.labels), err: w.state.err}
+	return namespaces{labels: maps.Clone(w.state.labels), created: maps.Clone(w.state.created), err: w.state.err}
 }
 
 // update applies a change, which says whether it made a difference.
@@ -145,38 +147,71 @@ func (w *namespaceWatcher) listAndWatch(ctx context.Context, trouble *complaint)
 	if err != nil {
 		return err
 	}
-	w.update(func(n *namespaces) bool {
-		differs := !n.known() || !maps.EqualFunc(n.labels, all, labels.Equals)
-		*n = namespaces{labels: all}
-		return differs
-	})
+	w.update(func(n *namespaces) bool { return n.replace(all) })
+	for version != "" && err == nil {
+		version, err = w.watch(ctx, version, trouble)
+	}
+	return err
+}
 
-	ctx, cancel := context.WithTimeout(ctx, namespaceWatchTime+30*time.Second)
+// watch follows one watch, and returns the version to go on from. That is
+// empty unless the watch ended at the agreed time: anything else calls for a list.
+func (w *namespaceWatcher) watch(ctx context.Context, version string, trouble *complaint) (string, error) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, namespaceWatchTime+namespaceWatchGrace)
 	defer cancel()
-	events, err := w.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: new(int64(namespaceWatchTime.Seconds()))})
+	events, err := w.client.Watch(ctx, metav1.ListOptions{
+		ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(namespaceWatchTime.Seconds())),
+	})
 	if err != nil {
-		return fmt.Errorf("namespaceSelector needs to watch namespaces: %w", err)
+		return "", fmt.Errorf("namespaceSelector needs to watch namespaces: %w", err)
 	}
 	defer events.Stop()
 	trouble.note(nil)
 	for e := range events.ResultChan() {
 		object, ok := e.Object.(*metav1.PartialObjectMetadata)
 		if !ok {
-			return fmt.Errorf("watching namespaces: %w", apierrors.FromObject(e.Object))
-		}
-		w.update(func(n *namespaces) bool {
-			old, existed := n.labels[object.Name]
-			switch e.Type {
-			case watch.Deleted:
-				delete(n.labels, object.Name)
-				return existed
-			case watch.Added, watch.Modified:
-				n.labels[object.Name] = object.Labels
-				return !existed || !labels.Equals(old, object.Labels)
-			default:
-				return false
+			if err := apierrors.FromObject(e.Object); !apierrors.IsResourceExpired(err) {
+				return "", fmt.Errorf("watching namespaces: %w", err)
 			}
-		})
+			return "", nil
+		}
+		version = object.ResourceVersion
+		w.update(func(n *namespaces) bool { return n.apply(e.Type, object.Name, object.Labels) })
 	}
-	return nil
+	if ctx.Err() != nil || time.Since(began) < namespaceWatchTime {
+		return "", nil
+	}
+	return version, nil
+}
+
+// replace takes a list, and reports whether it made a difference.
+func (n *namespaces) replace(all map[string]labels.Set) bool {
+	differs, created := !n.known() || !maps.EqualFunc(n.labels, all, labels.Equals), map[string]bool{}
+	for name := range all {
+		if _, existed := n.labels[name]; n.known() && (!existed || n.created[name]) {
+			created[name] = true
+		}
+	}
+	*n = namespaces{labels: all, created: created}
+	return differs
+}
+
+// apply takes a watch event, and reports whether it made a difference.
+func (n *namespaces) apply(typ watch.EventType, name string, set labels.Set) bool {
+	old, existed := n.labels[name]
+	switch typ {
+	case watch.Deleted:
+		delete(n.labels, name)
+		delete(n.created, name)
+		return existed
+	case watch.Added, watch.Modified:
+		n.labels[name] = set
+		if !existed {
+			n.created[name] = true
+		}
+		return !existed || !labels.Equals(old, set)
+	default:
+		return false
+	}
 }

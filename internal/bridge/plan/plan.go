@@ -4,6 +4,7 @@ package plan
 import (
 	"reflect"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -28,6 +29,9 @@ type Feed struct {
 	Fingerprint string
 	Shaper      *shape.Shaper
 	Config      config.Source
+	// Created is when the feed joined the plan, if that was because its namespace or
+	// its resource had been created since the bridge started. Otherwise it is zero.
+	Created time.Time
 }
 
 // Source is a config entry with one resource that it stands for. A wildcard gives many.
