@@ -85,6 +85,7 @@ func Run(h *history.History) Report {
 		own := byFeed[found.feed]
 		delete(byFeed, found.feed)
 		checkNumbering(own, retention{h.MaxAge, h.Purges}, &found)
+		checkFinality(own, &found)
 		checkWholeState(own, h.Samples, &found)
 		replay(h, feed, own, &found)
 		all = append(all, found.list...)

@@ -77,6 +77,7 @@ func TestRightHistoriesPass(t *testing.T) {
 	closing := []string{"reload", "begin closed full", "released 23 closed", "released 10 closed", "released 4 closed", "end 0 gap"}
 	for name, s := range map[string]script{
 		"every kind of event":          good,
+		"a full resync after a crash":  slices.Concat(good, script{"claim", "begin expired full", "snapshot 23", "snapshot 10", "snapshot 4", "end 23 gap"}),
 		"a closed feed":                slices.Concat(good, closing),
 		"a retention resync":           slices.Concat(good, script{"begin retention full", "snapshot 23", "snapshot 10", "snapshot 4", "end 23"}),
 		"an interrupted config resync": good.with("snapshot 10", "claim", "begin config full", "snapshot 22", "snapshot 10"),
@@ -217,12 +218,38 @@ func TestWrongMessagesFail(t *testing.T) {
 	}
 }
 
-// The bridge asks whether a UID still exists after it left the selector. By then it may be gone.
+// An object that left the selector and never came back may be reported either way.
 func TestRelabelThenDelete(t *testing.T) {
 	truth := changes("a a1 web red 1 x", "a a1 db red 1 x", "a a1 gone")
 	for _, removal := range []string{"released 2 selector", "deleted 2"} {
 		wantClean(t, Run(script{"claim", "begin initial full", "snapshot 1", "end 1 gap", removal}.render(truth, narrow)))
 	}
+}
+
+func TestAReturnAfterADeleteFails(t *testing.T) {
+	truth := changes("a a1 web red 1 x", "a a1 db red 1 x", "a a1 web red 1 x", "a a1 gone")
+	right := script{"claim", "begin initial full", "snapshot 1", "end 1 gap", "released 2 selector", "added 3", "deleted 4"}
+	wantClean(t, Run(right.render(truth, narrow)))
+	for _, wrong := range []script{
+		right.with("released 2 selector", "deleted 2"),
+		right.with("released 2 selector", "begin expired diff", "deleted 1 inferred", "end 2 gap"),
+	} {
+		wantFailure(t, Run(wrong.render(truth, narrow)), NoFalseDelete, "follows the deletion")
+	}
+}
+
+func TestAFirstListIsNewsOnlyIfItsObjectsAreYoungerThanTheStream(t *testing.T) {
+	truth := changes("a a1 web red 1 x", "b b1 web red 1 x")
+	crashed := script{"claim", "begin initial full", "added 1 inferred", "claim", "begin initial full", "snapshot 1", "added 2 inferred", "end 2 gap"}
+	young := func(s script) Report {
+		h := s.render(truth, narrow)
+		h.Messages[0].Horizon = 0
+		return Run(h)
+	}
+	wantClean(t, young(crashed))
+	wantFailure(t, young(crashed.with("snapshot 1", "added 1 inferred")), Once, "no news")
+	wantFailure(t, young(crashed.with("added 2 inferred", "added 2")), Order, "inside a resync")
+	wantFailure(t, Run(crashed.render(truth, narrow)), Once, "no news")
 }
 
 func TestCoverage(t *testing.T) {

@@ -21,6 +21,9 @@ type reader struct {
 	// watched has the place of each change that the feed ever published from a watch.
 	watched map[int64]uint64
 	view    view
+	// mayBeNew holds, until its first list has ended, for a feed that the config always had and that had no
+	// object at the first claim. Its namespace or resource may be younger than that, and its objects news.
+	mayBeNew bool
 
 	// held is the subscriber's copy: each live object's newest message.
 	held   map[key]*message
@@ -43,6 +46,7 @@ func replay(h *history.History, feed history.Feed, messages []*message, found *f
 		findings: *found, truth: newTruth(h.Changes, feed), loss: retention{h.MaxAge, h.Purges},
 		watched: map[int64]uint64{}, held: map[key]*message{},
 	}
+	r.mayBeNew = len(h.Messages) > 0 && !feed.Settings[0].View.Off && upTo(r.truth.changes, h.Messages[0].Horizon) == 0
 	for _, m := range slices.Backward(messages) {
 		if m.kind != snapshot && !m.data.Inferred && (m.kind.puts() || m.kind.removes() && m.data.Reason != "config" && m.data.Reason != "closed") {
 			r.watched[m.revision] = m.Seq

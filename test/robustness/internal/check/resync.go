@@ -103,7 +103,8 @@ func (r *reader) listed(l listing, m *message) {
 	r.checkBody(m, c)
 
 	owed := r.view.owes(held, c)
-	if owed == "" || l.because("initial", "stream-loss", "config") {
+	news := r.mayBeNew && l.because("initial") && m.kind != snapshot
+	if owed == "" || l.because("initial", "stream-loss", "config") && !news {
 		owed = snapshot
 	}
 	switch {
@@ -168,5 +169,5 @@ func (r *reader) end(l listing) {
 	r.checkState(m, l.earliest, "after the resync")
 	r.checkSummary(m, strconv.Itoa(m.data.Count), m.data.Digest)
 	r.checkHeaders(m)
-	r.unfinished = nil
+	r.unfinished, r.mayBeNew = nil, false
 }

@@ -39,7 +39,7 @@ func (r *reader) watchEvent(m *message) {
 	case owed == "":
 		r.add(Once, m, "%s changes nothing in the feed", m)
 	case owed == released && m.kind == deleted:
-		// It left the selector, and may have gone before the bridge could ask. checkGone has judged that.
+		// It left the selector, and is gone by now, as checkGone has judged. checkFinality sees to it that it stays away.
 		if r.view.excludes(c) != "selector" {
 			r.add(NoFalseDelete, m, "%s only stopped passing the filter", m)
 		}
