@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -16,6 +17,8 @@ type shared struct {
 	user, name, journal string
 	// want holds the names of the ConfigMaps, in the order in which they were made.
 	want []string
+	// made counts the numbered ones, so that no name is used twice.
+	made int
 }
 
 func (d *shared) join(t *testing.T, v version) *testenv.Process {
@@ -34,7 +37,8 @@ func (d *shared) add(t *testing.T, name string) {
 func (d *shared) addMany(t *testing.T, n int) {
 	t.Helper()
 	for range n {
-		d.add(t, fmt.Sprintf("c%03d", len(d.want)))
+		d.made++
+		d.add(t, fmt.Sprintf("c%03d", d.made))
 	}
 }
 
@@ -107,10 +111,47 @@ func testDurable(t *testing.T, user string, first, second version) {
 	d.addMany(t, 20)
 	d.onceInOrder(t, "while both share it")
 
-	// After a crash some events may come again, but none before its turn.
+	d.crash(t)
+	d.inOrder(t, "after one of the two crashed")
+	if maker.Running() == guest.Running() {
+		t.Fatal("want one program to have crashed, and the other to go on")
+	}
+	maker.Kill()
+	guest.Kill()
+
+	// The second version inherits whatever the first had taken and not finished.
+	d.forget(t, "fail", "crash")
+	d.begin(t, first, "inherited")
+	d.crash(t)
+	if status := d.join(t, first).Wait(t); status != 3 {
+		t.Fatalf("exit status %d, want the handler's crash", status)
+	}
+	d.join(t, second)
+	d.inOrder(t, "after the other version took over from a crash")
+}
+
+// crash publishes a backlog, in the middle of which the handler ends its program.
+func (d *shared) crash(t *testing.T) {
+	t.Helper()
 	d.addMany(t, 5)
 	d.add(t, "crash")
 	d.addMany(t, 10)
+	d.stream.Wait(t, 0, testenv.Named(d.want[len(d.want)-1]))
+}
+
+// forget deletes ConfigMaps, so that they are not in a new durable's initial state.
+func (d *shared) forget(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		kube.DeleteConfigMap(t, d.namespace, name)
+		d.stream.Wait(t, 0, testenv.Named(name), testenv.Is(event.TypeDeleted))
+	}
+	d.want = slices.DeleteFunc(d.want, func(name string) bool { return slices.Contains(names, name) })
+}
+
+// inOrder is for after a crash, when some events may come again, but none before its turn.
+func (d *shared) inOrder(t *testing.T, when string) {
+	t.Helper()
 	var firsts []string
 	for _, name := range d.handled(t) {
 		if !slices.Contains(firsts, name) {
@@ -118,9 +159,6 @@ func testDurable(t *testing.T, user string, first, second version) {
 		}
 	}
 	if err := differs(d.want, firsts); err != nil {
-		t.Errorf("after a crash: %v", err)
-	}
-	if maker.Running() == guest.Running() {
-		t.Error("want one program to have crashed, and the other to go on")
+		t.Fatalf("%s: %v", when, err)
 	}
 }

@@ -106,7 +106,7 @@ func TestReleasedExampleAndGetReadTodaysStream(t *testing.T) {
 	kube.Apply(t, s.namespace, fmt.Sprintf(pod, "new"))
 	example.WaitLog(t, s.namespace+"/new")
 	testenv.Must(t, differs(
-		[]string{fmt.Sprint(event.TypeSnapshot, " ", s.namespace, "/old"), fmt.Sprint(event.TypeAdded, " ", s.namespace, "/new")},
+		[]string{"io.kubewake.object.snapshot " + s.namespace + "/old", "io.kubewake.object.added " + s.namespace + "/new"},
 		matches(`(?m)^(\S+\.object\..*)$`, example.Stdout())))
 
 	get := func(flags ...string) (objects []string) {

@@ -17,12 +17,13 @@ func TestEachVersionResumesTheOthersStream(t *testing.T) {
   filter: 'object.metadata.name != "none"', drop: [binaryData], previous: true, skipUnchanged: true, resync: {mode: full}`)
 		s.addSource("resource: configmaps, name: kept, labelSelector: in=yes, keep: [data], managedFields: true, lastApplied: true")
 		s.addSource("resource: pods, metadataOnly: true")
+		s.addSource("resource: secrets, name: revealed, secretData: true")
 		s.addSource("resource: secrets")
 		kube.Apply(t, s.namespace, fmt.Sprintf(pod, "web")+"\n---\n{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: b}}")
 		s.put(t, "quiet", largeSize)
 		s.put(t, "changing", 1, "in=yes")
 		s.put(t, "doomed-0", 1)
-		bridge := s.startFirstBridge(t, first, 5)
+		bridge := s.startFirstBridge(t, first, 6)
 		start := s.stream.Last(t)
 
 		want := map[string][]string{}
@@ -41,9 +42,13 @@ func TestEachVersionResumesTheOthersStream(t *testing.T) {
 			want["configmaps"] = append(want["configmaps"], "deleted "+doomed, "modified changing", "added "+heir)
 			want["shaped"] = append(want["shaped"], "modified changing")
 			want["kept"] = append(want["kept"], "modified changing")
+			// The one exception, on purpose: the release publishes annotations that can hold a Secret's values.
+			// Today's bridge hides them, so a source that hides values replaces its messages.
+			want["secrets"] = append(want["secrets"], "begin config full", "snapshot key", "end config full gap")
 			s.stream.Until(t, next.name+" to publish the changes", func(all testenv.Messages) bool {
 				news := all.After(start).Where(testenv.Sequenced)
-				return len(news.Where(testenv.Named(heir))) > 0 && len(news.Where(testenv.Named("changing"))) >= 3*(turn+1)
+				return len(news.Where(testenv.Named(heir))) > 0 && len(news.Where(testenv.Named("changing"))) >= 3*(turn+1) &&
+					len(news.Where(testenv.From("secrets"))) >= len(want["secrets"])
 			})
 		}
 		for _, v := range []version{released, today} {
