@@ -96,8 +96,6 @@ func (q *queue) await(ctx context.Context, ready func() bool) error {
 	}
 }
 
-func (q *queue) awaitRoom(ctx context.Context, l *lane) error { return q.reserve(ctx, l, 0) }
-
 // reserve waits for room for an event with size bytes of data. The caller must push it next.
 func (q *queue) reserve(ctx context.Context, l *lane, size int) error {
 	return q.await(ctx, func() bool { return q.admit(l, size+recordOverhead) })

@@ -47,6 +47,7 @@ func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
 			w.closed.add(id, c.counter)
 		} else {
 			w.feeds[id] = w.newFeed(id, c)
+			w.feeds[id].lane.tally.churn = found.churn
 		}
 	}
 	*from = Recovery{}

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/internal/stream"
 )
 
 const requestTimeout = 4 * time.Second
@@ -21,14 +21,22 @@ const requestTimeout = 4 * time.Second
 // JetStream's error codes that nats.go has no name for.
 const (
 	codeAccountFull      jetstream.ErrorCode = 10002
+	codeServerFull       jetstream.ErrorCode = 10023
 	codeInvalidJSON      jetstream.ErrorCode = 10025
+	codeTooManyStreams   jetstream.ErrorCode = 10027
+	codeNoMemoryLeft     jetstream.ErrorCode = 10028
+	codeNoStorageLeft    jetstream.ErrorCode = 10047
 	codeInvalidConfig    jetstream.ErrorCode = 10052
 	codeMessageTooLarge  jetstream.ErrorCode = 10054
 	codeSubjectOverlap   jetstream.ErrorCode = 10065
 	codeNotClustered     jetstream.ErrorCode = 10074
+	codeStoreFailed      jetstream.ErrorCode = 10077
 	codeMaxBytesRequired jetstream.ErrorCode = 10113
+	codeNoTier           jetstream.ErrorCode = 10120
+	codeMaxBytesTooHigh  jetstream.ErrorCode = 10122
 	codeAtomicDisabled   jetstream.ErrorCode = 10174
 	codeBatchTooLarge    jetstream.ErrorCode = 10199
+	codeIngestDisabled   jetstream.ErrorCode = 10205
 )
 
 // api calls JetStream directly where nats.go would not do: it reads messages from any
@@ -38,24 +46,27 @@ type api struct {
 	prefix string
 	stream string
 	log    *slog.Logger
+	// onTrouble is [Options.Trouble].
+	onTrouble func(error)
 
 	mu      sync.Mutex
-	trouble map[string]string // by task, the failure that was last logged
+	trouble map[string]error // by task, the failure that has been logged and has not ended
 }
 
-func newAPI(js jetstream.JetStream, stream string, log *slog.Logger) *api {
-	prefix := jetstream.DefaultAPIPrefix
-	if o := js.Options(); o.Domain != "" {
-		prefix = "$JS." + o.Domain + ".API."
-	} else if o.APIPrefix != "" {
-		prefix = strings.TrimSuffix(o.APIPrefix, ".") + "."
-	}
-	return &api{js: js, prefix: prefix, stream: stream, log: log, trouble: map[string]string{}}
+func newAPI(js jetstream.JetStream, name string, log *slog.Logger) *api {
+	return &api{js: js, prefix: stream.APIPrefix(js), stream: name, log: log, trouble: map[string]error{}}
 }
+
+// connection numbers the connections to NATS, from 1.
+func (a *api) connection() uint64 { return a.js.Conn().Stats().Reconnects + 1 }
 
 // ask sends a request and decodes its answer, which may be an error of JetStream's.
-func ask[T any](ctx context.Context, conn *nats.Conn, request *nats.Msg) (answer T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+func ask[T any](ctx context.Context, conn *nats.Conn, request *nats.Msg) (T, error) {
+	return askWithin[T](ctx, requestTimeout, conn, request)
+}
+
+func askWithin[T any](ctx context.Context, timeout time.Duration, conn *nats.Conn, request *nats.Msg) (answer T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := conn.RequestMsgWithContext(ctx, request)
 	if err != nil {
@@ -75,14 +86,9 @@ func ask[T any](ctx context.Context, conn *nats.Conn, request *nats.Msg) (answer
 
 // explain finds the cause of a request's silence. A denial arrives apart from the request, which just times out.
 func explain(conn *nats.Conn, subject string, err error) error {
-	last := conn.LastError()
-	denied := errors.Is(last, nats.ErrPermissionViolation) &&
-		(strings.Contains(last.Error(), subject) || strings.Contains(last.Error(), "Subscription"))
-	switch {
-	case errors.Is(err, context.DeadlineExceeded) && denied:
-		return fmt.Errorf("%w: allow that subject to the bridge's NATS user", last)
+	switch err := stream.Explain(conn, subject, err); {
 	case errors.Is(err, context.DeadlineExceeded):
-		return errors.New("NATS did not answer in time")
+		return errNoAnswer
 	case errors.Is(err, nats.ErrNoResponders):
 		return errors.New("JetStream does not answer: it may be starting, electing a leader, disabled, or in another nats.domain")
 	default:
@@ -90,75 +96,24 @@ func explain(conn *nats.Conn, subject string, err error) error {
 	}
 }
 
-func codeOf(err error) jetstream.ErrorCode {
-	if apiErr, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return apiErr.ErrorCode
-	}
-	return 0
-}
-
 func lostIfMissing(err error) error {
-	if codeOf(err) == jetstream.JSErrCodeStreamNotFound {
+	if stream.CodeOf(err) == jetstream.JSErrCodeStreamNotFound {
 		return backoff.Permanent(fmt.Errorf("%w: it was deleted", ErrStreamLost))
 	}
 	return err
 }
 
-// retry runs try until it succeeds, fails for good, or ctx ends. It logs a failure once, not each time.
-func (a *api) retry(ctx context.Context, task string, try func() error) error {
-	policy := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(20*time.Millisecond),
-		backoff.WithMaxInterval(time.Second),
-		backoff.WithMaxElapsedTime(0), // never give up
-	)
-	failures := 0
-	err := backoff.RetryNotify(try, backoff.WithContext(policy, ctx), func(err error, _ time.Duration) {
-		// A single failure is routine, and the connection reports its own state.
-		if failures++; failures > 1 && a.js.Conn().IsConnected() {
-			a.note(task, err)
-		}
-	})
-	if err == nil && failures > 0 {
-		a.note(task, nil)
-	}
-	return err
-}
-
-func (a *api) note(task string, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err == nil {
-		if a.trouble[task] != "" {
-			a.log.Info("can " + task + " again")
-		}
-		delete(a.trouble, task)
-		return
-	}
-	kind := err.Error()
-	if code := codeOf(err); code != 0 {
-		kind = strconv.Itoa(int(code)) // the text may hold a sequence
-	}
-	if a.trouble[task] != kind {
-		say := a.log.Warn
-		if errors.Is(err, nats.ErrPermissionViolation) {
-			say = a.log.Debug // the connection's error handler has reported it
-		}
-		say("cannot "+task+"; nothing is lost, and the bridge keeps trying", "error", err)
-	}
-	a.trouble[task] = kind
-}
-
-// settings is a stream's config with every key kept, known to this build or not.
-type settings map[string]json.RawMessage
+// rawConfig is a stream's config with every key kept, known to this build or not.
+type rawConfig map[string]json.RawMessage
 
 type streamInfo struct {
 	jetstream.StreamInfo
-	settings settings
-	skew     time.Duration
+	config rawConfig
+	skew   time.Duration
 }
 
 // call makes a request that answers with the stream's info.
-func (a *api) call(ctx context.Context, verb string, config settings) (*streamInfo, error) {
+func (a *api) call(ctx context.Context, verb string, config rawConfig) (*streamInfo, error) {
 	request := &nats.Msg{Subject: a.prefix + "STREAM." + verb + "." + a.stream}
 	if config != nil {
 		var err error
@@ -172,12 +127,12 @@ func (a *api) call(ctx context.Context, verb string, config settings) (*streamIn
 	}
 	var info streamInfo
 	var whole struct {
-		Config settings `json:"config"`
+		Config rawConfig `json:"config"`
 	}
 	if err := errors.Join(json.Unmarshal(raw, &info.StreamInfo), json.Unmarshal(raw, &whole)); err != nil {
 		return nil, fmt.Errorf("read the stream's info: %w", err)
 	}
-	info.settings = whole.Config
+	info.config = whole.Config
 	if !info.TimeStamp.IsZero() {
 		info.skew = time.Since(info.TimeStamp)
 	}
@@ -188,7 +143,7 @@ func (a *api) call(ctx context.Context, verb string, config settings) (*streamIn
 func (a *api) info(ctx context.Context) (*streamInfo, error) {
 	info, err := a.call(ctx, "INFO", nil)
 	if err == nil && info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
-		return nil, errors.New("the stream has no leader")
+		return nil, errors.New("the stream has no leader: most of its servers must be up, with room on their disks")
 	}
 	return info, err
 }
@@ -204,6 +159,7 @@ type storedMessage struct {
 	sequence uint64
 	header   nats.Header
 	data     []byte
+	stored   time.Time
 }
 
 // get reads one message from the stream's leader. It returns nil if there is none.
@@ -214,13 +170,14 @@ func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error)
 	}
 	answer, err := ask[struct {
 		Message struct {
-			Subject  string `json:"subject"`
-			Sequence uint64 `json:"seq"`
-			Header   []byte `json:"hdrs"`
-			Data     []byte `json:"data"`
+			Subject  string    `json:"subject"`
+			Sequence uint64    `json:"seq"`
+			Header   []byte    `json:"hdrs"`
+			Data     []byte    `json:"data"`
+			Stored   time.Time `json:"time"`
 		} `json:"message"`
 	}](ctx, a.js.Conn(), &nats.Msg{Subject: a.prefix + "STREAM.MSG.GET." + a.stream, Data: body})
-	if codeOf(err) == jetstream.JSErrCodeMessageNotFound {
+	if stream.CodeOf(err) == jetstream.JSErrCodeMessageNotFound {
 		return nil, nil
 	}
 	if err != nil {
@@ -228,5 +185,5 @@ func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error)
 	}
 	m := answer.Message
 	header, _ := nats.DecodeHeadersMsg(m.Header) // with none, or bad ones, the message is foreign
-	return &storedMessage{subject: m.Subject, sequence: m.Sequence, header: header, data: m.Data}, nil
+	return &storedMessage{subject: m.Subject, sequence: m.Sequence, header: header, data: m.Data, stored: m.Stored}, nil
 }

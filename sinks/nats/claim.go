@@ -3,6 +3,7 @@ package nats
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -13,6 +14,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/stream/settings"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -25,25 +28,43 @@ func Claim(ctx context.Context, js jetstream.JetStream, options Options) (*Sink,
 	}
 	options.Log = options.Log.With("stream", options.Stream)
 	a := newAPI(js, options.Stream, options.Log)
+	a.onTrouble = options.Trouble
 	var s *Sink
 	var recovery *pipeline.Recovery
 	lost := false // once seen, it holds for later tries, which find this process's own claim
-	err := a.retry(ctx, "claim the stream", func() (err error) {
-		s = &Sink{api: a, options: options}
-		err = s.claim(ctx)
-		options.After, lost = max(options.After, s.epoch), lost || s.lost
+	err := a.retry(ctx, taskClaim, func() error {
+		stands, err := s.claimStands(ctx)
+		if err == nil && !stands {
+			s = &Sink{api: a, options: options, floors: floors{}}
+			err = s.claim(ctx)
+			options.After, lost = max(options.After, s.epoch), lost || s.lost
+		}
 		if err == nil {
-			recovery, err = s.replay(ctx)
+			recovery, err = s.recover(ctx)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	if s.lost = lost; !s.limits.atomic {
-		options.Log.Warn("the stream takes no atomic batches, so messages go one at a time; for more speed use NATS 2.12 or later, with allow_atomic")
+	s.lost = lost
+	if !s.limits.atomic && !s.limits.fast {
+		options.Log.Warn("the stream takes no batches, so messages go one at a time; for more speed use NATS 2.12 or later with allow_atomic, and 2.14 or later with allow_batched")
 	}
 	return s, recovery, nil
+}
+
+// claimStands reports whether an earlier try, if s is one, made a claim that is still the last.
+// Then only its reading failed, and another claim would add nothing but a message.
+func (s *Sink) claimStands(ctx context.Context) (bool, error) {
+	if s == nil || s.last.Load() == 0 {
+		return false, nil
+	}
+	claim, _, err := s.lastClaim(ctx)
+	if stream.CodeOf(err) == jetstream.JSErrCodeStreamNotFound {
+		return false, nil
+	}
+	return claim.sequence == s.last.Load() && epochOf(claim.header) == s.epoch, err
 }
 
 func (s *Sink) claim(ctx context.Context) error {
@@ -62,7 +83,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := vetFormat(o.Stream, previous.header.Get(headerFormat)); err != nil {
+	if err := settings.VetFormat(o.Stream, previous.header.Get(headerFormat)); err != nil {
 		return backoff.Permanent(err)
 	}
 	var beat struct {
@@ -81,12 +102,19 @@ func (s *Sink) claim(ctx context.Context) error {
 		return backoff.Permanent(err)
 	}
 	s.claimed, s.skew, s.holes = info.State, info.skew, holesIn(&info.State)
+	if s.stalls, info, err = a.stalls(ctx, o, info); err != nil {
+		return err
+	}
 	if info, err = a.adjust(ctx, o, info); err != nil {
 		return err
 	}
 	s.limits = a.limitsOf(&info.Config)
 	s.ledger.limit = uint64(s.limits.maxBytes)
-	s.out = publisher{conn: a.js.Conn(), epoch: fmt.Sprintf("%013d", s.epoch), maxBatch: maxBatch}
+	s.out = publisher{conn: a.js.Conn(), epoch: fmt.Sprintf("%013d", s.epoch)}
+	s.router, s.home = newRouter(s.limits), info.Cluster
+	// A small stream is ready at once, and a lost request should not hold up a failover.
+	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)
+	s.reader = &stream.Stream{JS: a.js, Name: o.Stream, Timeout: patience, NoConsumerInfo: true}
 	if o.Held != nil {
 		if err := o.Held(ctx); err != nil {
 			return err
@@ -96,9 +124,15 @@ func (s *Sink) claim(ctx context.Context) error {
 	// On the subject's sequence, since a claim on the stream's would starve behind a busy writer.
 	request := s.out.request(&message)
 	s.out.headers.add(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(lastOnSubject, 10))
+	connection := a.connection()
 	ack, err := ask[pubAck](ctx, s.out.conn, request)
 	s.last.Store(ack.Sequence)
-	return err
+	if errors.Is(err, errNoAnswer) && a.connection() == connection {
+		if _, now, err := s.lastClaim(ctx); err == nil && now == lastOnSubject {
+			return s.silence()
+		}
+	}
+	return s.withRemedy(err)
 }
 
 // lastClaim returns the newest heartbeat, or a zero one, and the sequence of its subject's last message.

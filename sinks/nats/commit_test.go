@@ -16,7 +16,8 @@ import (
 )
 
 func TestCommitBatchesAndSendsNoMessageIDs(t *testing.T) {
-	r, _ := start(t, testenv.NATSOptions{})
+	r, _ := start(t, testenv.NATSOptions{Version: "v2.15.3"})
+	r.unmanaged(jetstream.StreamConfig{AllowAtomicPublish: true})
 	direct, err := r.admin.Conn().SubscribeSync("$JS.API.DIRECT.>")
 	testenv.Must(t, err)
 	sink := r.claim()
@@ -37,7 +38,7 @@ func TestCommitBatchesAndSendsNoMessageIDs(t *testing.T) {
 			t.Fatalf("a message has the headers %v", h)
 		}
 	}
-	if sink.limits.atomic && (len(batches) != 4 || batches[""] != 3) {
+	if len(batches) != 4 || batches[""] != 3 {
 		t.Errorf("want 3 single messages and 3 batches, got %v", batches)
 	}
 	if n, _, _ := direct.Pending(); n > 0 {
@@ -58,11 +59,12 @@ func TestAnOldServerGetsOneMessageAtATime(t *testing.T) {
 
 func TestALowerBatchLimitIsFound(t *testing.T) {
 	r, _ := start(t, testenv.NATSOptions{Version: "v2.15.3", Config: "jetstream { limits { batch { max_msgs: 40 } } }"})
+	r.unmanaged(jetstream.StreamConfig{AllowAtomicPublish: true})
 	sink := r.claim()
 	r.commit(sink, 300)
 	r.expectStored(300)
-	if sink.out.maxBatch > 40 {
-		t.Errorf("batches of %d are still tried", sink.out.maxBatch)
+	if sink.router.maxAtomic > 40 {
+		t.Errorf("batches of %d are still tried", sink.router.maxAtomic)
 	}
 }
 
@@ -101,6 +103,7 @@ func TestALostAcknowledgementRepeatsNothing(t *testing.T) {
 
 func TestAWriteUnderWayIsRetried(t *testing.T) {
 	r, _ := start(t, testenv.NATSOptions{})
+	r.unmanaged(jetstream.StreamConfig{})
 	sink := r.claim()
 	var refused atomic.Int32
 	r.intercept.Store(new(func(sent []byte) bool {
@@ -184,23 +187,24 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 	r.options.Log = slog.New(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	sink, batch := r.claim(), r.next(1, 10)
 	go func() { _ = sink.Commit(t.Context(), batch) }()
-	r.waitLog(`Publish to \"k8s.c.pods.ns.1\"`)
+	r.waitLog(`may not publish to \"k8s.c.pods.ns.1\"`)
 }
 
 func TestTheLowestSizeLimitCounts(t *testing.T) {
 	for name, c := range map[string]struct {
 		config string
 		stream int32
+		want   int
 	}{
-		"server":  {config: "max_payload: 20000", stream: 50_000},
-		"stream":  {stream: 20_000},
-		"account": {config: "accounts { A { jetstream: enabled, limits { max_payload: 20000 }, users: [{user: a, password: a}] } }\nno_auth_user: a"},
+		"server":  {config: "max_payload: 20000", stream: 50_000, want: gettable(20_000)},
+		"stream":  {stream: 20_000, want: 20_000 - headerRoom},
+		"account": {config: "accounts { A { jetstream: enabled, limits { max_payload: 20000 }, users: [{user: a, password: a}] } }\nno_auth_user: a", want: gettable(20_000)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := start(t, testenv.NATSOptions{Config: c.config})
 			r.create(jetstream.StreamConfig{MaxMsgSize: c.stream})
 			sink := r.claim()
-			if got := sink.MaxMessage(); got != 20_000-headerRoom {
+			if got := sink.MaxMessage(); got != c.want {
 				t.Fatalf("the limit is %d", got)
 			}
 			// The fullest headers, on the longest subject.
@@ -212,6 +216,11 @@ func TestTheLowestSizeLimitCounts(t *testing.T) {
 				m.Body = make([]byte, sink.MaxMessage()-m.Size())
 			}
 			testenv.Must(t, sink.Commit(r.ctx(), batch))
+			reply, err := r.admin.Conn().RequestWithContext(r.ctx(), "$JS.API.STREAM.MSG.GET.S", []byte(`{"seq":21}`))
+			testenv.Must(t, err)
+			if size := len(reply.Data); size < c.want || int64(size) > r.writer.Conn().MaxPayload() {
+				t.Errorf("reading the largest message takes %d bytes", size)
+			}
 			if err := sink.Commit(r.ctx(), r.next(1, 20_000)); !errors.Is(err, ErrChanged) {
 				t.Errorf("a message over the limit gives %v", err)
 			}

@@ -6,21 +6,23 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/stream/settings"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
-// format is the version of what is stored: these headers, their values and the stream's metadata.
-const format = 1
-
 const (
 	headerEpoch  = "Kubewake-Epoch"
-	headerFormat = "Kubewake-Format"
+	headerFormat = stream.HeaderFormat
 	headerFeed   = "Kubewake-Feed"
 	headerObject = "Kubewake-Object"
 	headerOffset = "Kubewake-Offset"
+	// Markers store their feed's [floor] in these two.
+	headerFloor   = "Kubewake-Floor"
+	headerRemoved = "Kubewake-Removed"
 
 	metadataID     = "kubewake.id"
-	metadataFormat = "kubewake.format"
+	metadataFormat = settings.MetadataFormat
 
 	headerBatchID       = "Nats-Batch-Id"
 	headerBatchSequence = "Nats-Batch-Sequence"
@@ -49,7 +51,7 @@ func (h *headerSet) reset(m *pipeline.Header, epoch string) {
 	h.add(headerFeed, m.Feed)
 	h.add(headerObject, m.Object)
 	if m.Type == event.TypeHeartbeat {
-		h.add(headerFormat, strconv.Itoa(format))
+		h.add(headerFormat, strconv.Itoa(stream.Format))
 	}
 }
 
@@ -59,6 +61,8 @@ func (h *headerSet) add(key, value string) {
 		h.header[key] = h.values[n : n+1]
 	}
 }
+
+func (h *headerSet) addNumber(key string, n uint64) { h.add(key, strconv.FormatUint(n, 10)) }
 
 func pipelineHeader(h nats.Header) pipeline.Header {
 	return pipeline.Header{

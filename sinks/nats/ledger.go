@@ -15,32 +15,34 @@ type ledger struct {
 
 	mu     sync.Mutex
 	offset uint64
-	marks  []mark
-	half   time.Time
+	// marks are at least a step apart, oldest first. Only the first can be more than the limit behind.
+	marks []mark
 }
 
+// mark says that the message at offset was stored by a time.
 type mark struct {
 	offset uint64
 	at     time.Time
 }
 
-func (l *ledger) reach(offset uint64, at time.Time) {
+func (l *ledger) step() uint64 { return max(l.limit/ledgerSteps, 1) }
+
+// reach notes that the bytes between two offsets were stored by a time.
+func (l *ledger) reach(from, to uint64, at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if offset <= l.offset {
+	if to <= l.offset {
 		return
 	}
-	l.offset = offset
+	l.offset = to
 	if l.limit == 0 {
 		return
 	}
-	step := l.limit / ledgerSteps
-	if n := len(l.marks); n == 0 || offset-l.marks[n-1].offset >= step {
-		l.marks = append(l.marks, mark{offset, at})
+	if n := len(l.marks); n == 0 || from >= l.marks[n-1].offset+l.step() {
+		l.marks = append(l.marks, mark{from, at})
 	}
-	// One step early, since marks are a step apart.
-	for len(l.marks) > 0 && offset-l.marks[0].offset >= l.limit/2-step {
-		l.half, l.marks = l.marks[0].at.Add(time.Millisecond), l.marks[1:]
+	for len(l.marks) > 1 && to-l.marks[1].offset >= l.limit {
+		l.marks = l.marks[1:]
 	}
 }
 
@@ -50,8 +52,15 @@ func (l *ledger) position() uint64 {
 	return l.offset
 }
 
-func (l *ledger) halfWay() time.Time {
+// before returns the time before which records have about the given bytes after them, or zero if none has.
+func (l *ledger) before(bytes uint64) (at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.half
+	for _, m := range l.marks {
+		if l.offset-m.offset+l.step() < bytes { // one step early, since marks are a step apart
+			break
+		}
+		at = m.at.Add(time.Millisecond)
+	}
+	return at
 }

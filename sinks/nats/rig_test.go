@@ -139,6 +139,13 @@ func (r *rig) create(config jetstream.StreamConfig) {
 	testenv.Must(r, err)
 }
 
+// unmanaged creates a stream that the sink must take as it is.
+func (r *rig) unmanaged(config jetstream.StreamConfig) {
+	r.Helper()
+	r.create(config)
+	r.options.Manage = false
+}
+
 // next makes n messages, numbered on from the last.
 func (r *rig) next(n, size int) []pipeline.Message {
 	batch := make([]pipeline.Message, n)

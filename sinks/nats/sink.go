@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -44,23 +45,35 @@ type Options struct {
 	Announce func(epoch uint64, previous event.Heartbeat, limit int) (pipeline.Message, error)
 	// Held, if set, is asked right before the claim. An error puts it off.
 	Held func(context.Context) error
-	Log  *slog.Logger
+	// Trouble, if set, is told why the sink is stuck, with the remedy, and is told nil when that ends. It must not block.
+	Trouble func(error)
+	Log     *slog.Logger
 }
 
 // Sink is a claimed stream, for one epoch. It implements [pipeline.Sink].
 type Sink struct {
 	api     *api
+	reader  *stream.Stream
 	options Options
 	epoch   uint64
 	limits  limits
-	claimed jetstream.StreamState // as found just before the claim
-	skew    time.Duration         // this machine's clock minus the server's
+	claimed jetstream.StreamState  // as found just before the claim
+	home    *jetstream.ClusterInfo // where the stream was then, if the server said
+	skew    time.Duration          // this machine's clock minus the server's
 	lost    bool
-	ledger  ledger
+	stalls  []string
+	// refusals counts the consumers that were refused since the claim.
+	refusals int
 
-	last  atomic.Uint64 // the stream sequence that the next commit expects
-	holes uint64        // owned by Check
-	out   publisher     // owned by Commit
+	ledger    ledger
+	oversized oversized
+	last      atomic.Uint64 // the stream sequence that the next commit expects
+	holes     uint64        // owned by Check
+
+	// Owned by Commit.
+	out    publisher
+	router router
+	floors floors
 }
 
 // Epoch returns the term's epoch.
@@ -78,23 +91,21 @@ func (s *Sink) Limits() (maxAge time.Duration, maxBytes int64) {
 func (s *Sink) MaxMessage() int { return s.limits.maxMessage }
 
 // Filled returns the time since which the stream has been filled half-way to its limit in bytes, or zero.
-func (s *Sink) Filled() time.Time { return s.ledger.halfWay() }
+func (s *Sink) Filled() time.Time { return s.FilledBy(s.limits.maxBytes / 2) }
 
-// Last implements [pipeline.Sink].
-func (s *Sink) Last(ctx context.Context, subject string) ([]byte, error) {
-	var body []byte
-	err := s.api.retry(ctx, "read from the stream", func() error {
-		m, err := s.api.get(ctx, getRequest{LastBySubject: subject})
-		if m != nil {
-			body = m.data
-		}
-		return lostIfMissing(err)
-	})
-	return body, err
+// FilledBy returns the time since which about the given bytes have been written, or zero.
+// It knows that only for a stream with a limit in bytes, and only up to that limit.
+func (s *Sink) FilledBy(bytes int64) time.Time { return s.ledger.before(uint64(bytes)) }
+
+// Warnings names the stream's settings that will stop all writing once it is full, each with its fix.
+func (s *Sink) Warnings() []string { return s.stalls }
+
+func (o *Options) subject(source, namespace, name string) string {
+	return event.Subject{Prefix: o.Prefix, Cluster: o.Cluster, Source: source, Namespace: namespace, Name: name}.String()
 }
 
-func (o *Options) subjects() string { return o.Prefix + "." + o.Cluster + ".*.*.*" }
+func (o *Options) subjects() string { return o.subject("*", "*", "*") }
 
 func (o *Options) bridgeSubject() string {
-	return event.Subject{Prefix: o.Prefix, Cluster: o.Cluster, Source: event.TokenBridge, Namespace: event.TokenNone, Name: event.TokenNone}.String()
+	return o.subject(event.TokenBridge, event.TokenNone, event.TokenNone)
 }

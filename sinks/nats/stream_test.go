@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/daemon/version"
+	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -56,7 +56,7 @@ func TestOnlyOwnedSettingsAreChanged(t *testing.T) {
 	if c.Description != "ours" || !c.DenyPurge || c.Compression != jetstream.S2Compression || c.Metadata["team"] != "x" || c.Subjects[0] != "k8s.c.>" {
 		t.Errorf("a setting was lost: %+v", c)
 	}
-	if c.MaxAge != time.Minute || c.MaxBytes != 1<<20 || c.Metadata[metadataFormat] != fmt.Sprint(version.StreamFormat) {
+	if c.MaxAge != time.Minute || c.MaxBytes != 1<<20 || c.Metadata[metadataFormat] != fmt.Sprint(stream.Format) {
 		t.Errorf("an owned setting was not made: %+v", c)
 	}
 	r.options.MaxBytes = 0

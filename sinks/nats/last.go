@@ -1,0 +1,80 @@
+package nats
+
+import (
+	"context"
+	"sync"
+
+	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/pipeline"
+)
+
+// replyRoom is more than the answer to STREAM.MSG.GET adds to a message, beside base64.
+const replyRoom = 256
+
+// gettable is the largest [pipeline.Message.Size] whose answer to STREAM.MSG.GET is within maxPayload.
+// A server sends a larger answer all the same, and the server across a leaf link then drops that link, for all its users.
+func gettable(maxPayload int64) int { return int(maxPayload-replyRoom)/4*3 - headerRoom }
+
+// oversized holds the stream sequence of each subject's last message that is not gettable.
+// Those are from an earlier release, or from before max_payload was lowered.
+type oversized struct {
+	mu        sync.Mutex
+	sequences map[string]uint64
+}
+
+func (o *oversized) find(subject string) uint64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sequences[subject]
+}
+
+// forget drops the subjects of messages that have been stored.
+func (o *oversized) forget(stored []pipeline.Message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i := 0; i < len(stored) && len(o.sequences) > 0; i++ {
+		delete(o.sequences, stored[i].Subject)
+	}
+}
+
+// Last implements [pipeline.Sink].
+func (s *Sink) Last(ctx context.Context, subject string) (body []byte, err error) {
+	err = s.api.retry(ctx, taskRead, func() (err error) {
+		if sequence := s.oversized.find(subject); sequence != 0 && !s.isNear() {
+			body, err = s.deliver(ctx, subject, sequence)
+			return lostIfMissing(err)
+		}
+		m, err := s.api.get(ctx, getRequest{LastBySubject: subject})
+		if m != nil {
+			body = m.data
+		}
+		return lostIfMissing(err)
+	})
+	return body, err
+}
+
+// deliver reads a message through a consumer, which sends it as it was published. With no consumer
+// to be had it returns nothing, as for a message that is gone: an event without its earlier form beats a stalled feed.
+func (s *Sink) deliver(ctx context.Context, subject string, sequence uint64) (body []byte, err error) {
+	span := stream.Span{Filters: []string{subject}, Start: stream.FromPlace(sequence)}
+	err = s.reader.Scan(ctx, span, func(m stream.Message) error {
+		if m.Place == sequence {
+			body = m.Data
+		}
+		return stream.ErrEnough
+	})
+	if stream.IsFull(err) {
+		s.options.Log.Warn("an event goes without its earlier form, which is too large to read without a consumer", "subject", subject, "error", err)
+		return nil, nil
+	}
+	return body, err
+}
+
+// isNear reports whether it is certain that no leaf link lies between the connection and the stream.
+func (s *Sink) isNear() bool {
+	js := s.api.js
+	if s.home == nil || js.Options().Domain != "" {
+		return false
+	}
+	return s.home.Leader == js.Conn().ConnectedServerName() || s.home.Name != "" && s.home.Name == js.Conn().ConnectedClusterName()
+}

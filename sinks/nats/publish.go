@@ -1,0 +1,95 @@
+package nats
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/pipeline"
+)
+
+type pubAck struct {
+	Sequence uint64 `json:"seq"`
+	// Batch is the id of the batch that this acknowledges, if the server took the messages as one.
+	Batch string `json:"batch"`
+}
+
+// publisher puts messages on the wire. It sends no Nats-Msg-Id, which 2.10 and 2.11 use up
+// on a refused publish, and no Nats-Expected-Last-Msg-Id, whose mismatch can halt a stream.
+type publisher struct {
+	conn    *nats.Conn
+	epoch   string
+	batches uint64
+	headers headerSet
+	message nats.Msg
+}
+
+// attempt is where the stream stands if all that one try has sent so far is stored.
+type attempt struct {
+	sequence, offset uint64
+	// stored is not changed, since the try may fail. sent has the floors that its markers have moved.
+	stored, sent floors
+}
+
+// request is good until the next call.
+func (p *publisher) request(m *pipeline.Message) *nats.Msg {
+	p.headers.reset(&m.Header, p.epoch)
+	p.message = nats.Msg{Subject: m.Subject, Header: p.headers.header, Data: m.Body}
+	return &p.message
+}
+
+// next returns the request that stores m after at, and moves at past it. If conditional, it is stored there or not at all.
+func (p *publisher) next(m *pipeline.Message, at *attempt, conditional bool) *nats.Msg {
+	request := p.request(m)
+	if conditional {
+		p.headers.addNumber(jetstream.ExpectedLastSeqHeader, at.sequence)
+	}
+	at.sequence, at.offset = at.sequence+1, at.offset+weight(m)
+	p.headers.addNumber(headerOffset, at.offset)
+	if !isMarker(m.Header.Type) {
+		return request
+	}
+
+	id := feedOf(m.Subject, m.Header.Feed)
+	f, moved := at.sent[id]
+	if !moved {
+		f = at.stored[id]
+	}
+	f = f.after(m, at.sequence)
+	if at.sent == nil {
+		at.sent = floors{}
+	}
+	at.sent[id] = f
+	if f.finished != 0 {
+		p.headers.addNumber(headerFloor, f.finished)
+		p.headers.addNumber(headerRemoved, f.removed)
+	}
+	return request
+}
+
+func (p *publisher) batchID() string {
+	p.batches++
+	return p.epoch + "-" + strconv.FormatUint(p.batches, 10)
+}
+
+// publish sends one message, or several as an atomic batch.
+func (p *publisher) publish(ctx context.Context, messages []pipeline.Message, at *attempt) (pubAck, error) {
+	if len(messages) == 1 {
+		return ask[pubAck](ctx, p.conn, p.next(&messages[0], at, true))
+	}
+	id := p.batchID()
+	for i := 0; ; i++ {
+		request := p.next(&messages[i], at, i == 0)
+		p.headers.add(headerBatchID, id)
+		p.headers.add(headerBatchSequence, strconv.Itoa(i+1))
+		if i == len(messages)-1 {
+			p.headers.add(headerBatchCommit, "1")
+			return ask[pubAck](ctx, p.conn, request)
+		}
+		if err := p.conn.PublishMsg(request); err != nil {
+			return pubAck{}, err
+		}
+	}
+}

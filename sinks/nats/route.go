@@ -1,0 +1,92 @@
+package nats
+
+import (
+	"errors"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/kubewake/kubewake/internal/stream"
+)
+
+const (
+	maxBatch = 1000
+	// On one replica an atomic batch has a fixed cost of some milliseconds, so a few messages are sooner sent singly.
+	minAtomicOneReplica = 8
+	// On several replicas an atomic batch is staged in memory, and a smaller fast-ingest batch is no faster.
+	minIngestReplicated = 256
+	// widenAfter is how many sends must succeed before batches that were made smaller are doubled.
+	widenAfter = 64
+	// maxSilentProbes is how often a fast-ingest probe may go unanswered before the term does without.
+	maxSilentProbes = 2
+)
+
+// way is how messages are sent.
+type way int
+
+const (
+	// plainly is one message, or an atomic batch.
+	plainly way = iota
+	ingesting
+	// probing is a fast-ingest batch of one message. A server on the way that hides the reply subject would turn a
+	// longer one into pipelined writes, which have no fence. So each connection must first show that none does.
+	probing
+)
+
+// router chooses how the next messages are sent, and learns from how that went. It does no I/O.
+type router struct {
+	atomic, fast bool // the stream takes such batches
+	replicas     int
+
+	// maxAtomic is no more than the server's limit on an atomic batch, once the server has refused one.
+	maxAtomic int
+	// window is the most messages in any batch. A failure halves it, since servers drop what overfills their queues.
+	window, successes int
+	// singly says that the last send was a batch that failed, which can hide the cause.
+	singly bool
+	// proven is the number of the connection, counted from 1, that last passed a probe.
+	proven       uint64
+	silentProbes int
+}
+
+func newRouter(l limits) router {
+	return router{atomic: l.atomic, fast: l.fast, replicas: l.replicas, maxAtomic: maxBatch, window: maxBatch}
+}
+
+// choose returns how many of the waiting messages to send on the given connection, and how.
+func (r *router) choose(waiting int, connection uint64) (int, way) {
+	n := min(waiting, r.window)
+	fast := r.fast && (r.replicas == 1 || !r.atomic || n >= minIngestReplicated)
+	switch {
+	case n == 1 || r.singly:
+		return 1, plainly
+	case fast && r.proven != connection:
+		return 1, probing
+	case fast:
+		return n, ingesting
+	case !r.atomic || r.replicas == 1 && n < minAtomicOneReplica:
+		return 1, plainly
+	default:
+		return min(n, r.maxAtomic), plainly
+	}
+}
+
+// learn takes the outcome of a send that choose asked for.
+func (r *router) learn(n int, how way, connection uint64, ack pubAck, err error) {
+	r.singly = err != nil && (n > 1 || how == probing || r.singly)
+	switch {
+	case how == probing && err == nil:
+		r.fast, r.proven, r.silentProbes = ack.Batch != "", connection, 0
+	case how == probing && (errors.Is(err, errNoAnswer) || errors.Is(err, nats.ErrPermissionViolation)):
+		r.silentProbes++
+		r.fast = r.silentProbes < maxSilentProbes
+	case stream.CodeOf(err) == codeBatchTooLarge:
+		r.maxAtomic = max(n/2, 1)
+	case err != nil && n > 1:
+		r.window, r.successes = max(n/2, 1), 0
+	case err == nil && r.window < maxBatch:
+		r.successes++
+		if r.successes == widenAfter {
+			r.window, r.successes = min(2*r.window, maxBatch), 0
+		}
+	}
+}
