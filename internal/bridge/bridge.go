@@ -35,7 +35,10 @@ type Options struct {
 	Config *config.Config
 	// AcceptCluster is the identity of a cluster that may take over another's stream.
 	AcceptCluster string
-	Log           *slog.Logger
+	// Beside, if set, runs for as long as the bridge does, with the way to its NATS server, which may be the embedded one.
+	// It must return when ctx ends. The server is stopped only after that.
+	Beside func(ctx context.Context, nats config.NATS, metrics *telemetry.Metrics) error
+	Log    *slog.Logger
 }
 
 type bridge struct {
@@ -48,12 +51,14 @@ type bridge struct {
 
 	leading atomic.Bool
 	term    atomic.Pointer[term]
+	// trouble says why the sink is stuck, and rejected why the newest config is not the one that runs.
+	trouble, rejected notice
 }
 
 // Run runs the bridge until ctx ends, and then stops it cleanly.
 func Run(ctx context.Context, options Options) error {
 	cfg, log := options.Config, options.Log
-	b := &bridge{Options: options, instance: instanceName(), plans: newPlans()}
+	b := &bridge{Options: options, instance: instanceName(), plans: newPlans(log)}
 	var err error
 	if b.rest, err = kube.RESTConfig(cfg.Kubernetes); err != nil {
 		return err
@@ -88,6 +93,9 @@ func Run(ctx context.Context, options Options) error {
 	group.Go(func() error { return natsClosed(ctx, conn) })
 	group.Go(func() error { return b.follow(ctx) })
 	group.Go(func() error { return b.serve(ctx) })
+	if b.Beside != nil {
+		group.Go(func() error { return b.Beside(ctx, natsConfig, b.metrics) })
+	}
 	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -125,6 +133,12 @@ func (b *bridge) serve(ctx context.Context) error {
 func (b *bridge) lead(ctx context.Context, held func(context.Context) error) error {
 	b.leading.Store(true)
 	defer b.leading.Store(false)
+	// From before the claim, since a stream that stores nothing cannot say why.
+	unsubscribe, err := b.answerRequests()
+	if err != nil {
+		return err
+	}
+	defer unsubscribe()
 	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxInterval(10*time.Second), backoff.WithMaxElapsedTime(0))
 	var past legacy
 	for {

@@ -2,7 +2,10 @@ package bridge
 
 import (
 	"context"
+	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,11 +19,29 @@ import (
 type plans struct {
 	newest  atomic.Pointer[plan.Plan]
 	changed chan struct{}
+	log     *slog.Logger
+	// warned holds the warnings that have been logged. It is owned by set.
+	warned map[string]bool
 }
 
-func newPlans() *plans { return &plans{changed: make(chan struct{}, 1)} }
+// maxWarned bounds the memory for warnings that have come and gone.
+const maxWarned = 10_000
 
+func newPlans(log *slog.Logger) *plans {
+	return &plans{changed: make(chan struct{}, 1), log: log, warned: map[string]bool{}}
+}
+
+// set makes a plan the newest, and logs each warning that no plan has had before.
 func (p *plans) set(next plan.Plan) {
+	if len(p.warned) > maxWarned {
+		maps.DeleteFunc(p.warned, func(warning string, _ bool) bool { return !slices.Contains(next.Warnings, warning) })
+	}
+	for _, warning := range next.Warnings {
+		if !p.warned[warning] {
+			p.log.Warn("the config may not do what was meant", "warning", warning)
+		}
+		p.warned[warning] = true
+	}
 	p.newest.Store(&next)
 	signal(p.changed)
 }
@@ -68,7 +89,9 @@ func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config) {
 
 // reloaded reports a reload's outcome, which is known only once the config has been held against the cluster.
 func (b *bridge) reloaded(err error) {
-	if b.metrics.Reload(err == nil); err != nil {
+	b.metrics.Reload(err == nil)
+	b.rejected.setError(err)
+	if err != nil {
 		b.Log.Error("the new config is not usable; the old one runs on", "error", err)
 		return
 	}

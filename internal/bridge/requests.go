@@ -12,22 +12,39 @@ import (
 	"github.com/kubewake/kubewake/internal/stream/control"
 )
 
-// answerRequests serves `kubewake resync` until the returned function is called.
-func (t *term) answerRequests() (func(), error) {
-	subject := control.ResyncSubject(t.Config.NATS.SubjectPrefix, t.Config.Cluster)
-	subscription, err := t.js.Conn().Subscribe(subject, func(m *nats.Msg) {
-		reply, err := json.Marshal(t.resync(m.Data))
+// answerRequests serves `kubewake resync` and `kubewake status` until the returned function is called.
+func (b *bridge) answerRequests() (func(), error) {
+	conn, subject := b.js.Conn(), control.ResyncSubject(b.Config.NATS.SubjectPrefix, b.Config.Cluster)
+	subscription, err := conn.Subscribe(subject, func(m *nats.Msg) {
+		reply, err := b.answer(m.Data, int(conn.MaxPayload()))
 		if err == nil && m.Reply != "" {
 			err = m.Respond(reply)
 		}
 		if err != nil {
-			t.Log.Warn("cannot answer a resync request", "error", err)
+			b.Log.Warn("cannot answer a resync request", "error", err)
 		}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("subscribe to %s: %w", subject, err)
 	}
 	return func() { _ = subscription.Unsubscribe() }, nil // it fails only if the connection is closed
+}
+
+// answer acts on a request. The heartbeat in its reply gets the room that the rest leaves of limit.
+func (b *bridge) answer(request []byte, limit int) ([]byte, error) {
+	t := b.term.Load()
+	reply := control.ResyncReply{Error: "it is still claiming the stream; try again, or see `kubewake status`"}
+	if t != nil {
+		reply = t.resync(request)
+	}
+	bare, err := json.Marshal(reply)
+	if err != nil {
+		return nil, err
+	}
+	if reply.Writer, err = b.presentBeat(t, limit-len(bare)); err != nil {
+		return nil, err
+	}
+	return json.Marshal(reply)
 }
 
 func (t *term) resync(body []byte) control.ResyncReply {

@@ -15,26 +15,38 @@ func (b *bridge) status() telemetry.Status {
 	t, plan := b.term.Load(), b.plans.newest.Load()
 	s := telemetry.Status{Leader: t != nil, NATSConnected: b.js.Conn().IsConnected()}
 	if plan != nil {
-		s.Waiting = len(plan.Waiting)
+		s.Waiting, s.Warnings = len(plan.Waiting), len(plan.Warnings)+len(t.warnings())
 	}
 	if t != nil {
 		s.QueueBytes, s.QueuedSince = t.writer.Backlog()
-		s.StreamBytes, s.StreamMaxBytes, s.StreamTooSmall = t.usage.Load().Bytes, t.pace.maxBytes, t.tooSmall.Load()
+		s.StreamBytes, s.StreamMaxBytes, s.StreamTooSmall = t.usage.Load().Bytes, t.pace.maxBytes, t.tooSmall.get() != ""
 		for _, feed := range t.writer.Feeds() {
 			if f := feed.Status(); f.State != "" {
 				s.Feeds = append(s.Feeds, telemetry.FeedStatus{Source: f.ID.Source, State: f.State, Objects: f.Objects, Progress: f.Progress})
 			}
 		}
 	}
+	claiming := t == nil && (b.leading.Load() || !b.Config.LeaderElection.Enabled)
+	s.NotReady = notReady(&s, plan != nil, claiming, b.trouble.get())
+	return s
+}
+
+// notReady returns nil for a working writer and for a connected standby. trouble is why the sink is stuck, if it has said.
+func notReady(s *telemetry.Status, planned, claiming bool, trouble string) error {
+	reason := "commits to the stream are stalled"
 	switch {
 	case !s.NATSConnected:
-		s.NotReady = errors.New("not connected to NATS")
-	case plan == nil:
-		s.NotReady = errors.New("waiting for the API server")
-	case t == nil && (b.leading.Load() || !b.Config.LeaderElection.Enabled):
-		s.NotReady = errors.New("claiming the stream")
-	case !s.QueuedSince.IsZero() && time.Since(s.QueuedSince) > stalledAfter:
-		s.NotReady = errors.New("commits to the stream are stalled")
+		return errors.New("not connected to NATS")
+	case !planned:
+		return errors.New("waiting for the API server")
+	case claiming:
+		reason = "claiming the stream"
+	case s.QueuedSince.IsZero() || time.Since(s.QueuedSince) <= stalledAfter:
+		return nil
 	}
-	return s
+	// The route has no login, and a refusal can quote an object's subject.
+	if trouble != "" {
+		reason += "; the log and `kubewake status` have the cause"
+	}
+	return errors.New(reason)
 }

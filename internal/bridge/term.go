@@ -10,7 +10,6 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/daemon/version"
 	"github.com/kubewake/kubewake/pipeline"
 	"github.com/kubewake/kubewake/sinks/nats"
 	"github.com/kubewake/kubewake/sources"
@@ -26,6 +25,8 @@ type term struct {
 	writer *pipeline.Writer
 	client *sources.Client
 	pace   pace
+	// options has the epoch and the cluster's identity that the claim announced.
+	options pipeline.WriterOptions
 	// previous is the last heartbeat before this term's claim. Its Epoch is empty if the stream had none.
 	previous event.Heartbeat
 	schemas  *schemas
@@ -43,7 +44,8 @@ type term struct {
 	nudge     chan struct{} // upkeep may be due before its tick
 	unchecked int64         // bytes committed since the last nudge
 	usage     atomic.Pointer[nats.Usage]
-	tooSmall  atomic.Bool
+	// tooSmall names the limit that leaves no room for two snapshots, and blind why the stream cannot be checked.
+	tooSmall, blind notice
 }
 
 // legacy is what a process knows from its last term that the stream may have lost.
@@ -77,11 +79,11 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 	t.sink, recovery, err = nats.Claim(ctx, b.js, nats.Options{
 		Stream: stream.Name, Prefix: options.Prefix, Cluster: options.Cluster,
 		Manage: stream.Manage, Replicas: stream.Replicas, MaxAge: stream.MaxAge, MaxBytes: stream.MaxBytes,
-		After: past.epoch, Held: held, Log: b.Log,
+		After: past.epoch, Held: held, Trouble: b.trouble.setError, Log: b.Log,
 		Announce: func(epoch uint64, previous event.Heartbeat, limit int) (claim pipeline.Message, err error) {
 			options.Epoch, t.previous = epoch, previous
 			options.ClusterID, err = b.settleIdentity(previous.ClusterID, identity)
-			t.beat = event.Heartbeat{Instance: b.instance, Version: version.Version(), Waiting: b.plans.newest.Load().Waiting}
+			t.beat = b.heartbeat(nil)
 			return pipeline.Claim(options, t.beat, limit), err
 		},
 	})
@@ -89,40 +91,48 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 		return nil, err
 	}
 	recovery.Unclean = !t.previous.Stopped
-	t.writer, t.pace, t.beatTime = pipeline.NewWriter(t.sink, recovery, options), paceOf(t.sink), time.Now()
-	t.plan = b.plans.newest.Load()
-	t.lost = t.lostFeeds(past)
+	t.writer, t.pace, t.beatTime = pipeline.NewWriter(t.sink, recovery, options), paceOf(t.sink.Limits()), time.Now()
+	t.options, t.plan = options, b.plans.newest.Load()
+	t.lost = past.lostFeeds(t.sink.Lost(), t.feedIDs(), t.plan)
 	b.metrics.Claim()
 	b.Log.Info("claimed the stream", "stream", stream.Name, "epoch", options.Epoch, "feeds", len(t.writer.Feeds()))
+	for _, warning := range t.sink.Warnings() {
+		b.Log.Warn(warning, "stream", stream.Name)
+	}
 	if identity == "" {
 		b.Log.Info("the kube-system namespace cannot be read, so a kubeconfig for another cluster would not be noticed")
 	}
 	return t, nil
 }
 
-func (t *term) lostFeeds(past legacy) map[pipeline.FeedID]bool {
+// lostFeeds returns the feeds that must start with a stream-loss resync: those that ran in the last term and that
+// the stream no longer has, or all if either term found that the stream had lost messages.
+func (past legacy) lostFeeds(streamLost bool, recovered []pipeline.FeedID, planned *plan.Plan) map[pipeline.FeedID]bool {
 	lost := map[pipeline.FeedID]bool{}
-	all := past.lost || t.sink.Lost()
+	all := past.lost || streamLost
 	for _, id := range past.feeds {
 		lost[id] = true
 	}
-	for _, feed := range t.writer.Feeds() {
-		lost[feed.Status().ID] = all
+	for _, id := range recovered {
+		lost[id] = all
 	}
 	if all {
-		for i := range t.plan.Feeds {
-			lost[idOf(&t.plan.Feeds[i])] = true
+		for i := range planned.Feeds {
+			lost[idOf(&planned.Feeds[i])] = true
 		}
 	}
 	return lost
 }
 
 func (t *term) legacy(ended error) legacy {
-	past := legacy{epoch: t.sink.Epoch(), lost: errors.Is(ended, nats.ErrStreamLost)}
+	return legacy{epoch: t.sink.Epoch(), lost: errors.Is(ended, nats.ErrStreamLost), feeds: t.feedIDs()}
+}
+
+func (t *term) feedIDs() (ids []pipeline.FeedID) {
 	for _, feed := range t.writer.Feeds() {
-		past.feeds = append(past.feeds, feed.Status().ID)
+		ids = append(ids, feed.Status().ID)
 	}
-	return past
+	return ids
 }
 
 // run keeps the feeds in line with the plan until stop ends or the term fails.
@@ -137,11 +147,6 @@ func (t *term) run(stop context.Context) error {
 	background.Go(func() { fail(t.writer.Run(ctx)) })
 	background.Go(func() { t.check(ctx) })
 	background.Go(func() { t.schemas.run(ctx) })
-	unsubscribe, err := t.answerRequests()
-	if err != nil {
-		return err
-	}
-	defer unsubscribe()
 
 	tick := time.NewTicker(t.pace.tick)
 	defer tick.Stop()

@@ -82,3 +82,51 @@ func TestIntervalResyncSkipsNothing(t *testing.T) {
 	}
 	equal(t, "events", got.Where(func(m testenv.Message) bool { return !markers(m) }).Strings(), load.events)
 }
+
+func TestRefreshesAreBoundedByWhatChanged(t *testing.T) {
+	t.Parallel()
+	const objects, size = 200, 2000
+	r := newRig(t, calm)
+	change := func(name string) {
+		r.writes++
+		r.kube.PutConfigMap(t, r.ns, name, map[string]string{"fill": strings.Repeat("x", size), "write": fmt.Sprint(r.writes)})
+	}
+	for _, name := range numbered(objects) {
+		change(name)
+	}
+	r.start()
+	r.wait(testenv.InState(event.StateWatching))
+	snapshot := float64(r.info().State.Bytes)
+
+	for _, snapshots := range []float64{2.2, 1.97, 1.9, 1.2} {
+		r.stop()
+		testenv.Must(t, r.js.DeleteStream(t.Context(), r.streamName()))
+		r.reread()
+		r.config = fmt.Sprintf("nats: {stream: {maxBytes: %d}}", int(snapshots*snapshot))
+		r.start()
+		r.wait(testenv.InState(event.StateWatching))
+		const changes = 120
+		for range changes {
+			change("o000")
+		}
+		// These round trips leave time for a refresh to make the next one due, if it can.
+		for _, name := range []string{"x", "y", "z"} {
+			r.put(name)
+			r.wait(testenv.Named(name))
+			r.command(0, "status")
+			r.delete(name)
+		}
+		refreshes := metric(t, r.bridge, `kubewake_events_total{source="configmaps",type="resync.begin"}`) - 1
+		if most := 1 + 4.0*changes/objects; refreshes > most || snapshots > 1.5 && refreshes == 0 {
+			t.Errorf("room for %v snapshots: %d changes cause %v refreshes, want 1 to %v", snapshots, changes, refreshes, most)
+		}
+		status := r.command(0, "status")
+		mentions(t, status, "running", "configmaps")
+		if warns := strings.Contains(status, "too small"); warns != (snapshots < 2) {
+			t.Errorf("room for %v snapshots gives the status:\n%s", snapshots, status)
+		}
+		if snapshots > 1.5 {
+			mentions(t, r.command(0, "get", "configmaps", "-n", r.ns), "o000", "o001", "o199")
+		}
+	}
+}

@@ -3,8 +3,6 @@ package preflight
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -14,6 +12,7 @@ import (
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
+	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/internal/stream/control"
 )
 
@@ -27,7 +26,11 @@ func checkNATS(ctx context.Context, cfg *config.Config, planned plan.Plan, r *re
 		return err
 	}
 	defer nc.Close()
-	p := &prober{nc: nc, report: r}
+	js, err := natsconn.JetStream(nc, cfg.NATS)
+	if err != nil {
+		return err
+	}
+	p := &prober{nc: nc, prefix: stream.APIPrefix(js), report: r}
 	if err := p.permissions(cfg, planned); err != nil {
 		return err
 	}
@@ -35,33 +38,13 @@ func checkNATS(ctx context.Context, cfg *config.Config, planned plan.Plan, r *re
 		return nil // A request for the stream might only time out.
 	}
 	r.ok("NATS: connected to %s, and every subject is allowed", nc.ConnectedAddr())
-	return checkStream(ctx, nc, cfg.NATS, r)
-}
-
-func checkStream(ctx context.Context, nc *nats.Conn, cfg config.NATS, r *report) error {
-	js, err := natsconn.JetStream(nc, cfg)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	name := cfg.Stream.Name
-	switch _, err := js.Stream(ctx, name); {
-	case err == nil:
-		r.ok("stream %s exists", name)
-	case errors.Is(err, jetstream.ErrStreamNotFound) && cfg.Stream.Manage:
-		r.ok("stream %s does not exist yet; the bridge will create it", name)
-	case errors.Is(err, jetstream.ErrStreamNotFound):
-		r.fail("stream %s does not exist, and nats.stream.manage is false; create it", name)
-	default:
-		return fmt.Errorf("JetStream does not answer for stream %s; check that the server and the account have it enabled, and nats.domain: %w", name, err)
-	}
-	return nil
+	return checkStream(ctx, js, cfg, r)
 }
 
 // prober finds out what is denied by trying it, since a user cannot read its own permissions without one more.
 type prober struct {
 	nc      *nats.Conn
+	prefix  string // of JetStream's API
 	report  *report
 	denials int
 }
@@ -80,7 +63,7 @@ func (p *prober) permissions(cfg *config.Config, planned plan.Plan) error {
 	}
 	for _, call := range apiCalls(cfg) {
 		// No call accepts this body, and no consumer has the name in its subject.
-		if _, err := p.try(func() error { return p.nc.Publish(natsconn.APIPrefix(cfg.NATS)+call, []byte("probe")) }); err != nil {
+		if _, err := p.try(func() error { return p.nc.Publish(p.prefix+call, []byte("probe")) }); err != nil {
 			return err
 		}
 	}
@@ -96,14 +79,14 @@ func (p *prober) permissions(cfg *config.Config, planned plan.Plan) error {
 
 // try reports the denial, if any, that an operation brings. The server sends that before it answers a ping.
 func (p *prober) try(operation func() error) (denied bool, err error) {
-	before, _ := natsconn.Denied(p.nc.LastError())
+	before, _ := stream.Denied(p.nc.LastError())
 	if err := operation(); err != nil {
 		return false, err
 	}
 	if err := p.nc.FlushTimeout(requestTimeout); err != nil {
 		return false, err
 	}
-	denial, denied := natsconn.Denied(p.nc.LastError())
+	denial, denied := stream.Denied(p.nc.LastError())
 	if !denied || denial == before {
 		return false, nil
 	}
@@ -113,17 +96,17 @@ func (p *prober) try(operation func() error) (denied bool, err error) {
 }
 
 func apiCalls(cfg *config.Config) []string {
-	stream := cfg.NATS.Stream.Name
-	consumer := stream + ".kubewake-probe-" + rand.Text()[:8]
+	name := cfg.NATS.Stream.Name
+	consumer := name + ".kubewake-probe-" + rand.Text()[:8]
 	calls := []string{
-		"STREAM.INFO." + stream,
-		"STREAM.MSG.GET." + stream,
+		"STREAM.INFO." + name,
+		"STREAM.MSG.GET." + name,
 		strings.Join([]string{"CONSUMER.CREATE", consumer, cfg.NATS.SubjectPrefix, cfg.Cluster, "*.*.*"}, "."),
 		"CONSUMER.MSG.NEXT." + consumer,
 		"CONSUMER.DELETE." + consumer,
 	}
 	if cfg.NATS.Stream.Manage {
-		calls = append(calls, "STREAM.CREATE."+stream, "STREAM.UPDATE."+stream)
+		calls = append(calls, "STREAM.CREATE."+name, "STREAM.UPDATE."+name)
 	}
 	return calls
 }

@@ -19,7 +19,9 @@ type Status struct {
 	StreamBytes, StreamMaxBytes int64
 	// Waiting is the number of sources that have no feed yet.
 	Waiting int
-	Feeds   []FeedStatus
+	// Warnings is the number of warnings about the config and the stream.
+	Warnings int
+	Feeds    []FeedStatus
 }
 
 // FeedStatus is one feed's part of a [Status].
@@ -57,6 +59,7 @@ func newStatusCollector(status func() Status) *statusCollector {
 			{desc("kubewake_ready", "1 if /readyz answers 200."), func(s Status) float64 { return oneIf(s.NotReady == nil) }},
 			{desc("kubewake_nats_connected", "1 if connected to NATS."), func(s Status) float64 { return oneIf(s.NATSConnected) }},
 			{desc("kubewake_sources_waiting", "Sources that wait for their resource."), func(s Status) float64 { return float64(s.Waiting) }},
+			{desc("kubewake_warnings", "Warnings about the config and the stream."), func(s Status) float64 { return float64(s.Warnings) }},
 			{desc("kubewake_queue_bytes", "Bytes that wait to be committed."), func(s Status) float64 { return float64(s.QueueBytes) }},
 			{desc("kubewake_queue_age_seconds", "How long the oldest uncommitted message has waited."), func(s Status) float64 { return age(s.QueuedSince) }},
 			{desc("kubewake_stream_bytes", "Bytes in the stream."), func(s Status) float64 { return float64(s.StreamBytes) }},
