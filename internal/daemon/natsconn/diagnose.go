@@ -1,13 +1,10 @@
 package natsconn
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
-	"regexp"
-	"strconv"
+	"net"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -34,6 +31,10 @@ func diagnose(cfg config.NATS, err error) string {
 		return "the server's certificate is not trusted; check its dates, and that nats.tls.caFile holds its issuer"
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return "the server offers no TLS; turn it on there, or remove nats.tls and tls:// here"
+	case cfg.TLS.HandshakeFirst && errors.As(err, new(tls.RecordHeaderError)):
+		return "the server spoke before the TLS handshake; set handshake_first there, or remove nats.tls.handshakeFirst here"
+	case !cfg.TLS.HandshakeFirst && cfg.URL != "" && waitedForGreeting(err):
+		return "the server takes the connection but says nothing; check nats.url, and if the server has handshake_first, set nats.tls.handshakeFirst"
 	case says("i/o timeout"):
 		return unreachable(cfg)
 	case errors.Is(err, nats.ErrTLS), says("remote error: tls"):
@@ -45,6 +46,12 @@ func diagnose(cfg config.NATS, err error) string {
 		return "the server or the account has too many connections; raise its limit"
 	}
 	return unreachable(cfg)
+}
+
+// waitedForGreeting reports whether a connection was made, and then stayed silent.
+func waitedForGreeting(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "read" && op.Timeout()
 }
 
 func unreachable(cfg config.NATS) string {
@@ -72,45 +79,4 @@ func credentialAdvice(cfg config.NATS) string {
 		return "check nats.user and nats.password"
 	}
 	return "set nats.credsFile, nats.nkeyFile, nats.token, or nats.user and nats.password"
-}
-
-// Denial is a publish or a subscription that the NATS user's permissions forbid.
-type Denial struct { //nolint:errname // It is also a plain value, which Denied returns.
-	// Action is "publish" or "subscribe".
-	Action  string
-	Subject string
-}
-
-func (d Denial) Error() string {
-	return fmt.Sprintf("the NATS user may not %s to %q; allow it in the user's permissions", d.Action, d.Subject)
-}
-
-// Denied returns the denial that an error from the server reports, if it reports one.
-func Denied(err error) (Denial, bool) {
-	if !errors.Is(err, nats.ErrPermissionViolation) {
-		return Denial{}, false
-	}
-	match := regexp.MustCompile(`(?i)for (publish|subscription)[a-z ]* ("(?:[^"\\]|\\.)*")`).FindStringSubmatch(err.Error())
-	if match == nil {
-		return Denial{}, false
-	}
-	subject, err := strconv.Unquote(match[2])
-	if err != nil {
-		return Denial{}, false
-	}
-	if strings.EqualFold(match[1], "publish") {
-		return Denial{"publish", subject}, true
-	}
-	return Denial{"subscribe", subject}, true
-}
-
-// Explain replaces a time-out with the connection's last [Denial], if it has one: the server
-// reports a denied subject apart from the request, which just gets no answer.
-func Explain(nc *nats.Conn, err error) error {
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) {
-		if denial, ok := Denied(nc.LastError()); ok {
-			return denial
-		}
-	}
-	return err
 }

@@ -51,7 +51,7 @@ func Command(ctx context.Context, cfg config.NATS) (*nats.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The default handler prints. Commands report through Explain.
+	// The default handler prints. Commands report a denial where it makes a request fail.
 	d.opts.AsyncErrorCB = func(*nats.Conn, *nats.Subscription, error) {}
 	return d.connect()
 }
@@ -62,14 +62,6 @@ func JetStream(nc *nats.Conn, cfg config.NATS) (jetstream.JetStream, error) {
 		return jetstream.NewWithDomain(nc, cfg.Domain)
 	}
 	return jetstream.New(nc)
-}
-
-// APIPrefix returns what the subjects of the configured domain's JetStream API start with, dot included.
-func APIPrefix(cfg config.NATS) string {
-	if cfg.Domain != "" {
-		return "$JS." + cfg.Domain + ".API."
-	}
-	return jetstream.DefaultAPIPrefix
 }
 
 type dialer struct {
@@ -104,6 +96,7 @@ func newDialer(cfg config.NATS, name string) (*dialer, error) {
 	}
 	if cfg.TLS != (config.TLS{}) {
 		d.opts.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+		d.opts.TLSHandshakeFirst = cfg.TLS.HandshakeFirst
 	}
 	if err := d.useCredentials(); err != nil {
 		return nil, err

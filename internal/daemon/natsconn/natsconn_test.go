@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -104,12 +105,12 @@ func TestExplainNamesTheDeniedSubject(t *testing.T) {
 	nc, err := Command(t.Context(), config.NATS{URL: broker.URL(), User: "u", Password: "p"})
 	testenv.Must(t, err)
 	defer nc.Close()
-	if err := Explain(nc, context.DeadlineExceeded); !errors.Is(err, context.DeadlineExceeded) {
+	if err := stream.Explain(nc, "a.b", context.DeadlineExceeded); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("with no denial: %v", err)
 	}
 	_, err = nc.Request("a.b", nil, time.Millisecond)
 	testenv.Must(t, nc.FlushTimeout(time.Minute))
-	if got, want := Explain(nc, err), (Denial{"publish", "a.b"}); !errors.Is(got, want) {
+	if got, want := stream.Explain(nc, "a.b", err), (stream.Denial{Action: "publish", Subject: "a.b"}); !errors.Is(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -121,6 +122,7 @@ func TestDenialsOfOneKindAreLoggedOnce(t *testing.T) {
 	for _, subject := range []string{
 		"k8s.c.pods.a.x", "k8s.c.nodes._.y", "$JS.API.CONSUMER.MSG.NEXT.S.one", "$JS.API.CONSUMER.MSG.NEXT.S.two",
 		"$JS.hub.API.CONSUMER.DELETE.S.one", "$JS.hub.API.CONSUMER.DELETE.S.two", "$JS.API.STREAM.INFO.S",
+		"$JS.API.INFO", // which is optional
 	} {
 		r.async(nil, nil, fmt.Errorf("%w: Permissions Violation for Publish to %q", nats.ErrPermissionViolation, subject))
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/stream"
 )
 
 // forgetAfter is how long a denial must stay away before its return is news.
@@ -54,8 +55,10 @@ func (r *reporter) failed(_ *nats.Conn, err error) {
 }
 
 func (r *reporter) async(_ *nats.Conn, _ *nats.Subscription, err error) {
-	if denial, ok := Denied(err); ok {
-		if r.news(denial.Action + " " + family(denial.Subject)) {
+	if denial, ok := stream.Denied(err); ok {
+		// The account's quota is read only if it may be.
+		optional := strings.HasSuffix(denial.Subject, ".API.INFO")
+		if !optional && r.news(denial.Action+" "+family(denial.Subject)) {
 			r.log.Error("the NATS user may not "+denial.Action+" to a subject; allow it in the user's permissions",
 				"subject", denial.Subject)
 		}
