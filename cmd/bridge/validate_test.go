@@ -10,6 +10,8 @@ import (
 func TestValidate(t *testing.T) {
 	good := testenv.WriteFile(t, "good.yaml", "nats: {token: hunter2}\nsources: [pods]\n")
 	bad := testenv.WriteFile(t, "bad.yaml", "maxFeed: 1\nsources:\n  - resource: pods\n    resync: {interval: 6}\n")
+	many := testenv.WriteFile(t, "many.yaml", "maxFeeds: 2\nsources: [{resource: pods, namespaces: [a, b, c]}]\n")
+	taken := testenv.WriteFile(t, "taken.yaml", "sources: ['*', {name: mine, resource: pods}]\n")
 	for name, tc := range map[string]struct {
 		args           []string
 		status         int
@@ -19,6 +21,8 @@ func TestValidate(t *testing.T) {
 		"print":        {[]string{"--config", good, "--print", "--context", "staging"}, exitFine, "context: staging", "is valid"},
 		"bad file":     {[]string{"--config", bad}, exitUsage, "", "did you mean maxFeeds?\n  " + bad + `:4: sources[0].resync.interval: "6" has no unit`},
 		"bad and live": {[]string{"--config", bad, "--live"}, exitUsage, "", "2 problems"},
+		"many feeds":   {[]string{"--config", many}, exitUsage, "", "they need 3"},
+		"warning":      {[]string{"--config", taken}, exitFine, "is valid", "takes pods away"},
 		"no file":      {nil, exitUsage, "", "config.yaml: no such file"},
 		"argument":     {[]string{good}, exitUsage, "", "name the file with --config"},
 	} {

@@ -94,6 +94,7 @@ func TestMistakes(t *testing.T) {
 		{"nats.url: nats://n", 1, "nats.url", "cluster must be set"},
 		{"leaderElection.enabled: true", 1, "leaderElection.enabled", "set nats.url"},
 		{"nats.stream.replicas: 3", 1, "nats.stream.replicas", "set nats.url"},
+		{"nats.tls.handshakeFirst: true", 1, "nats.tls.handshakeFirst", "set nats.url"},
 		{"nats.credsFile: a", 1, "nats.credsFile", "set nats.url"},
 		{"nats.embedded.listen: ':4222'", 1, "nats.embedded.listen", "other machines"},
 		{"http.listen: 127.0.0.1:4222", 1, "http.listen", "another port"},

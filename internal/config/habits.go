@@ -17,45 +17,63 @@ import (
 // Each function in this file returns the cause and the fix of such a one, or "".
 // Under matchLabels and matchExpressions a label is always taken at its word.
 
-const (
-	allNamespaces = "write {} for all namespaces"
-	byName        = "name namespaces under `namespaces`"
-)
+const byName = "name namespaces under `namespaces`"
 
 func ofNamespaces(key string) bool { return strings.HasSuffix(key, "namespaceSelector") }
 
 // pairAsMap returns the term that a map such as {key: app, value: web} describes.
 func pairAsMap(n *yaml.Node) string {
 	entries := scalarEntries(n)
-	name := cmp.Or(entries["key"], entries["label"], entries["field"], entries["name"])
-	value, single := entries["value"]
-	_, several := entries["values"]
+	name := cmp.Or(entries["key"], entries["label"], entries["field"], entries["name"], entries["labelkey"], entries["labelname"])
 	op := fold(cmp.Or(entries["operator"], entries["op"]))
-	if name == "" || !single && !several && (op == "" || entries["key"] == "") {
+	if name == "" || !hasAny(entries, "value", "values", "labelvalue") && (op == "" || entries["key"] == "") {
 		return ""
 	}
-	if value = cmp.Or(value, entries["values"], "…"); op == "!=" || strings.HasPrefix(op, "not") {
+	negated := op == "!=" || strings.HasPrefix(op, "not")
+	switch value := cmp.Or(entries["value"], entries["values"], entries["labelvalue"]); {
+	case value == "" && negated:
+		return name + " notin (…)"
+	case value == "":
+		return name + " in (…)"
+	case negated:
 		return name + "!=" + value
+	default:
+		return name + "=" + value
 	}
-	return name + "=" + value
 }
 
-// foreignMap judges a label selector that is a plain map.
+func hasAny(entries map[string]string, keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool {
+		_, ok := entries[key]
+		return ok
+	})
+}
+
+// everything is the fix for a selector that was meant to match all.
+func everything(key string) string {
+	if ofNamespaces(key) {
+		return "write {} for all namespaces"
+	}
+	return "remove the key to select every object"
+}
+
+// foreignMap judges a label selector that is a map.
 func foreignMap(n *yaml.Node, key string) string {
 	entries := scalarEntries(n)
-	_, anyKey := entries["any"]
-	_, names := entries["matchnames"]
-	_, excluded := entries["excludenames"]
-	_, noBoolean := parseBool(entries["any"])
-	_, noAll := parseBool(entries["all"])
+	_, noSwitch := parseBool(cmp.Or(entries["any"], entries["all"]))
+	listsNames := slices.ContainsFunc([]string{"name", "names", "namespaces", "include", "exclude"}, func(word string) bool {
+		return hasAny(entries, word) && entries[word] == "" && len(entries) == 1
+	})
 	switch term := pairAsMap(n); {
 	case term != "" && showable(term) && !isExpression(n):
 		return fmt.Sprintf("each key of this map would be a label; write %s, or put the map under matchLabels if those are the labels", term)
-	case ofNamespaces(key) && (names || excluded):
+	case ofNamespaces(key) && (listsNames || hasAny(entries, "matchnames", "excludenames", "ownnamespace")):
 		return "a selector matches labels, not names; " + byName + " or `excludeNamespaces`"
-	case ofNamespaces(key) && (anyKey && noBoolean == nil || noAll == nil):
-		return "this would select the namespaces that have such a label; " + allNamespaces + ", or put it under matchLabels if you mean that label"
-	case entries["selector"] != "" && strings.Contains(entries["selector"], "="):
+	case noSwitch == nil && (ofNamespaces(key) || len(entries) == 1):
+		return "this would select what has such a label; " + everything(key) + ", or put it under matchLabels if you mean that label"
+	case hasAny(entries, "sourcelabels"):
+		return "this is a relabelling rule of Prometheus; write a selector such as tier=web, or a filter with matches()"
+	case strings.Contains(entries["selector"], "="):
 		return "write the selector itself here, without `selector:`"
 	}
 	return ""
@@ -74,12 +92,11 @@ func foreignLabel(label string, alone bool, key string) string {
 		return fmt.Sprintf("%s is a field, not a label; %s%s", show(label), byName, otherwise)
 	case field:
 		return fmt.Sprintf("%s is a field, not a label; put it under fieldSelector%s", show(label), otherwise)
+	case strings.Contains(label, "kubernetes_io_"):
+		spelled := strings.NewReplacer("label_", "", "kubernetes_io_", "kubernetes.io/", "_kubernetes_io_", ".kubernetes.io/").Replace(label)
+		return fmt.Sprintf("%s is how Prometheus spells a label; write it as the object has it, such as %s%s", show(label), spelled, otherwise)
 	case alone && slices.Contains([]string{"all", "any", "true", "false", "none"}, strings.ToLower(label)):
-		fix := "remove the key to select every object"
-		if ofNamespaces(key) {
-			fix = allNamespaces
-		}
-		return fmt.Sprintf("%s would select what has a label of that name; %s%s", show(label), fix, otherwise)
+		return fmt.Sprintf("%s would select what has a label of that name; %s%s", show(label), everything(key), otherwise)
 	}
 	return ""
 }
@@ -105,10 +122,8 @@ func labelSelectorFix(text, key string) string {
 		plain = label
 	}
 	switch _, err := labels.Parse(plain); {
-	case text == "*" && ofNamespaces(key):
-		return allNamespaces
 	case text == "*":
-		return "remove the key to select every object"
+		return everything(key)
 	case err == nil && plain != "" && showable(text):
 		return "write `" + plain + "`"
 	case strings.ContainsAny(text, "*~"):

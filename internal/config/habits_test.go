@@ -77,6 +77,13 @@ func TestHabitsAreRefusedWithTheFix(t *testing.T) {
 		`filter: object.a = 1`:                                                "compare with ==",
 		"namespaces: '!kube-system'":                                          "excludeNamespaces",
 		"namespaceSelector: {any: true}":                                      "write {} for all namespaces, or put it under matchLabels",
+		"namespaceSelector: {names: [a, b]}":                                  "under `namespaces`",
+		"namespaceSelector: {own_namespace: true}":                            "under `namespaces`",
+		"labelSelector: {any: true}":                                          "remove the key",
+		"labelSelector: {key: app, values: [a, b]}":                           "write app in (",
+		"labelSelector: label_app_kubernetes_io_name=a":                       "such as app.kubernetes.io/name",
+		"labelSelector: {source_labels: [a], regex: b}":                       "Prometheus",
+		"drop: [[spec, nodeName]]":                                            "join them with dots",
 		"namespaceSelector: all":                                              "write {}",
 		"namespaceSelector: '*'":                                              "write {}",
 		"namespaceSelector: {matchNames: [a, b]}":                             "under `namespaces`",
@@ -165,7 +172,10 @@ func TestLookalikesOfHabitsAreTaken(t *testing.T) {
 	for _, resource := range []string{"apps", "apps/deployments", "example.com/v1/pods", "pods.v1beta1.metrics.k8s.io", "services.serving.knative.dev", "v1/pods"} {
 		mustLoad(t, sourceText(resource, ""))
 	}
+	// A source of which only a part is futile has run, and runs on with a warning.
+	mustLoad(t, sourceText("pods", "metadataOnly: true\n    keep: [metadata.labels, status]"))
 	for _, filter := range []string{
+		`object.metadata.name == "a" || object.spec.a == 1`,
 		"!has(object.metadata.deletionTimestamp) || object.metadata.deletionTimestamp == null", "object.metadata.deletionTimestamp != null",
 		`object.metadata.labels.exists(k, k == "a")`, `object.metadata.ownerReferences.exists(object, object.name == "a")`, `object.kind == "Pod"`,
 	} {

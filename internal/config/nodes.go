@@ -205,6 +205,10 @@ func (d *document) list(p pair, key string, parse func(string) (string, error)) 
 			d.add(d.at(item), key, "wants names, not a map; write %s", name)
 			continue
 		}
+		if item.Kind == yaml.SequenceNode && (strings.HasSuffix(key, ".keep") || strings.HasSuffix(key, ".drop")) {
+			d.add(d.at(item), key, "a path is one string, not a list of keys; join them with dots, as in spec.replicas")
+			continue
+		}
 		item = unbraced(item)
 		if item.Kind != yaml.ScalarNode {
 			d.add(d.at(item), key, "wants a list of words, and this is %s; write [a, b]", describe(item))

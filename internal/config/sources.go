@@ -203,7 +203,7 @@ func (d *document) checkSource(s Source, sec section, found map[string]pair) {
 	rule(never != "", "fieldSelector", never)
 	options := shape.Options{MetadataOnly: s.MetadataOnly, ManagedFields: s.ManagedFields, LastApplied: s.LastApplied, Keep: s.Keep, Filter: s.Filter}
 	for _, f := range options.Futilities() {
-		rule(f.Fatal && showable(f.Message), f.Key, f.Message)
+		rule(f.Weight == shape.Total && showable(f.Message), f.Key, f.Message)
 	}
 }
 

@@ -174,6 +174,15 @@ config:
 	}
 }
 
+func TestSecurityKeysReachTheConfig(t *testing.T) {
+	t.Parallel()
+	got := load(t, render(t, external, `{natsSecrets: {tlsCA: {name: s, key: k}},
+		config: {nats: {tls: {handshakeFirst: true}}, sources: [{resource: secrets, secretAnnotations: [a.io/b]}]}}`))
+	if tls := got.NATS.TLS; !tls.HandshakeFirst || tls.CAFile == "" || !cmp.Equal(got.Sources[0].SecretAnnotations, []string{"a.io/b"}) {
+		t.Errorf("TLS %+v, source %+v", tls, got.Sources[0])
+	}
+}
+
 func TestNetworkPolicyOpensThePortsInUse(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
@@ -214,6 +223,7 @@ func TestBadValuesFailWithTheFix(t *testing.T) {
 		{external, "resources: {limits: {memory: 512m}}", "write it like 512Mi"},
 		{external, "replicas: 3", "'replicas' not allowed"},
 		{embedded, "natsSecrets: {token: {name: s, key: k}}", "remove natsSecrets.token"},
+		{embedded, "config: {nats: {tls: {handshakeFirst: true}}}", "remove config.nats.tls.handshakeFirst"},
 		{embedded, "config: {nats: {stream: {replicas: 3}}}", "remove config.nats.stream.replicas"},
 
 		// Each of these would get wider or other rights than the bridge needs.

@@ -10,6 +10,7 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube/catalog"
+	"github.com/kubewake/kubewake/internal/object/shape"
 )
 
 // Finding is a part of a config that runs, but probably not as it was meant.
@@ -40,7 +41,7 @@ func (b *builder) addWarnings() {
 		}
 		seen[s.entry] = true
 		for _, f := range s.shaping().Futilities() {
-			b.warn(s.entry, f.Key, f.Key == "filter", "%s", f.Message)
+			b.warn(s.entry, f.Key, f.Weight != shape.Harmless, "%s", f.Message)
 		}
 		b.warnOfNamespaces(s)
 	}

@@ -45,6 +45,7 @@ func TestWarnings(t *testing.T) {
 
 		{[]source{{Resource: "pods", Drop: []string{"metadata.uid"}}}, "metadata.uid is not dropped"},
 		{[]source{{Resource: "pods", Drop: []string{`metadata.labels["a b"]`}}}, "allows no such key"},
+		{[]source{{Resource: "pods", MetadataOnly: true, Keep: []string{"metadata.labels", "spec"}}}, "spec is never there"},
 		{[]source{{Resource: "secrets", Keep: []string{"metadata.annotations.mine"}}}, "add it to secretAnnotations"},
 		{[]source{{Resource: "secrets", Keep: []string{"metadata.annotations.mine"}, SecretAnnotations: []string{"mine"}}}, ""},
 		{[]source{{Resource: "secrets", Filter: `object.data.a == "b"`}}, "always empty"},

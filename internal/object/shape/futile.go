@@ -15,8 +15,27 @@ type Futility struct {
 	Key string
 	// Message gives the cause and the fix.
 	Message string
-	// Fatal means that the source cannot publish what was asked for. Otherwise only a part has no effect.
-	Fatal bool
+	Weight  Weight
+}
+
+// Weight says how much of a source a [Futility] spoils.
+type Weight uint8
+
+// The weights, lightest first.
+const (
+	// Harmless is what has no effect, and may have been written with open eyes.
+	Harmless Weight = iota
+	// Partial is a part that can never match, in a source whose other parts work.
+	Partial
+	// Total leaves the source with no object, or with nothing of what it keeps.
+	Total
+)
+
+func totalIf(total bool) Weight {
+	if total {
+		return Total
+	}
+	return Partial
 }
 
 var identityFields = []string{"name", "namespace", "uid", "resourceVersion"}
@@ -34,17 +53,25 @@ var anyObject = func() *Schema {
 // Futilities returns what in Keep, Drop and Filter is defeated by the other options, or by what all objects have in common.
 func (o Options) Futilities() []Futility {
 	var all []Futility
+	keepsSomething := false
 	for _, r := range o.References() {
-		if f := o.futility(r); f.Message != "" && !slices.Contains(all, f) {
+		f := o.futility(r)
+		keepsSomething = keepsSomething || r.Key == "keep" && f.Weight != Total
+		if f.Message != "" && !slices.Contains(all, f) {
 			all = append(all, f)
+		}
+	}
+	for i, f := range all {
+		if f.Key == "keep" && keepsSomething {
+			all[i].Weight = min(f.Weight, Partial)
 		}
 	}
 	return all
 }
 
 func (o Options) futility(r Reference) Futility {
-	found := func(fatal bool, message string, args ...any) Futility {
-		return Futility{Key: r.Key, Fatal: fatal, Message: format(r.steps) + " " + fmt.Sprintf(message, args...)}
+	found := func(weight Weight, message string, args ...any) Futility {
+		return Futility{Key: r.Key, Weight: weight, Message: format(r.steps) + " " + fmt.Sprintf(message, args...)}
 	}
 	if len(r.steps) == 0 {
 		return Futility{}
@@ -53,38 +80,39 @@ func (o Options) futility(r Reference) Futility {
 	typeField := r.under("apiVersion") || r.under("kind")
 	if len(r.steps) == 3 && !last.every && (r.under("metadata", "labels") || r.under("metadata", "annotations")) &&
 		validation.IsQualifiedName(strings.ToLower(last.key)) != nil {
-		return found(false, "matches nothing, since Kubernetes allows no such key; name one key in full")
+		return found(Partial, "matches nothing, since Kubernetes allows no such key; name one key in full")
 	}
 	if r.Key == "drop" {
 		if typeField || len(r.steps) == 2 && r.under("metadata") && slices.Contains(identityFields, last.key) {
-			return found(false, "is not dropped, since it identifies the object; remove the path")
+			return found(Harmless, "is not dropped, since it identifies the object; remove the path")
 		}
 		return Futility{}
 	}
 	filter := r.Key == "filter"
+	// A missing field fails a filter, unless it has an alternative, a condition or an optional field.
+	absent := totalIf(!filter || !r.presence && !strings.ContainsAny(o.Filter, "|?"))
 	switch {
 	case o.MetadataOnly && !typeField && !r.under("metadata") && !r.steps[0].every:
-		return found(!r.presence, "is never there with metadataOnly; remove one of them%s",
-			map[bool]string{true: ", and use `keep: metadata` to publish only that"}[filter])
+		return found(absent, "is never there with metadataOnly; remove one of them (`keep: metadata` also publishes only that, and lets a filter see the rest)")
 	case !o.ManagedFields && r.under("metadata", "managedFields"):
-		return found(!r.presence, "is left out first; add `managedFields: true`")
+		return found(absent, "is left out first; add `managedFields: true`")
 	case !o.LastApplied && r.under("metadata", "annotations", lastApplied):
-		return found(!r.presence, "is left out first; add `lastApplied: true`")
+		return found(absent, "is left out first; add `lastApplied: true`")
 	case filter && o.hidesValues() && r.under("data") && len(r.steps) > 1 && !r.presence && !last.loops:
-		return found(false, "is always empty, since a filter sees no Secret's values; test for the key with has() or `in`, or add `secretData: true`")
+		return found(Partial, "is always empty, since a filter sees no Secret's values; test for the key with has() or `in`, or add `secretData: true`")
 	case !filter && o.hidesValues() && len(r.steps) == 3 && r.under("metadata", "annotations") && !last.every &&
 		last.key != lastApplied && !slices.Contains(o.ShownAnnotations(), last.key):
-		return found(false, "is published with an empty value; add it to secretAnnotations if it never holds a secret")
+		return found(Harmless, "is published with an empty value; add it to secretAnnotations if it never holds a secret")
 	case !filter:
 		return Futility{}
 	}
 	if why := anyObject.Objection(r); why != "" {
-		return Futility{Key: r.Key, Message: why, Fatal: r.needed && len(r.values) == 1}
+		return Futility{Key: r.Key, Message: why, Weight: totalIf(r.needed && len(r.values) == 1)}
 	}
 	if r.under("metadata", "name") || r.under("metadata", "namespace") || r.under("metadata", "labels") {
 		for _, v := range r.values {
 			if text, ok := v.(types.String); ok && strings.Contains(string(text), "*") {
-				return found(r.needed && len(r.values) == 1, "is compared with %q letter by letter; use startsWith() or matches() for a pattern", string(text))
+				return found(totalIf(r.needed && len(r.values) == 1), "is compared with %q letter by letter; use startsWith() or matches() for a pattern", string(text))
 			}
 		}
 	}
