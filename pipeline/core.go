@@ -45,6 +45,7 @@ func (c *core) open(options FeedOptions, cluster string) {
 	switch {
 	case !fresh && (c.config != config || c.cluster != cluster && c.cluster != "" && cluster != ""):
 		c.schedule(newResync(event.ReasonConfig, c.mode))
+		c.reuses = false // it may be another resource, or another server
 	case options.Lost:
 		c.schedule(newResync(event.ReasonStreamLoss, c.mode))
 	case fresh:

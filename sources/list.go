@@ -122,7 +122,11 @@ func (l *loop) stream(ctx context.Context) (string, error) {
 	defer slot.release()
 	options := l.selectors()
 	options.SendInitialEvents, options.ResourceVersionMatch = new(true), metav1.ResourceVersionMatchNotOlderThan
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	unanswered := time.AfterFunc(pageTimeout, cancel)
 	w, err := openWatch(ctx, l.watcher, options, listingWatch)
+	unanswered.Stop()
 	if err != nil {
 		return "", err
 	}

@@ -40,7 +40,8 @@ type watchEvent struct {
 type watchStream struct {
 	events <-chan watch.Event
 	stop   func()
-	// opened is when the server answered, and timeout how long after that it is to end the watch.
+	// opened is when it was sent, and timeout how long after that the server is to end
+	// it. The answer's time would not do: some proxies hold the headers until the first event.
 	opened  time.Time
 	timeout time.Duration
 }
@@ -48,14 +49,14 @@ type watchStream struct {
 func openWatch(ctx context.Context, client dynamic.ResourceInterface, options metav1.ListOptions, length span) (*watchStream, error) {
 	seconds := length.least + rand.Int64N(length.most-length.least)
 	options.TimeoutSeconds, options.AllowWatchBookmarks = &seconds, true
-	timeout := time.Duration(seconds) * time.Second
+	opened, timeout := time.Now(), time.Duration(seconds)*time.Second
 	ctx, cancel := context.WithTimeout(ctx, timeout+watchGrace)
 	w, err := client.Watch(ctx, options)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-	return &watchStream{events: w.ResultChan(), opened: time.Now(), timeout: timeout, stop: func() { cancel(); w.Stop() }}, nil
+	return &watchStream{events: w.ResultChan(), opened: opened, timeout: timeout, stop: func() { cancel(); w.Stop() }}, nil
 }
 
 // late returns how long ago the watch was to end.

@@ -86,7 +86,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: db.login
-  annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2, note: kept}
+  annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2, note: hunter2}
 stringData: {password: hunter2}`)[0]
 	r.start()
 	m := r.wait(testenv.Named("db.login"))
@@ -99,7 +99,7 @@ stringData: {password: hunter2}`)[0]
 	})
 	for path, want := range map[string]string{
 		"apiVersion": `"v1"`, "kind": `"Secret"`, // which the items of a list lack
-		"data": `{"password":""}`, "metadata.annotations": `{"note":"kept"}`, "metadata.managedFields": "",
+		"data": `{"password":""}`, "metadata.annotations": `{"note":""}`, "metadata.managedFields": "",
 	} {
 		equal(t, path, gjson.GetBytes(m.Object.Object, path).Raw, want)
 	}
