@@ -24,6 +24,13 @@ type ObjectData struct {
 	Object json.RawMessage `json:"object,omitempty"`
 	// Previous is the form published before a modification, if the source asks for it.
 	Previous json.RawMessage `json:"previous,omitempty"`
+	// Changes says how a modified object differs from the form published before, if the source asks for it.
+	// It is nil if that is not known, and empty if no published field changed.
+	Changes []Change `json:"changes,omitzero"`
+	// ChangesOmitted is the number of further changes that there was no room for.
+	ChangesOmitted int `json:"changesOmitted,omitempty"`
+	// Managers names, sorted, the tools that own the changed fields, or any field of an added object.
+	Managers []string `json:"managers,omitempty"`
 	// Parts stands in for Object and Previous when they do not fit in one message.
 	Parts *Parts `json:"parts,omitempty"`
 }
