@@ -58,7 +58,7 @@ type Envelope struct {
 	DataContentType string    `json:"datacontenttype,omitempty"`
 	// Sequence is set on object events and markers.
 	Sequence Sequence `json:"sequence,omitempty"`
-	// Data is an [ObjectData], [Marker], [Checkpoint] or [Heartbeat], by Type.
+	// Data is an [ObjectData], [Marker], [Checkpoint], [Heartbeat] or [Description], by Type.
 	Data json.RawMessage `json:"data,omitempty"`
 	// DataBase64 is a part's piece of a large event.
 	DataBase64 []byte `json:"data_base64,omitempty"`
