@@ -13,7 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/daemon/version"
+	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -21,7 +21,7 @@ var record = flag.Bool("record", false, "write the fixture for this build's stre
 
 // TestThisFormatHasAFixture makes sure that a new format cannot be released without one.
 func TestThisFormatHasAFixture(t *testing.T) {
-	path := fmt.Sprintf("testdata/format-%d.json", version.StreamFormat)
+	path := fmt.Sprintf("testdata/format-%d.json", stream.Format)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && *record {
 		text, err := json.MarshalIndent(recordFixture(t), "", " ")
 		testenv.Must(t, err)
