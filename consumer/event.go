@@ -40,6 +40,13 @@ type Event struct {
 	Initial bool
 }
 
+// ChangeID is 32 hex digits that stand for the change itself: the object, its UID, its version and its content.
+// It stays the same if the bridge publishes the change again under a new Sequence, as after the stream was restored
+// from a backup, and a snapshot has the id of the change that it repeats. On other messages it stands for Source and ID.
+func (e Event) ChangeID() string {
+	return (&stream.Event{Envelope: e.Envelope, ObjectData: e.ObjectData, Key: stream.Key(e.Key)}).ChangeID()
+}
+
 func eventOf(e *stream.Event) Event {
 	return Event{
 		Envelope: e.Envelope, ObjectData: e.ObjectData, Key: Key(e.Key),

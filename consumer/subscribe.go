@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,13 +15,16 @@ import (
 type Subscription struct {
 	Selection
 	// Durable names a position that NATS keeps, so that a restarted program goes on where it stopped.
-	// Programs that share a name take turns, one event at a time, but each may get the initial state.
+	// Programs that share a name take turns: one reads, and another takes over within 10 seconds if that one crashes.
 	// Without it, each call begins at Start.
 	Durable string
 	// Start is where to begin, unless Durable already has a position. The default is [FromState].
 	Start Start
 	// Health adds checkpoints and heartbeats to the object events and markers.
 	Health bool
+	// Workers, above one, is how many handlers run at once. Each object's events are still handled in order.
+	// A marker waits for the earlier events of its feed, and the later ones wait for it.
+	Workers int
 }
 
 // Start is a place in the stream.
@@ -46,22 +50,28 @@ func (s Start) start() stream.Start {
 	return stream.FromTime(*s.time)
 }
 
-// Subscribe calls handle with each event, one at a time and in the stream's order. It returns nil when ctx ends.
+// maxWorkers is as many events as a subscription has in flight.
+const maxWorkers = 1000
+
+// Subscribe calls handle with each event: one at a time and in the stream's order, unless there are Workers.
+// It returns nil when ctx ends.
 //
 // If handle fails, the error is logged and it gets the same event again after a pause, until it succeeds:
 // no event is overtaken. To give up on an event, return nil. To stop, cancel ctx.
 //
-// Delivery is at least once. To make an effect happen once, store the event's Source and Sequence with it,
-// and skip an event whose Sequence is not above the one stored for its Source.
+// Delivery is at least once. To make an effect happen once, store [Event.ChangeID] with it, and skip an event whose id is stored.
 func Subscribe(ctx context.Context, js jetstream.JetStream, sub Subscription, handle func(context.Context, Event) error) error {
 	if handle == nil {
 		return errors.New("a subscription needs a handler")
+	}
+	if sub.Workers < 0 || sub.Workers > maxWorkers {
+		return fmt.Errorf("a subscription has from 0 to %d workers, not %d", maxWorkers, sub.Workers)
 	}
 	r, err := sub.reader(js)
 	if err != nil {
 		return err
 	}
-	how := stream.Subscription{Durable: sub.Durable, Start: sub.Start.start(), State: sub.Start == FromState(), Retry: true}
+	how := stream.Subscription{Durable: sub.Durable, Start: sub.Start.start(), State: sub.Start == FromState(), Retry: true, Workers: sub.Workers}
 	return unlessStopped(ctx, r.Subscribe(ctx, how, func(ctx context.Context, e *stream.Event) error {
 		if e.IsObject() || e.Marker != nil || sub.Health && (e.Checkpoint != nil || e.Heartbeat != nil) {
 			return handle(ctx, eventOf(e))

@@ -33,6 +33,8 @@ type Message struct {
 	Place uint64
 	// Stored is by the NATS server's clock.
 	Stored time.Time
+
+	redelivered bool
 }
 
 // Cursor hands out one consumer's messages. Those of a temporary consumer come once and in order, or the cursor fails.
@@ -55,15 +57,21 @@ type Cursor struct {
 	owed int
 	// delivered is the consumer's own number for the last message. It goes up by one, unless a delivery was lost.
 	delivered uint64
-	caughtUp  bool
+	// exclusive means that every delivery must come to this cursor. A durable is so only once its holder has gathered.
+	exclusive bool
+	// interleaved is set once a delivery has gone elsewhere all the same.
+	interleaved bool
+	// limit, if set, is the most that a pull asks for.
+	limit    int
+	caughtUp bool
 	// unaccounted is set while the server says that it has sent more than was read, and unread messages may explain that.
 	unaccounted bool
 }
 
-func newCursor(s *Stream, consumer jetstream.Consumer) (*Cursor, error) {
+func newCursor(s *Stream, consumer jetstream.Consumer, durable bool) (*Cursor, error) {
 	conn, info := s.JS.Conn(), consumer.CachedInfo()
 	c := &Cursor{
-		Info: info, stream: s, consumer: consumer, durable: info.Config.Durable != "", inbox: conn.NewInbox() + ".",
+		Info: info, stream: s, consumer: consumer, durable: durable, exclusive: !durable, inbox: conn.NewInbox() + ".",
 		oldError: conn.LastError(), reconnects: conn.Stats().Reconnects, caughtUp: info.NumPending == 0,
 	}
 	var err error
@@ -118,6 +126,8 @@ func (c *Cursor) Next(ctx context.Context) ([]Message, error) {
 	}
 	batch, err := c.receive(ctx)
 	switch {
+	case err != nil && c.durable:
+		return batch, err // so that its holder can give them back
 	case err != nil:
 		return nil, err
 	case wasListing && c.stream.JS.Conn().Stats().Reconnects != c.reconnects:
@@ -135,22 +145,22 @@ func (c *Cursor) receive(ctx context.Context) (batch []Message, _ error) {
 	for c.owed > 0 && (len(batch) == 0 || c.arrived()) {
 		msg, err := c.sub.NextMsgWithContext(wait)
 		switch {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
+		case err != nil && ctx.Err() != nil:
+			return batch, ctx.Err()
 		case errors.Is(err, context.DeadlineExceeded) && len(batch) > 0:
 			return batch, nil
 		case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrNoResponders):
 			c.owed = 0
 			return batch, c.verify(ctx, err)
 		case err != nil:
-			return nil, err
+			return batch, err
 		case msg.Reply == "":
 			err = c.status(ctx, msg)
 		default:
 			batch, err = c.accept(batch, msg)
 		}
 		if err != nil {
-			return nil, err
+			return batch, err
 		}
 	}
 	return batch, nil
@@ -168,7 +178,7 @@ func (c *Cursor) pull() error {
 	conn, cfg := c.stream.JS.Conn(), &c.Info.Config
 	batch, maxBytes := min(firstBatch<<min(2*c.pulls, 16), batchMessages), 0
 	switch largest := int(max(conn.MaxPayload(), 1)); {
-	case c.durable:
+	case c.durable && !c.windowed():
 		batch = 1
 	case !c.listing():
 		maxBytes = within(max(batchBytes, 2*largest), cfg.MaxRequestMaxBytes)
@@ -176,7 +186,7 @@ func (c *Cursor) pull() error {
 		batch = min(max(listBytes/largest, 1), batch)
 	}
 	c.pulls++
-	c.owed = within(batch, cfg.MaxRequestBatch)
+	c.owed = within(within(batch, c.limit), cfg.MaxRequestBatch)
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, c.owed, maxBytes, c.expiry())
 	return conn.PublishRequest(c.stream.subject("CONSUMER.MSG.NEXT", c.Info.Name), c.inbox+strconv.Itoa(c.pulls), request)
 }
@@ -195,21 +205,21 @@ func isOutline(cfg *jetstream.ConsumerConfig) bool {
 func (c *Cursor) accept(batch []Message, msg *nats.Msg) ([]Message, error) {
 	meta, err := msg.Metadata()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrLost, err)
+		return batch, fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	if !c.durable && meta.Sequence.Consumer != c.delivered+1 {
-		return nil, fmt.Errorf("%w: delivery %d followed %d", ErrLost, meta.Sequence.Consumer, c.delivered)
-	}
-	if meta.NumDelivered > 1 {
-		if err := c.stream.denied(c.oldError, "$JS.ACK."); err != nil {
-			return nil, err
-		}
+	batch = append(batch, Message{Msg: msg, Place: meta.Sequence.Stream, Stored: meta.Timestamp, redelivered: meta.NumDelivered > 1})
+	if c.exclusive && meta.Sequence.Consumer != c.delivered+1 {
+		c.interleaved = true
+		return batch, fmt.Errorf("%w: delivery %d followed %d", ErrLost, meta.Sequence.Consumer, c.delivered)
 	}
 	c.delivered = meta.Sequence.Consumer
 	c.owed--
 	// The second test ends a read that is slower than the stream's writer.
 	c.caughtUp = c.caughtUp || meta.NumPending == 0 || !c.durable && c.delivered > c.Info.NumPending
-	return append(batch, Message{Msg: msg, Place: meta.Sequence.Stream, Stored: meta.Timestamp}), nil
+	if meta.NumDelivered > 1 {
+		return batch, c.stream.denied(c.oldError, "$JS.ACK.")
+	}
+	return batch, nil
 }
 
 // status handles the server's word that a pull has ended.

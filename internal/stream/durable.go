@@ -6,21 +6,28 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// A durable is of one of two kinds, told by its max_ack_pending.
+//
+// With 1, the server keeps the order among any number of programs, at the price of a round trip for each event.
+// The first release knows only this kind, and makes it of any durable that it opens. So it is never changed back from here.
+//
+// With more, a program first gathers all that is unacknowledged (see [holder.gather]), and then goes on only while
+// every delivery comes to itself. That alone keeps the order. A turn (see [Stream.takeTurn]) keeps the others from
+// getting in its way. Priority groups could give turns too, but such a consumer refuses the first release's pulls.
 const (
-	// ackWait is how long a durable's message waits for a subscriber that crashed with it.
-	ackWait = 10 * time.Second
+	singleAckWait = 10 * time.Second
+	// windowAckWait is how long the events that a crashed program held wait for the next.
+	windowAckWait = 5 * time.Second
 	// noteKey is where a durable keeps its progress through the initial state.
 	noteKey = "kubewake.state-after"
 )
 
 // openDurable binds to the named consumer, which it makes for the span, with a note, if there is none.
-// The consumer has one message in flight, so that none can overtake another.
 func (s *Stream) openDurable(ctx context.Context, name string, span Span, note string) (*Cursor, error) {
 	var consumer jetstream.Consumer
 	err := s.request(ctx, "CONSUMER.INFO", func(ctx context.Context) (err error) {
@@ -30,46 +37,63 @@ func (s *Stream) openDurable(ctx context.Context, name string, span Span, note s
 	cfg := span.config()
 	switch {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):
+		// With no max_ack_pending, the server picks 1000, or the lowest of its limits.
 		cfg.Durable, cfg.Metadata = name, map[string]string{noteKey: note}
 	case err != nil:
 		return nil, err
 	default:
 		old := consumer.CachedInfo().Config
 		if old.FilterSubject == cfg.FilterSubject && slices.Equal(old.FilterSubjects, cfg.FilterSubjects) &&
-			old.MaxAckPending == 1 && old.AckWait == ackWait && old.MaxDeliver == -1 && old.AckPolicy == jetstream.AckExplicitPolicy {
-			return newCursor(s, consumer)
+			old.AckWait == ackWait(&old) && old.MaxDeliver == -1 && old.AckPolicy == jetstream.AckExplicitPolicy {
+			return newCursor(s, consumer, true)
 		}
 		cfg = old
 		setFilters(&cfg, span.Filters)
 	}
-	cfg.AckPolicy, cfg.MaxAckPending, cfg.AckWait, cfg.MaxDeliver = jetstream.AckExplicitPolicy, 1, ackWait, -1
+	cfg.AckPolicy, cfg.AckWait, cfg.MaxDeliver = jetstream.AckExplicitPolicy, ackWait(&cfg), -1
 	if consumer, err = s.create(ctx, cfg, s.JS.CreateOrUpdateConsumer); err != nil {
 		return nil, fmt.Errorf("durable %q: %w", name, err)
 	}
-	return newCursor(s, consumer)
+	return newCursor(s, consumer, true)
 }
 
-// setNote stores a text with a durable.
+func ackWait(cfg *jetstream.ConsumerConfig) time.Duration {
+	if cfg.MaxAckPending == 1 {
+		return singleAckWait
+	}
+	return windowAckWait
+}
+
+// windowed reports whether the cursor's durable may have several messages in flight.
+func (c *Cursor) windowed() bool { return c.durable && c.Info.Config.MaxAckPending != 1 }
+
+// setNote stores a text with a durable. It reads the config again, so as not to undo another program's change.
 func (c *Cursor) setNote(ctx context.Context, note string) error {
-	cfg := c.Info.Config
+	info, err := c.info(ctx)
+	if err != nil {
+		return err
+	}
+	cfg := info.Config
 	cfg.Metadata = map[string]string{}
-	maps.Copy(cfg.Metadata, c.Info.Config.Metadata)
+	maps.Copy(cfg.Metadata, info.Config.Metadata)
 	cfg.Metadata[noteKey] = note
-	_, err := c.stream.create(ctx, cfg, c.stream.JS.UpdateConsumer)
+	_, err = c.stream.create(ctx, cfg, c.stream.JS.UpdateConsumer)
 	return err
 }
 
-// hold keeps NATS from sending a message again while its handler is at work.
-func hold(msg Message) (release func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var keeper sync.WaitGroup
-	keeper.Go(func() {
-		for sleep(ctx, ackWait/4) {
-			_ = msg.InProgress() // If this is lost, the message comes again.
-		}
-	})
-	return func() {
-		cancel()
-		keeper.Wait()
+// unread ends the cursor's pull, and returns what that had brought and Next has not returned.
+func (c *Cursor) unread() (batch []Message) {
+	if c.sub.Drain() != nil || c.stream.JS.Conn().FlushTimeout(time.Second) != nil {
+		return nil
 	}
+	for c.arrived() {
+		msg, err := c.sub.NextMsg(time.Second)
+		if err != nil {
+			break
+		}
+		if msg.Reply != "" {
+			batch, _ = c.accept(batch, msg)
+		}
+	}
+	return batch
 }

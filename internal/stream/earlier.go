@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"encoding/json"
+	"sync"
 )
 
 // Earlier returns the object as it stood before an event, or nil if the stream no longer has that.
@@ -29,13 +30,21 @@ func (r *Reader) Earlier(ctx context.Context, e *Event) (json.RawMessage, error)
 const generationBytes = 16 << 20
 
 // Forms finds the earlier forms of a run of events, and spares most reads by remembering the objects that it was shown lately.
-// It must be shown every event of an object, in order, from the first that it was shown. It is not safe for concurrent use.
+// It must be shown every event of an object, in order, since the last [Forms.Reset]. It is safe for concurrent use.
 type Forms struct {
 	Reader *Reader
 
+	mu         sync.Mutex
 	young, old map[Key]form
 	// bytes is the size of what young holds.
 	bytes int
+}
+
+// Reset forgets all objects, for when events may have gone to another program.
+func (f *Forms) Reset() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.young, f.old = nil, nil
 }
 
 // form is an object as it was put at a place.
@@ -50,10 +59,12 @@ func (f *Forms) Before(ctx context.Context, e *Event) (json.RawMessage, error) {
 	if e.Previous != nil {
 		return e.Previous, nil
 	}
+	f.mu.Lock()
 	last, ok := f.young[e.Key]
 	if !ok {
 		last = f.old[e.Key]
 	}
+	f.mu.Unlock()
 	// A later place means a repeat, or a stream that was recreated.
 	if last.body != nil && last.place < e.Place && last.uid == e.Ref.UID {
 		return last.body, nil
@@ -63,6 +74,8 @@ func (f *Forms) Before(ctx context.Context, e *Event) (json.RawMessage, error) {
 
 // See remembers an object event.
 func (f *Forms) See(e *Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if f.young == nil || f.bytes > generationBytes {
 		f.young, f.old, f.bytes = map[Key]form{}, f.young, 0
 	}

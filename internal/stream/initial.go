@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // initialState is the progress of a subscription from the current state. Its own consumer starts
@@ -17,15 +19,15 @@ type initialState struct {
 }
 
 // parseState reads the note that a durable keeps of its progress. It is empty when no state is owed.
-func parseState(note string, end Message) *initialState {
+func parseState(note string, own *jetstream.ConsumerInfo) *initialState {
 	after, err := strconv.ParseUint(note, 10, 64)
 	if err != nil {
 		return nil
 	}
-	return &initialState{after: after, end: end}
+	return &initialState{after: after, end: Message{Place: own.Delivered.Stream, Stored: own.Created}}
 }
 
-func (s *subscriber) deliverState(ctx context.Context, own *Cursor) error {
+func (s *subscriber) deliverState(ctx, alive context.Context, own *Cursor) error {
 	saved := time.Now()
 	save := func() {
 		saved = time.Now()
@@ -41,21 +43,23 @@ func (s *subscriber) deliverState(ctx context.Context, own *Cursor) error {
 		}
 	}
 	defer save()
-	err := s.Stream.Scan(ctx, Span{Filters: s.filters(), Start: FromLastOfEach()}, func(msg Message) error {
-		if end := s.initial.end; msg.Place > end.Place && msg.Stored.After(end.Stored) {
-			return ErrEnough
-		}
-		if msg.Place <= s.initial.after {
-			return nil
-		}
-		if err := s.deliver(ctx, msg); err != nil {
-			return err
-		}
+	owed := *s.initial
+	q := newQueue(s.Workers, func(msg Message) {
 		s.initial.after = msg.Place
 		if time.Since(saved) > time.Second {
 			save()
 		}
-		return nil
+	})
+	err := s.pump(ctx, alive, q, func(ctx context.Context, q *queue) error {
+		return s.Stream.Scan(ctx, Span{Filters: s.filters(), Start: FromLastOfEach()}, func(msg Message) error {
+			if msg.Place > owed.end.Place && msg.Stored.After(owed.end.Stored) {
+				return ErrEnough
+			}
+			if _, err := q.awaitRoom(); err != nil || msg.Place <= owed.after {
+				return err
+			}
+			return s.enqueue(ctx, q, msg, true)
+		})
 	})
 	if err == nil {
 		s.initial = nil

@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -84,7 +85,7 @@ func (s *Stream) Open(ctx context.Context, span Span) (*Cursor, error) {
 		if err != nil {
 			return nil, err
 		}
-		cursor, err := newCursor(s, consumer)
+		cursor, err := newCursor(s, consumer, false)
 		if err != nil || !s.lags(cursor.Info) {
 			return cursor, err
 		}
@@ -111,8 +112,9 @@ func (s *Stream) createTemporary(ctx context.Context, cfg jetstream.ConsumerConf
 	var pause pause
 	for try := 1; ; try++ {
 		cfg.Replicas, cfg.InactiveThreshold = 1, idle
-		if s.inheritReplicas.Load() {
-			cfg.Replicas = 0
+		if cfg.Durable != "" || s.inheritReplicas.Load() {
+			// Only a consumer with a durable's name takes the stream's replicas. It is still dropped when idle.
+			cfg.Durable, cfg.Replicas = cmp.Or(cfg.Durable, rand.Text()), 0
 		}
 		if s.inheritThreshold.Load() {
 			cfg.InactiveThreshold = 0
