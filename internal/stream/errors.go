@@ -41,6 +41,7 @@ func CheckFormat(stream, value string) error {
 
 // JetStream's error codes that nats.go has no name for.
 const (
+	codeNoPeers           jetstream.ErrorCode = 10005 // also the answer at max_ha_assets
 	codeNoConsumerLeft    jetstream.ErrorCode = 10026
 	codeNoTier            jetstream.ErrorCode = 10120
 	codeInactiveThreshold jetstream.ErrorCode = 10153
@@ -48,7 +49,7 @@ const (
 
 // outageCodes are what a NATS cluster answers while it lacks a server or a leader.
 var outageCodes = []jetstream.ErrorCode{
-	10005, // no suitable peers
+	codeNoPeers,
 	10008, // temporarily unavailable
 	10009, // not the leader
 	10118, // the stream is offline
@@ -70,6 +71,11 @@ func IsFull(err error) bool { return CodeOf(err) == codeNoConsumerLeft }
 func isOutage(err error) bool {
 	return slices.Contains(outageCodes, CodeOf(err)) ||
 		errors.Is(err, ErrLost) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrReconnectBufExceeded)
+}
+
+// isRefusal reports whether the server has said no, and may well say so again.
+func isRefusal(err error) bool {
+	return CodeOf(err) == codeNoPeers || CodeOf(err) != 0 && !isOutage(err)
 }
 
 // Denial is a publish or a subscription that the NATS user's permissions forbid. It matches [nats.ErrPermissionViolation].

@@ -2,7 +2,9 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"time"
 
 	"github.com/kubewake/kubewake/event"
 )
@@ -64,6 +66,11 @@ func (s *subscriber) enqueue(ctx context.Context, q *queue, msg Message, initial
 	return nil
 }
 
+// Later is a handler's error that asks for the same event again after a wait. It is not logged.
+type Later time.Duration //nolint:errname // It reads as what the handler asks for.
+
+func (l Later) Error() string { return "again in " + time.Duration(l).String() }
+
 // deliver calls the handler until it succeeds, or may not be called again.
 func (s *subscriber) deliver(ctx, alive context.Context, e *Event) error {
 	if s.Interrupt {
@@ -77,9 +84,13 @@ func (s *subscriber) deliver(ctx, alive context.Context, e *Event) error {
 		if err != nil {
 			return err
 		}
-		switch err = s.handle(ctx, e); {
+		err = s.handle(ctx, e)
+		switch later, asked := errors.AsType[Later](err); {
 		case err == nil:
 			return nil
+		case asked:
+			sleep(alive, time.Duration(later))
+			continue
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case !s.Retry:

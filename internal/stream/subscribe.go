@@ -145,7 +145,7 @@ func (s *subscriber) hold(ctx context.Context, cursor *Cursor, filter string) (e
 	if cursor.windowed() {
 		// If the server refuses a turn, as at its limit of consumers, the order still holds,
 		// though programs that share the durable slow each other down.
-		if turn, err = s.Stream.takeTurn(ctx, s.Durable, s.owner, filter); err != nil && CodeOf(err) == 0 {
+		if turn, err = s.Stream.takeTurn(ctx, s.Durable, s.owner, filter); err != nil && !isRefusal(err) {
 			return err
 		}
 		info, err := cursor.info(ctx)
