@@ -12,5 +12,8 @@ nats:
 
 sources:
   - resource: pods
+    changes: true # says what differs, and which tool set it
   - resource: services
+    changes: true
   - resource: deployments.apps
+    changes: true

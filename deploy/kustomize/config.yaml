@@ -7,5 +7,7 @@ leaderElection:
 nats:
   url: nats://nats.nats.svc:4222
 sources:
-- resource: pods
-- resource: deployments.apps
+- changes: true
+  resource: pods
+- changes: true
+  resource: deployments.apps

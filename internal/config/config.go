@@ -122,6 +122,7 @@ type Source struct {
 	SecretData    bool
 	SkipUnchanged bool
 	Previous      bool
+	Changes       bool
 	// SecretAnnotations are the annotations of a Secret that keep their values, besides those known to be safe.
 	SecretAnnotations []string
 

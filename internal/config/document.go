@@ -28,6 +28,8 @@ type document struct {
 	*report
 	path  string
 	lines []string
+	// foreign is set once the file is known to be no config of this program.
+	foreign bool
 }
 
 func (d *document) at(n *yaml.Node) place { return place{d.path, n.Line} }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -27,6 +28,9 @@ type Input struct {
 	Resources []string
 	// NeedSources makes it an error to have neither Resources nor a file with `sources`.
 	NeedSources bool
+	// Reading is for a command that only reads the stream. It is held to cluster and nats alone, so that it
+	// works beside a file whose reload was rejected, or another program's. It gets no sources.
+	Reading bool
 	// Flags, if set, holds the flags of [AddFlags].
 	Flags *pflag.FlagSet
 }
@@ -37,7 +41,12 @@ func Load(in Input) (*Config, error) {
 	doc := &document{report: &report{}, path: cmp.Or(in.Path, DefaultPath)}
 	needSources := in.NeedSources && len(in.Resources) == 0
 	file, ok := doc.read(in.PathGiven || needSources)
-	if !ok {
+	switch {
+	case in.Reading && doc.foreign && !in.PathGiven:
+		doc.problems = nil
+	case in.Reading && !ok:
+		return nil, doc.readerErr()
+	case !ok:
 		return nil, doc.err()
 	}
 
@@ -46,6 +55,12 @@ func Load(in Input) (*Config, error) {
 	checkSettings(c, places, doc.report)
 	c.Cluster = cmp.Or(c.Cluster, defaultCluster)
 	c.NATS.Stream.Name = cmp.Or(c.NATS.Stream.Name, "KUBEWAKE_"+c.Cluster)
+	if in.Reading {
+		if err := doc.readerErr(); err != nil {
+			return nil, err
+		}
+		return c, nil
+	}
 
 	if p, ok := file["sources"]; ok && !isNull(p.value) {
 		c.Sources = doc.sources(p.value)
@@ -59,6 +74,18 @@ func Load(in Input) (*Config, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// readerErr returns the problems that keep a command from finding the stream, with the way around the file.
+func (d *document) readerErr() error {
+	d.problems = slices.DeleteFunc(d.problems, func(p Problem) bool {
+		top, _, _ := strings.Cut(p.Key, ".")
+		return top != "" && top != "cluster" && top != "nats"
+	})
+	if last := len(d.problems) - 1; last >= 0 && d.problems[last].Origin == d.path && d.problems[last].Line > 0 {
+		d.problems[last].Message += " (to ignore the file, pass --config " + os.DevNull + " and set KUBEWAKE_CLUSTER and KUBEWAKE_NATS_URL)"
+	}
+	return d.err()
 }
 
 // read returns the file's entries by key. It returns false if nothing more can be checked.
@@ -84,11 +111,13 @@ func (d *document) read(required bool) (map[string]pair, bool) {
 		return nil, ok
 	}
 	if top.Kind != yaml.MappingNode {
+		d.foreign = true
 		d.add(d.at(top), "", "the file is %s, not a map; start it with a key, such as `sources:`", describe(top))
 		return nil, false
 	}
 	for _, p := range (&document{report: &report{}}).pairs(top, "", fold) {
 		if p.key.Value == "apiVersion" {
+			d.foreign = true
 			d.add(d.at(p.key), "", "this is a Kubernetes manifest or a kubeconfig; give --config the file that has `sources:`")
 			return nil, false
 		}

@@ -25,6 +25,7 @@ var sourceScalars = []scalar[Source]{
 	bind("secretData", "false", parseBool, func(s *Source) *bool { return &s.SecretData }),
 	bind("skipUnchanged", "false", parseBool, func(s *Source) *bool { return &s.SkipUnchanged }),
 	bind("previous", "false", parseBool, func(s *Source) *bool { return &s.Previous }),
+	bind("changes", "false", parseBool, func(s *Source) *bool { return &s.Changes }),
 	bind("resync.mode", "diff", parseOneOf[event.Mode]("diff", "full"), func(s *Source) *event.Mode { return &s.Resync.Mode }),
 	bind("resync.interval", "never", parseDuration, func(s *Source) *time.Duration { return &s.Resync.Interval }),
 }
@@ -207,7 +208,7 @@ func (d *document) checkSource(s Source, sec section, found map[string]pair) {
 	}
 }
 
-// sourcesFromArguments makes a plain source of each resource on the command line.
+// sourcesFromArguments makes a source of each resource on the command line. Whoever names one there wants to watch it, so it has changes.
 func sourcesFromArguments(arguments []string, r *report) []Source {
 	var sources []Source
 	seen := map[string]bool{}
@@ -222,7 +223,9 @@ func sourcesFromArguments(arguments []string, r *report) []Source {
 				r.add(at, "", `%s looks like a file; pass a config with --config, and put "*" in quotes`, show(word))
 			case !seen[lower]:
 				seen[lower] = true
-				sources = append(sources, plainSource(resource))
+				s := plainSource(resource)
+				s.Changes = true
+				sources = append(sources, s)
 			}
 		}
 	}

@@ -59,7 +59,7 @@ func TestACopyOfTheKustomizeBaseRunsAndFailsOver(t *testing.T) {
 	configFile := strings.NewReplacer(
 		"cluster: prod", "cluster: staging",
 		"nats://nats.nats.svc:4222", broker.URL(),
-		"- resource: pods", "- {resource: configmaps, namespaces: ["+watched+"]}",
+		"- changes: true\n  resource: pods", "- {resource: configmaps, namespaces: ["+watched+"]}",
 	).Replace(read(t, base+"/config.yaml"))
 	testenv.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(configFile), 0o600))
 	testenv.Must(t, os.WriteFile(filepath.Join(dir, "rbac.yaml"), []byte(rbacCommand(t, configFile, release)), 0o600))

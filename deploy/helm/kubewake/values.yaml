@@ -9,7 +9,9 @@ config:
   #   stream: {replicas: 3}
   sources:
     - resource: pods
+      changes: true
     - resource: deployments.apps
+      changes: true
 
 # NATS credentials from existing Secrets in the release's namespace, each as {name, key}:
 # creds, nkey, token, password (with config.nats.user), tlsCA, tlsCert and tlsKey.
