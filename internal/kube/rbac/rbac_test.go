@@ -23,6 +23,7 @@ func needsOf(t *testing.T, text string) (Needs, error) {
 
 func TestRights(t *testing.T) {
 	const identity = "get namespaces kube-system cluster-wide"
+	const crds = "get customresourcedefinitions.apiextensions.k8s.io "
 	for _, c := range []struct {
 		source string
 		// want leaves out watch, which goes with each list.
@@ -34,11 +35,11 @@ func TestRights(t *testing.T) {
 		{"{resource: po, namespaces: [a, b]}", []string{"list pods in namespace a", "list pods in namespace b"}, "kube-system"},
 		{"{resource: po, namespaceSelector: {}}", []string{"list pods cluster-wide", "list namespaces cluster-wide", identity}, ""},
 		{"{resource: Secret, excludeNamespaces: [a]}", []string{"list secrets cluster-wide", identity}, "their values"},
-		{"{resource: widgets.v1beta1.example.com}", []string{"list widgets.example.com cluster-wide", identity}, "as written"},
-		{"{resource: example.com/v1/widgets}", []string{"list widgets.example.com cluster-wide", identity}, "as written"},
+		{"{resource: widgets.v1beta1.example.com}", []string{"list widgets.example.com cluster-wide", identity, crds + "widgets.example.com cluster-wide"}, "as written"},
+		{"{resource: example.com/v1/widgets}", []string{"list widgets.example.com cluster-wide", identity, crds + "widgets.example.com cluster-wide"}, "as written"},
 		{`{resource: "*.apps"}`, []string{"list *.apps cluster-wide", identity}, "groups under apps"},
-		{`{resource: "*.authorization.k8s.io"}`, []string{"list *.authorization.k8s.io cluster-wide", "list *.rbac.authorization.k8s.io cluster-wide", identity}, "groups under"},
-		{`{resource: "*"}`, []string{"list *.* cluster-wide", identity}, "COVERS SECRETS"},
+		{`{resource: "*.authorization.k8s.io"}`, []string{"list *.authorization.k8s.io cluster-wide", "list *.rbac.authorization.k8s.io cluster-wide", identity, crds + "cluster-wide"}, "groups under"},
+		{`{resource: "*"}`, []string{"list *.* cluster-wide", identity, crds + "cluster-wide"}, "COVERS SECRETS"},
 	} {
 		needs, err := needsOf(t, "sources: ["+c.source+"]")
 		testenv.Must(t, err)

@@ -79,12 +79,32 @@ func For(cfg *config.Config, known *catalog.Catalog, own string) (Needs, error) 
 		return Needs{}, &config.Error{Problems: problems}
 	}
 	if slices.ContainsFunc(n.Rights, func(r Right) bool { return r.Namespace == "" }) {
-		n.Rights = append(n.Rights, Identity)
+		n.Rights = append(append(n.Rights, Identity), definitions(n.Rights)...)
 	} else {
 		n.note("These Roles do not allow `get` on the namespace kube-system, so the bridge cannot notice a kubeconfig that points at another cluster.")
 	}
 	n.Rights = append(n.Rights, Lease(cfg, own)...)
 	return n, nil
+}
+
+// definitions returns the rights to get the CRDs of the followed resources that may have one. The bridge runs without.
+func definitions(followed []Right) []Right {
+	crds := schema.GroupResource{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
+	var rights []Right
+	for _, r := range followed {
+		// A CRD's group has a dot.
+		if r.Verb != "list" || !strings.ContainsAny(r.Group, ".*") || catalog.BuiltIn().Serves(r.GroupResource) {
+			continue
+		}
+		right := Right{GroupResource: crds, Verb: "get"}
+		if r.Resource != "*" {
+			right.Name = r.GroupResource.String()
+		}
+		if !slices.Contains(rights, right) {
+			rights = append(rights, right)
+		}
+	}
+	return rights
 }
 
 func (n *Needs) note(format string, args ...any) {

@@ -6,6 +6,8 @@ A test holds them equal to those of `kubewake rbac`.
 {{- $builtIn := .Files.Get "files/resources.yaml" | fromYaml -}}
 {{- /* namespace → group → plurals */ -}}
 {{- $reads := dict -}}
+{{- /* The names of the sources' CRDs. An empty one stands for all. */ -}}
+{{- $definitions := list -}}
 {{- range $i, $source := .Values.config.sources -}}
   {{- if kindIs "string" $source }}{{ $source = dict "resource" $source }}{{ end -}}
   {{- $where := printf "config.sources[%d]" $i -}}
@@ -17,6 +19,13 @@ A test holds them equal to those of `kubewake rbac`.
   {{- if and $.Values.rbac.namespaced (or $selects (not $source.namespaces)) -}}
     {{- $fix := ternary "remove this cluster-scoped source" (printf "list its namespaces, such as `namespaces: [%s]`" $.Release.Namespace) (not (empty $resource.clusterScoped)) -}}
     {{- fail (printf "%s: rbac.namespaced allows no cluster-wide right, and %s needs one: %s" $where $source.resource $fix) -}}
+  {{- end -}}
+  {{- if not (hasKey $resource "clusterScoped") -}}
+    {{- range $group := $resource.groups -}}
+      {{- if contains "." $group -}}
+        {{- $definitions = append $definitions (ternary "" (printf "%s.%s" $resource.plural $group) (eq $resource.plural "*")) -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
   {{- $needs := list $resource -}}
   {{- if $selects }}{{ $needs = append $needs (dict "groups" (list "") "plural" "namespaces") }}{{ end -}}
@@ -40,6 +49,11 @@ A test holds them equal to those of `kubewake rbac`.
   {{- if not $namespace -}}
     {{- /* Its UID is the cluster's identity. */ -}}
     {{- $list = append $list (dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get")) -}}
+    {{- range $name := uniq $definitions | sortAlpha -}}
+      {{- $rule := dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "verbs" (list "get") -}}
+      {{- if $name }}{{ $_ := set $rule "resourceNames" (list $name) }}{{ end -}}
+      {{- $list = append $list $rule -}}
+    {{- end -}}
   {{- end -}}
   {{- $_ := set $rules $namespace $list -}}
 {{- end -}}
