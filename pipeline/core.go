@@ -7,7 +7,11 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-const maxErrorText = 1024
+const (
+	maxErrorText = 1024
+	// drainedAfter is a pause that a watch does not make while it is catching up.
+	drainedAfter = 25 * time.Millisecond
+)
 
 // core is one feed's decisions. It does no I/O and reads no clock: its owner sets
 // now, calls a method, and is handed each message through out. During that call
@@ -28,6 +32,8 @@ type core struct {
 	list uint32
 	// unsaved says that the position or the error has changed since the last message.
 	unsaved bool
+	// advanced is when a watch last brought a new version, or zero if none has in this term.
+	advanced time.Time
 }
 
 // decision is a message before it is encoded.
@@ -215,6 +221,15 @@ func (c *core) report(state event.State, err error) {
 	} else if c.health != before {
 		c.unsaved = true
 	}
+}
+
+// pause stores the feed's state when it stops running. A watch that
+// has brought changes and then rested has caught up, as with a bookmark.
+func (c *core) pause() {
+	if c.health.State == event.StateWatching && !c.advanced.IsZero() && c.now.Sub(c.advanced) >= drainedAfter {
+		c.unclean = false
+	}
+	c.checkpoint()
 }
 
 func (c *core) checkpoint() {

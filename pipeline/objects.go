@@ -13,7 +13,7 @@ func (c *core) advance(version string) {
 	if c.resync.pending() || version == c.newest {
 		return
 	}
-	c.position, c.newest, c.unsaved = c.newest, version, true
+	c.position, c.newest, c.unsaved, c.advanced = c.newest, version, true, c.now
 	if c.reuses { // a replay would bring back a version's earlier content
 		c.position = version
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -94,6 +95,10 @@ func (r *rig) play(words []string) (out []string) {
 		c.due(newResync(event.Reason(words[1]), c.mode))
 	case "checkpoint":
 		c.checkpoint()
+	case "rest":
+		c.now = c.now.Add(time.Second)
+	case "stop":
+		c.pause()
 	case "close":
 		c.close()
 	case "purge":
