@@ -65,20 +65,21 @@ func (c *Copy) change(do func()) {
 
 // build reads the current state and follows it, until something goes wrong. flush passes on the fold's updates.
 func (c *Copy) build(ctx context.Context, opened func(), flush func() error) error {
-	markers, err := c.readMarkers(ctx)
-	if err != nil {
+	apply := c.decoder().each(ctx, func(e *Event) (err error) {
+		c.change(func() { err = c.fold.apply(e) })
 		return err
-	}
-	cursor, err := c.Stream.Open(ctx, Span{Filters: c.filters(), Start: FromLastOfEach()})
+	})
+	cursor, spans, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer cursor.Close()
 	opened()
-	c.change(func() { c.fold.build(markers.floors()) })
-	apply := c.decoder().each(ctx, func(e *Event) (err error) {
-		c.change(func() { err = c.fold.apply(e) })
-		return err
+	err = c.Stream.scanLast(ctx, spans, false, func(msg Message) error {
+		if err := apply(msg); err != nil || len(c.fold.updates) < queueEvents {
+			return err
+		}
+		return flush()
 	})
 
 	var batch []Message
@@ -114,6 +115,34 @@ func (c *Copy) build(ctx context.Context, opened func(), flush func() error) err
 			return err
 		}
 	}
+}
+
+// open starts a build. The cursor brings the current state and then follows the stream, unless spans have that state.
+func (c *Copy) open(ctx context.Context) (_ *Cursor, spans []Span, _ error) {
+	found, err := c.survey(ctx, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	span := Span{Filters: c.filters(), Start: FromLastOfEach()}
+	if len(c.churned(found)) > 0 {
+		span.Start = FromNow()
+	}
+	cursor, err := c.Stream.Open(ctx, span)
+	if err != nil {
+		return nil, nil, err
+	}
+	if span.Start == FromNow() {
+		// The survey is made again, so that a feed that opened before the cursor did is in a span.
+		if found, err = c.survey(ctx, 0); err == nil {
+			spans, err = c.stateSpans(ctx, found)
+		}
+		if err != nil {
+			cursor.Close()
+			return nil, nil, err
+		}
+	}
+	c.change(func() { c.fold.build(found.floors()) })
+	return cursor, spans, nil
 }
 
 func (c *Copy) report(problem error) {

@@ -10,7 +10,11 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-const typePrefix = "io.kubewake."
+const (
+	typePrefix = "io.kubewake."
+	// headerFeed holds a feed's state after a message, as docs/messages.md describes.
+	headerFeed = "Kubewake-Feed"
+)
 
 // errBroken does not give the parser's own words, because those can quote the body.
 var errBroken = errors.New("it is not a kubewake event in JSON")
@@ -70,13 +74,13 @@ func parse(msg Message) (*Event, error) {
 func parseHeaders(msg Message) (*Event, error) {
 	e := newEvent(msg)
 	subject, _ := event.ParseSubject(msg.Subject)
-	feed, _ := url.ParseQuery(msg.Header.Get("Kubewake-Feed"))
+	feed, _ := url.ParseQuery(msg.Header.Get(headerFeed))
 	object, _ := url.ParseQuery(msg.Header.Get("Kubewake-Object"))
 	epoch, errEpoch := strconv.ParseUint(msg.Header.Get("Kubewake-Epoch"), 10, 64)
 	counter, errCounter := strconv.ParseUint(feed.Get("counter"), 10, 64)
 	e.Type = event.Type(msg.Header.Get(event.HeaderType))
 	// The scope stands in the header as it is, and ParseQuery would take its escapes for its own.
-	scope, _, _ := strings.Cut(strings.TrimPrefix(msg.Header.Get("Kubewake-Feed"), "scope="), "&")
+	scope, _, _ := strings.Cut(strings.TrimPrefix(msg.Header.Get(headerFeed), "scope="), "&")
 	e.Source = fmt.Sprintf("/%s/%s/%s", subject.Cluster, subject.Source, scope)
 	if errEpoch != nil || errCounter != nil || !e.findFeed(subject) {
 		return nil, errBroken

@@ -28,20 +28,11 @@ func (m moment) doubts(ctx context.Context, r *Reader, f *fold) (doubts []string
 	if len(feeds) == 0 && len(m.vanished) == 0 && len(r.Namespaces) == 0 {
 		return []string{fmt.Sprintf("the stream has no message of %s up to that time", cmp.Or(strings.Join(r.Sources, ", "), "any source"))}, nil
 	}
-	// Only a whole feed can be held against its count and digest. For that its headers are enough.
+	// Only a whole feed can be held against its count and digest.
 	whole := f
 	if slices.ContainsFunc(feeds, func(fd *Feed) bool { return !r.seesAll(fd.Key) }) {
-		wide := *r
-		wide.Namespaces, wide.Name = nil, ""
-		whole = newFold(wide.Selection, nil)
-		err := m.scan(ctx, &wide, whole, true, func(msg Message) error {
-			if e, _ := parseHeaders(msg); e != nil {
-				defer whole.take()
-				return whole.apply(e)
-			}
-			return nil
-		})
-		if err != nil {
+		var err error
+		if whole, err = m.census(ctx, *r); err != nil {
 			return nil, err
 		}
 	}
@@ -71,6 +62,24 @@ func (m moment) doubts(ctx context.Context, r *Reader, f *fold) (doubts []string
 		}
 	}
 	return doubts, nil
+}
+
+// census folds the headers of the whole sources that a reader has a part of.
+func (m moment) census(ctx context.Context, wide Reader) (_ *fold, err error) {
+	wide.Namespaces, wide.Name = nil, ""
+	if !m.past {
+		if m.spans, err = wide.StateSpans(ctx, 0); err != nil {
+			return nil, err
+		}
+	}
+	f := m.newFold(wide.Selection)
+	return f, m.scan(ctx, &wide, true, func(msg Message) error {
+		if e, _ := parseHeaders(msg); e != nil {
+			defer f.take()
+			return f.apply(e)
+		}
+		return nil
+	})
 }
 
 // startsAfresh reports whether a feed, until the end of such a resync, does not know all that it should hold.

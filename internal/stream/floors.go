@@ -2,90 +2,127 @@ package stream
 
 import (
 	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
 
 	"github.com/kubewake/kubewake/event"
 )
 
-// floor is where a feed's last finished full resync began. All that the feed holds was published after it.
-type floor struct {
-	sequence event.Sequence
-	// place is that of the begin marker, or zero if it has not been found.
-	place  uint64
-	closed bool
+// HeaderRemoved is the header in which a marker says about how many of its feed's removals the stream has.
+const HeaderRemoved = "Kubewake-Removed"
+
+// survey is what markers and checkpoints, taken in any order, say of where each feed's objects lie.
+type survey map[Key]*feedSurvey
+
+type feedSurvey struct {
+	// end is the newest end marker, or nil. All that the feed holds was published after the begin marker that its Floor names.
+	end *Event
+	// begins holds the place of each begin marker.
+	begins map[event.Sequence]uint64
+	// counter and live are the feed's counter and count in the newest message, which is at place.
+	counter, live, place uint64
+	// removed is the highest [HeaderRemoved].
+	removed uint64
 }
 
-// markerLog gathers markers, in any order, to find each feed's floor.
-type markerLog struct {
-	// ends holds each feed's newest end marker. A feed of which only a begin was seen has nil.
-	ends   map[Key]*Event
-	begins map[Key]map[event.Sequence]uint64
-}
-
-func newMarkerLog() *markerLog {
-	return &markerLog{ends: map[Key]*Event{}, begins: map[Key]map[event.Sequence]uint64{}}
-}
-
-// add passes over foreign messages in silence, since the build that follows reports them.
-func (l *markerLog) add(msg Message) error {
+// add passes over foreign messages in silence, since the read that follows reports them.
+func (s survey) add(msg Message) error {
 	e, _ := parse(msg)
-	if e == nil || e.Marker == nil {
+	if e == nil || e.Marker == nil && e.Checkpoint == nil {
 		return nil
 	}
-	if l.begins[e.Feed] == nil {
-		l.begins[e.Feed], l.ends[e.Feed] = map[event.Sequence]uint64{}, nil
+	fd := s[e.Feed]
+	if fd == nil {
+		fd = &feedSurvey{begins: map[event.Sequence]uint64{}}
+		s[e.Feed] = fd
 	}
-	if e.Type == event.TypeResyncBegin {
-		l.begins[e.Feed][e.Sequence] = e.Place
-	} else if end := l.ends[e.Feed]; end == nil || end.Place < e.Place {
-		l.ends[e.Feed] = e
+	switch {
+	case e.Type == event.TypeResyncBegin:
+		fd.begins[e.Sequence] = e.Place
+	case e.Type == event.TypeResyncEnd && (fd.end == nil || fd.end.Place < e.Place):
+		fd.end = e
+	}
+	// What cannot be read here only makes the choice of how to read worse.
+	removed, _ := strconv.ParseUint(msg.Header.Get(HeaderRemoved), 10, 64)
+	fd.removed = max(fd.removed, removed)
+	if e.Place > fd.place {
+		state, _ := url.ParseQuery(msg.Header.Get(headerFeed))
+		fd.counter, _ = strconv.ParseUint(state.Get("counter"), 10, 64)
+		fd.live, fd.place = uint64(max(e.Count, 0)), e.Place
 	}
 	return nil
 }
 
-func (l *markerLog) floor(feed Key) floor {
-	end := l.ends[feed]
-	if end == nil {
-		return floor{}
+// floorPlace returns the place of the begin marker that the newest end names as its floor, or zero if that has not been seen.
+func (fd *feedSurvey) floorPlace() uint64 {
+	if fd == nil || fd.end == nil {
+		return 0
 	}
-	return floor{sequence: end.Marker.Floor, place: l.begins[feed][end.Marker.Floor], closed: end.Marker.Reason == event.ReasonClosed}
+	return fd.begins[fd.end.Marker.Floor]
 }
 
-func (l *markerLog) floors() map[Key]event.Sequence {
-	floors := make(map[Key]event.Sequence, len(l.ends))
-	for feed := range l.ends {
-		floors[feed] = l.floor(feed).sequence
+// mayHaveEnd reports whether an end marker that has not been seen may lie before the begin markers that have.
+func (fd *feedSurvey) mayHaveEnd() bool {
+	for sequence := range fd.begins {
+		if counterOf(sequence) == 1 {
+			return false
+		}
+	}
+	return fd.end == nil && len(fd.begins) > 0
+}
+
+func (s survey) floors() map[Key]event.Sequence {
+	floors := make(map[Key]event.Sequence, len(s))
+	for feed, fd := range s {
+		if fd.end != nil {
+			floors[feed] = fd.end.Marker.Floor
+		}
 	}
 	return floors
 }
 
-// readMarkers finds each feed's newest end marker. A build needs them first, since it meets one only after the objects that it rules out.
-func (r *Reader) readMarkers(ctx context.Context) (*markerLog, error) {
-	log, filters := newMarkerLog(), r.subjects(event.TokenResync)
-	var newest uint64
-	err := r.Stream.Scan(ctx, Span{Filters: filters, Start: FromLastOfEach()}, func(msg Message) error {
-		newest = msg.Place
-		return log.add(msg)
-	})
+// survey finds each feed's newest end marker. A build needs them first, since it meets one only after the objects that it rules out.
+// If heartbeat is set, the survey waits for the heartbeat at that place, so that a replica that is behind cannot hide a feed.
+func (r *Reader) survey(ctx context.Context, heartbeat uint64) (survey, error) {
+	span, markers := Span{Filters: r.outlineFilters(), Start: FromLastOfEach()}, r.subjects(event.TokenResync)
+	if r.Stream.Confined {
+		span.Filters = markers
+	}
+	cursor, err := r.Stream.Open(ctx, span)
 	if err != nil {
 		return nil, err
 	}
-	// A feed in the middle of a resync has a begin as its last marker. If that is its first message, no end can matter.
-	return log, r.Stream.searchBack(ctx, filters, newest, log.add, func() bool {
-		for feed, end := range log.ends {
-			if end == nil && !log.isNew(feed) {
+	defer cursor.Close()
+	found, newest := survey{}, uint64(0)
+	for heard := time.Now(); !cursor.CaughtUp() || newest < heartbeat; {
+		batch, err := cursor.Next(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(batch) > 0:
+			heard = time.Now()
+		case time.Since(heard) > requestTimeout:
+			return nil, fmt.Errorf("%w: the message at %d did not come", ErrLost, heartbeat)
+		}
+		for _, msg := range batch {
+			newest, _ = msg.Place, found.add(msg)
+		}
+	}
+	// A feed in the middle of a resync has a begin as its last marker.
+	var unfinished uint64
+	for _, fd := range found {
+		if fd.mayHaveEnd() {
+			unfinished = max(unfinished, fd.place)
+		}
+	}
+	return found, r.Stream.searchBack(ctx, markers, unfinished, found.add, func() bool {
+		for _, fd := range found {
+			if fd.mayHaveEnd() {
 				return false
 			}
 		}
 		return true
 	})
-}
-
-// isNew reports whether the log has the marker with which a feed began.
-func (l *markerLog) isNew(feed Key) bool {
-	for sequence := range l.begins[feed] {
-		if counterOf(sequence) == 1 {
-			return true
-		}
-	}
-	return false
 }

@@ -106,6 +106,9 @@ func (f *fold) apply(e *Event) error {
 		f.feeds[e.Feed], f.healthChanged = fd, true
 		f.sources[metSource{e.Feed.Source, e.Feed.Namespace != ""}] = true
 	}
+	if e.Place <= fd.Place {
+		return nil // A build that read this feed by itself has been here.
+	}
 	if e.Sequence != "" && f.following && fd.last != "" {
 		if e.Sequence <= fd.last {
 			return nil

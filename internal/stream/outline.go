@@ -66,7 +66,7 @@ func (r *Reader) Recount(ctx context.Context, outline Outline) error {
 }
 
 func (r *Reader) recountFeed(ctx context.Context, fd *Feed, count func(Message) error) error {
-	span := Span{Filters: []string{r.feedFilter(fd.Key)}, Start: Start{policy: jetstream.DeliverLastPolicy}, HeadersOnly: true}
+	span := Span{Filters: r.filtersOf(fd.Key), Start: Start{policy: jetstream.DeliverLastPolicy}, HeadersOnly: true}
 	var newest uint64
 	err := r.Stream.Scan(ctx, span, func(msg Message) error {
 		newest = msg.Place
@@ -78,15 +78,6 @@ func (r *Reader) recountFeed(ctx context.Context, fd *Feed, count func(Message) 
 	// That was a part or a foreign message, which is rare enough for the slow way.
 	span.Start = FromPlace(fd.Place)
 	return r.Stream.Scan(ctx, span, count)
-}
-
-// feedFilter covers a feed's subjects.
-func (r *Reader) feedFilter(feed Key) string {
-	subject := event.Subject{Prefix: r.Prefix, Cluster: feed.Cluster, Source: event.Escape(feed.Source), Namespace: "*", Name: "*"}
-	if feed.Namespace != "" {
-		subject.Namespace = event.Escape(feed.Namespace)
-	}
-	return subject.String()
 }
 
 // Info is [Stream.Info], which waits out an election.

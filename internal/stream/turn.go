@@ -29,7 +29,7 @@ func (s *Stream) takeTurn(ctx context.Context, durable, owner, filter string) (*
 	cfg := jetstream.ConsumerConfig{
 		// With a durable's name it has the stream's replicas. On one server alone, it would stay taken while that is down.
 		Durable: fmt.Sprintf("turn-%.16x", sha256.Sum256([]byte(durable))), Description: "the turn of a durable's reader " + owner,
-		DeliverPolicy: jetstream.DeliverNewPolicy, FilterSubject: filter[:strings.LastIndexByte(filter, '.')] + "._turn",
+		FilterSubject: filter[:strings.LastIndexByte(filter, '.')] + "._turn",
 	}
 	for wait := shortestPause; ; wait = min(2*wait, turnPoll) {
 		consumer, err := s.createTemporary(ctx, cfg, turnTime, s.JS.CreateConsumer)

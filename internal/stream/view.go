@@ -25,7 +25,7 @@ type State[T any] struct {
 	Objects []T
 	// Doubts says why objects may be missing. It is empty if none can be.
 	Doubts []string
-	// Place is the last one that the state covers.
+	// Place is one up to which the state has all. That of now may have a little more.
 	Place uint64
 }
 
@@ -37,8 +37,8 @@ func Read[T any](ctx context.Context, r *Reader, at time.Time, keep func(*Event)
 		if err != nil {
 			return State[T]{}, err
 		}
-		f, kept, seen := newFold(r.Selection, nil), map[Key]T{}, false
-		err = m.scan(ctx, r, f, false, r.decoder().each(ctx, func(e *Event) error {
+		f, kept, seen := m.newFold(r.Selection), map[Key]T{}, false
+		err = m.scan(ctx, r, false, r.decoder().each(ctx, func(e *Event) error {
 			err := f.apply(e)
 			seen = seen || e.IsObject()
 			for _, update := range f.take() {
@@ -56,9 +56,6 @@ func Read[T any](ctx context.Context, r *Reader, at time.Time, keep func(*Event)
 		state := State[T]{Outline: f.outline(), Objects: make([]T, 0, len(kept)), Place: m.place}
 		for _, key := range slices.SortedFunc(maps.Keys(kept), Key.Compare) {
 			state.Objects = append(state.Objects, kept[key])
-		}
-		for _, fd := range state.Feeds {
-			state.Place = max(state.Place, fd.Place)
 		}
 		state.Doubts = lostBodies(state.Feeds)
 		// An object that is named in full needs no proof that others are there, if the stream has any word of it.
@@ -79,9 +76,10 @@ type moment struct {
 	past bool
 	// place is the last one before the moment.
 	place uint64
-	// from is a place before which nothing matters to a past state.
+	// from is a place before which nothing matters to a past state. spans hold the state of now.
 	from    uint64
-	markers *markerLog
+	spans   []Span
+	markers survey
 	// vanished holds the feeds that were there by then, and of which retention has left nothing.
 	vanished []Key
 }
@@ -93,14 +91,16 @@ func (r *Reader) moment(ctx context.Context, at time.Time) (m moment, _ error) {
 	}
 	if at.IsZero() {
 		m.place = info.State.LastSeq
-		m.markers, err = r.readMarkers(ctx)
+		if m.markers, err = r.survey(ctx, 0); err == nil {
+			m.spans, err = r.stateSpans(ctx, m.markers)
+		}
 		return m, err
 	}
 	dropped := info.State.FirstSeq > 1
 	if info.State.Msgs == 0 || at.Before(info.State.FirstTime) {
 		return m, tooEarly(r.Stream.Name, at, info.State.FirstTime, dropped)
 	}
-	m.past, m.markers = true, newMarkerLog()
+	m.past, m.markers = true, survey{}
 	if _, m.place, err = r.Stream.measure(ctx, Span{Start: FromTime(at.Add(time.Nanosecond))}); err != nil {
 		return m, err
 	}
@@ -110,19 +110,18 @@ func (r *Reader) moment(ctx context.Context, at time.Time) (m moment, _ error) {
 	}
 	filters := r.subjects(event.TokenResync)
 	err = r.Stream.searchBack(ctx, filters, m.place+1, m.markers.add, func() bool {
-		return !slices.ContainsFunc(now.Feeds, func(fd *Feed) bool { return m.markers.floor(fd.Key).place == 0 })
+		return !slices.ContainsFunc(now.Feeds, func(fd *Feed) bool { return m.markers[fd.Key].floorPlace() == 0 })
 	})
 	if err != nil {
 		return m, err
 	}
 	m.from = m.place
 	for _, fd := range now.Feeds {
-		_, marked := m.markers.ends[fd.Key]
-		switch floor := m.markers.floor(fd.Key); {
-		case !marked && dropped:
+		switch marked := m.markers[fd.Key]; {
+		case marked == nil && dropped:
 			m.vanished = append(m.vanished, fd.Key)
-		case marked && !floor.closed:
-			m.from = min(m.from, floor.place)
+		case marked != nil && (marked.end == nil || marked.end.Marker.Reason != event.ReasonClosed || marked.place > marked.end.Place):
+			m.from = min(m.from, marked.floorPlace())
 		}
 	}
 	if len(m.vanished) == 0 {
@@ -154,12 +153,17 @@ func tooEarly(stream string, at, first time.Time, dropped bool) error {
 	return fmt.Errorf("stream %s has no messages from %s or before: %s", stream, at.Local().Format(time.RFC3339), why)
 }
 
-// scan starts a build of f, and passes each the messages that make up the state.
-func (m moment) scan(ctx context.Context, r *Reader, f *fold, headersOnly bool, each func(Message) error) error {
-	f.build(m.markers.floors())
-	span := Span{Filters: r.filters(), Start: FromLastOfEach(), HeadersOnly: headersOnly}
+// scan passes each the messages that make up the state.
+func (m moment) scan(ctx context.Context, r *Reader, headersOnly bool, each func(Message) error) error {
 	if m.past {
-		span.Start, span.Until = FromPlace(m.from), m.place
+		return r.Stream.Scan(ctx, Span{Filters: r.filters(), Start: FromPlace(m.from), Until: m.place, HeadersOnly: headersOnly}, each)
 	}
-	return r.Stream.Scan(ctx, span, each)
+	return r.Stream.scanLast(ctx, m.spans, headersOnly, each)
+}
+
+// newFold returns a fold that is ready for the moment's messages.
+func (m moment) newFold(selection Selection) *fold {
+	f := newFold(selection, nil)
+	f.build(m.markers.floors())
+	return f
 }
