@@ -1,10 +1,15 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
@@ -129,4 +134,29 @@ func TestRefreshesAreBoundedByWhatChanged(t *testing.T) {
 			mentions(t, r.command(0, "get", "configmaps", "-n", r.ns), "o000", "o001", "o199")
 		}
 	}
+}
+
+func TestDeadNamesRefreshTheFloorAndARestartGoesOnFromIt(t *testing.T) {
+	t.Parallel()
+	const workers, dead = 8, 1000
+	r := newRig(t, calm)
+	r.sync("a", "b")
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for i := range dead {
+		group.Go(func() error {
+			objects, name := r.kube.Client.CoreV1().ConfigMaps(r.ns), fmt.Sprint("dead", i)
+			_, err := objects.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			return errors.Join(err, objects.Delete(t.Context(), name, metav1.DeleteOptions{}))
+		})
+	}
+	testenv.Must(t, group.Wait())
+	end := r.wait(testenv.Is(event.TypeResyncEnd))
+	equal(t, "the refresh", end.String(), "end retention full")
+	equal(t, "deletes", len(r.fence().Where(testenv.Is(event.TypeDeleted))), dead)
+
+	// The index that the restart rebuilt must be whole, or it would resync.
+	r.restartCleanly(func() {})
+	r.delete("a")
+	r.expect("deleted a")
 }
