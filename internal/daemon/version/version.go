@@ -3,9 +3,6 @@ package version
 
 import "runtime/debug"
 
-// StreamFormat is the version of the stored format that this build writes and reads.
-const StreamFormat = 1
-
 // Set by the linker in release builds.
 var version, commit string
 
