@@ -42,7 +42,7 @@ func parseResource(text string) (string, error) {
 	case strings.Contains(text, "*"):
 		return "", fmt.Errorf(`%s is no wildcard that kubewake knows; write "*" or "*.<group>"`, show(text))
 	case strings.HasPrefix(text, "!"):
-		return "", fmt.Errorf("%s is no resource name; put what a wildcard should leave out under excludeResources, without the !", show(text))
+		return "", fmt.Errorf("%s is no resource name; remove the !, and put what a wildcard should leave out under excludeResources", show(text))
 	}
 	return "", fmt.Errorf("%s is no resource name; write one as kubectl takes it, such as pods or deployments.apps", show(text))
 }

@@ -180,7 +180,7 @@ func parseNamespace(text string) (string, error) {
 	case strings.Contains(text, "*"):
 		return "", errors.New("namespaces have no wildcards; name each one, or use namespaceSelector, or leave the key out")
 	case strings.HasPrefix(text, "!"):
-		return "", errors.New("a namespace has no sign; put those to leave out under excludeNamespaces, without the !")
+		return "", errors.New("a namespace has no sign; remove the !, and put those to leave out under excludeNamespaces")
 	case validation.IsDNS1123Label(text) != nil:
 		return "", fmt.Errorf("%s is no namespace name; use at most 63 of a-z, 0-9 and -, with no - at either end", show(text))
 	}

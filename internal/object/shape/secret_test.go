@@ -38,7 +38,8 @@ func TestSecretAnnotations(t *testing.T) {
 
 func TestAFilterIsCompiledOnce(t *testing.T) {
 	options := Options{Filter: "object.shared == 1"}
-	if mustNew(t, options).filter != mustNew(t, options).filter {
+	first, second := mustNew(t, options), mustNew(t, options)
+	if first.filter != second.filter {
 		t.Error("two sources with one filter each compiled it")
 	}
 }
