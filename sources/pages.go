@@ -71,7 +71,8 @@ func (l *listing) persist(ctx context.Context, s slots) error {
 		throttled := status == http.StatusTooManyRequests
 		again := tries < pageTries && (throttled || later && (status == 0 || status >= http.StatusInternalServerError))
 		// A throttled page is worth waiting for while its token lasts. Other errors may be the snapshot's own.
-		if !again && !(throttled && later && l.trouble != nil) {
+		endless := throttled && later && l.trouble != nil
+		if !again && !endless {
 			return err
 		}
 		if l.trouble != nil && (!throttled || tries >= pageTries) {
