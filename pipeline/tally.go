@@ -15,6 +15,8 @@ const (
 	// It also waits until it has written churnPerRefresh times what the refresh takes, which keeps refreshes under a tenth of the stream.
 	churnPerRefresh = 12
 
+	// leastEvent is less than the size of any object event.
+	leastEvent = 500
 	// storedOverhead is about what header names and the store add to [Message.Size].
 	storedOverhead = 400
 	// controlBytes is about what the two markers and two checkpoints of a resync take in the stream.
@@ -35,14 +37,14 @@ type churn struct {
 	dead map[uint64]struct{}
 }
 
-// note counts a message of the feed that takes the given bytes in the stream.
+// note counts a message of the feed that takes at least the given bytes in the stream.
 func (c *churn) note(subject string, h *Header, bytes int64) {
-	switch {
-	case h.Type == event.TypeSnapshot:
+	switch h.Type {
+	case event.TypeSnapshot:
 		return
-	case h.Type == event.TypeAdded:
+	case event.TypeAdded:
 		delete(c.dead, maphash.String(nameSeed, subject))
-	case h.Type == event.TypePart, h.Type == event.TypeModified:
+	case event.TypePart, event.TypeModified:
 	default:
 		if floor := fieldOf(h.Feed, "&floor="); floor != c.floor {
 			*c = churn{floor: strings.Clone(floor)}
@@ -65,7 +67,7 @@ func (c *churn) note(subject string, h *Header, bytes int64) {
 func (c *churn) recall(record *Record) {
 	var bytes int64
 	if record.Header.Type.Removes() {
-		bytes = 2 * recordOverhead
+		bytes = 2 * leastEvent
 	}
 	c.note(record.Subject, &record.Header, bytes)
 }
@@ -88,14 +90,14 @@ type tally struct {
 func (t *tally) note(messages []Message) {
 	var bytes int64
 	for i := range messages {
-		bytes += int64(messages[i].Size()) + storedOverhead
+		bytes += int64(messages[i].Size())
 	}
 	m := &messages[len(messages)-1]
 	t.active = t.active || m.Header.Type != event.TypeCheckpoint
 	t.churn.note(m.Subject, &m.Header, bytes)
 	if m.Header.Type == event.TypeSnapshot {
 		guess, _ := strconv.ParseInt(fieldOf(m.Header.Object, "size="), 10, 64) // the encoder has just written it
-		t.taken, t.guessed = t.taken+bytes, t.guessed+guess
+		t.taken, t.guessed = t.taken+bytes+int64(len(messages))*storedOverhead, t.guessed+guess
 	}
 }
 

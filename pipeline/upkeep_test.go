@@ -73,10 +73,10 @@ func TestDeadNamesRefreshTheFloor(t *testing.T) {
 	}{
 		"fewer than a thousand":        {live: 1, dead: 900, name: fresh},
 		"a thousand":                   {live: 1, dead: 1000, name: fresh, refreshes: 1},
-		"again and again":              {live: 100, dead: 5000, name: fresh, refreshes: 5},
+		"again and again":              {live: 50, dead: 5000, name: fresh, refreshes: 5},
 		"not many times the live ones": {live: 500, dead: 4000, name: fresh},
 		"the same few names":           {live: 1, dead: 3000, name: func(i int) string { return fresh(i % 10) }},
-		"live objects that are large":  {live: 10, size: 50_000, dead: 4000, name: fresh, refreshes: 1},
+		"live objects that are large":  {live: 10, size: 50_000, dead: 6000, name: fresh, refreshes: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, 1<<20, func(t *testing.T, h *harness) {
