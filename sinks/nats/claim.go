@@ -35,7 +35,7 @@ func Claim(ctx context.Context, js jetstream.JetStream, options Options) (*Sink,
 	err := a.retry(ctx, taskClaim, func() error {
 		stands, err := s.claimStands(ctx)
 		if err == nil && !stands {
-			s = &Sink{api: a, options: options, floors: floors{}}
+			s = &Sink{api: a, options: options}
 			err = s.claim(ctx)
 			options.After, lost = max(options.After, s.epoch), lost || s.lost
 		}
@@ -110,7 +110,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	}
 	s.limits = a.limitsOf(&info.Config)
 	s.ledger.limit = uint64(s.limits.maxBytes)
-	s.out = publisher{conn: a.js.Conn(), epoch: fmt.Sprintf("%013d", s.epoch)}
+	s.out = publisher{conn: a.js.Conn(), epoch: fmt.Sprintf("%013d", s.epoch), removals: removals{}}
 	s.router, s.home = newRouter(s.limits), info.Cluster
 	// A small stream is ready at once, and a lost request should not hold up a failover.
 	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)

@@ -28,6 +28,9 @@ type commit struct {
 // writes, one after a refused one could match a sequence that a new writer made.
 // If it fails, any prefix of the batch may be stored.
 func (s *Sink) Commit(ctx context.Context, batch []pipeline.Message) error {
+	for i := range batch {
+		s.out.removals.note(batch[i].Subject, &batch[i].Header, 0)
+	}
 	c := commit{rest: batch}
 	for len(c.rest) > 0 {
 		// Each step forward starts the pauses afresh, and ends the report of a fault.
@@ -75,7 +78,7 @@ func (s *Sink) send(ctx context.Context, c *commit, connection uint64) error {
 		publish = s.out.publish
 	}
 	expected := s.last.Load()
-	at := attempt{sequence: expected, offset: s.ledger.position(), stored: s.floors}
+	at := attempt{sequence: expected, offset: s.ledger.position()}
 	ack, err := publish(ctx, c.rest[:n], &at)
 	if err == nil && ack.Sequence != at.sequence {
 		err = fmt.Errorf("%d messages were sent after sequence %d, but the acknowledgement is for %d", n, expected, ack.Sequence)
@@ -114,12 +117,10 @@ func (s *Sink) withRemedy(err error) error {
 }
 
 // advance notes that the stream ends at sequence, and holds this writer's messages up to offset.
-// Those follow the last known sequence directly, since each was conditional on the one before.
 func (s *Sink) advance(c *commit, sequence, offset uint64) {
 	from, n := s.ledger.position(), 0
 	for at := from; at < offset && n < len(c.rest); n++ {
 		at += weight(&c.rest[n])
-		s.floors.note(&c.rest[n], s.last.Load()+uint64(n)+1)
 	}
 	s.oversized.forget(c.rest[:n])
 	c.rest = c.rest[n:]

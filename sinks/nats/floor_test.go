@@ -1,14 +1,10 @@
 package nats
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
@@ -24,7 +20,7 @@ type script struct {
 	messages       []pipeline.Message
 }
 
-func (f *script) emit(typ event.Type, name string) *pipeline.Message {
+func (f *script) emit(typ event.Type, name string) {
 	namespace := f.scope
 	if typ != event.TypeCheckpoint {
 		f.counter++
@@ -32,11 +28,16 @@ func (f *script) emit(typ event.Type, name string) *pipeline.Message {
 	if f.scope == event.TokenAll && !strings.HasPrefix(name, "_") {
 		namespace = "ns"
 	}
-	f.messages = append(f.messages, pipeline.Message{Subject: "k8s.c." + f.source + "." + namespace + "." + name, Header: pipeline.Header{
+	sequence := event.NewSequence(1, f.counter)
+	if typ == event.TypeCheckpoint {
+		sequence = ""
+	}
+	body := fmt.Appendf(nil, `{"specversion":"1.0","source":"/c/%s/%s","type":%q,"sequence":%q,"data":{"floor":%q}}`,
+		f.source, f.scope, typ, sequence, event.NewSequence(1, f.floor))
+	f.messages = append(f.messages, pipeline.Message{Body: body, Subject: "k8s.c." + f.source + "." + namespace + "." + name, Header: pipeline.Header{
 		Type: typ, Count: strconv.Itoa(len(f.live)), Object: "rv=1",
 		Feed: fmt.Sprintf("scope=%s&counter=%d&floor=%s%s", f.scope, f.counter, event.NewSequence(1, f.floor), f.resync),
 	}})
-	return &f.messages[len(f.messages)-1]
 }
 
 func (f *script) begin(mode event.Mode) *script {
@@ -54,7 +55,7 @@ func (f *script) list(mode event.Mode) *script {
 		f.emit(event.TypeSnapshot, f.live[i])
 	}
 	f.resync = ""
-	f.emit(event.TypeResyncEnd, event.TokenResync).End = &event.Marker{Mode: mode}
+	f.emit(event.TypeResyncEnd, event.TokenResync)
 	f.emit(event.TypeCheckpoint, event.TokenCheckpoint)
 	return f
 }
@@ -118,49 +119,16 @@ func TestARestartReadsFromTheLastFinishedFloor(t *testing.T) {
 				return sink
 			}
 
-			r.play(r.claim(), calm, pods.churn(1000), busy.churn(1000), leases.modify(1500))
-			sink := expect("with old floors", 2000, 2100)
+			sink := r.claim()
+			r.play(sink, all...)
+			r.play(sink, pods.churn(1000), busy.churn(1000), leases.modify(1500))
+			sink = expect("with old floors", 2000, 2100)
 			r.play(sink, pods.list(event.ModeFull).churn(5), busy.list(event.ModeFull))
 			sink = expect("with fresh floors", 12, 100)
 			r.play(sink, pods.list(event.ModeDiff), busy.begin(event.ModeFull))
 			sink = expect("after a diff, and in the middle of a full resync", 12, 100)
 			r.play(sink, pods.modify(1500), busy.list(event.ModeFull))
-			sink = expect("with more changes since the floor than dead names", 1000, 1100)
-
-			// As in a stream whose messages were copied to other sequences.
-			busy.list(event.ModeDiff)
-			end := &busy.messages[1]
-			busy.messages = busy.messages[:1]
-			r.play(sink, busy)
-			_, err := r.admin.PublishMsg(r.ctx(), &nats.Msg{Subject: end.Subject, Header: nats.Header{
-				headerEpoch: {fmt.Sprint(sink.Epoch())}, event.HeaderType: {string(end.Header.Type)}, headerFeed: {end.Header.Feed},
-				headerFloor: {fmt.Sprint(sink.last.Load() - 3)}, headerRemoved: {"1000"},
-			}})
-			testenv.Must(t, err)
-			expect("with a floor that is wrong", 2000, 2200)
+			expect("with more changes since the floor than dead names", 1000, 1100)
 		})
-	}
-}
-
-func TestAMarkerThatIsSentAgainKeepsItsFloor(t *testing.T) {
-	r, server := start(t, ingestServer)
-	d, _ := r.tapped(server.URL())
-	sink, pods := r.claim(), &script{source: "pods", scope: "_all", live: []string{"1"}}
-	r.play(sink, pods.list(event.ModeFull))
-	expect := func(sequence uint64, floor string) {
-		t.Helper()
-		m, err := r.stream().GetMsg(r.ctx(), sequence)
-		if err != nil || m.Header.Get(headerFloor) != floor {
-			t.Errorf("message %d is %+v, want the floor %s: %v", sequence, m, floor, err)
-		}
-	}
-	// The whole second resync is sent, but a foreign message ends its batch after the begin marker.
-	d.at(1, func(message []byte) []byte { return append([]byte("PUB k8s.c.other.ns.a 0\r\n\r\n"), message...) })
-	r.play(sink, pods.list(event.ModeFull))
-	expect(4, "2")
-	expect(6, "2")
-	expect(9, "6")
-	if _, err := r.stream().GetMsg(r.ctx(), 11); !errors.Is(err, jetstream.ErrMsgNotFound) {
-		t.Errorf("the stream goes on: %v", err)
 	}
 }

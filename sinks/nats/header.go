@@ -17,9 +17,6 @@ const (
 	headerFeed   = "Kubewake-Feed"
 	headerObject = "Kubewake-Object"
 	headerOffset = "Kubewake-Offset"
-	// Markers store their feed's [floor] in these two.
-	headerFloor   = "Kubewake-Floor"
-	headerRemoved = "Kubewake-Removed"
 
 	metadataID     = "kubewake.id"
 	metadataFormat = settings.MetadataFormat

@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -22,15 +23,15 @@ type publisher struct {
 	conn    *nats.Conn
 	epoch   string
 	batches uint64
-	headers headerSet
-	message nats.Msg
+	// removals includes the whole of the commit that is being sent.
+	removals removals
+	headers  headerSet
+	message  nats.Msg
 }
 
 // attempt is where the stream stands if all that one try has sent so far is stored.
 type attempt struct {
 	sequence, offset uint64
-	// stored is not changed, since the try may fail. sent has the floors that its markers have moved.
-	stored, sent floors
 }
 
 // request is good until the next call.
@@ -48,23 +49,10 @@ func (p *publisher) next(m *pipeline.Message, at *attempt, conditional bool) *na
 	}
 	at.sequence, at.offset = at.sequence+1, at.offset+weight(m)
 	p.headers.addNumber(headerOffset, at.offset)
-	if !isMarker(m.Header.Type) {
-		return request
-	}
-
-	id := feedOf(m.Subject, m.Header.Feed)
-	f, moved := at.sent[id]
-	if !moved {
-		f = at.stored[id]
-	}
-	f = f.after(m, at.sequence)
-	if at.sent == nil {
-		at.sent = floors{}
-	}
-	at.sent[id] = f
-	if f.finished != 0 {
-		p.headers.addNumber(headerFloor, f.finished)
-		p.headers.addNumber(headerRemoved, f.removed)
+	if isMarker(m.Header.Type) {
+		if n := p.removals[feedOf(m.Subject, &m.Header)]; n > 0 {
+			p.headers.addNumber(stream.HeaderRemoved, n)
+		}
 	}
 	return request
 }

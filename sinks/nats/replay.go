@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/pipeline"
 )
@@ -22,12 +20,11 @@ const (
 	replayTimeout = 30 * time.Second
 	// maxRefusals is how often a consumer is asked for, when the reason for its refusal may pass.
 	maxRefusals = 3
+	// fewSubjects are read sooner than the feeds' floors are found.
+	fewSubjects = 1000
 )
 
-var (
-	errInterrupted = errors.New("a record may have been dropped on its way from the stream")
-	errWrongFloor  = errors.New("a feed's floor is not where its marker says")
-)
+var errInterrupted = errors.New("a record may have been dropped on its way from the stream")
 
 // record is a stored message without its body.
 type record struct {
@@ -43,7 +40,7 @@ type replay struct {
 	sink      *Sink
 	gettable  int
 	recovery  *pipeline.Recovery
-	floors    floors
+	removals  removals
 	oversized map[string]uint64
 	// marks has the earliest record of each of the ledger's steps, and newest is the latest of all.
 	marks  map[uint64]mark
@@ -53,7 +50,7 @@ type replay struct {
 func (s *Sink) newReplay() *replay {
 	return &replay{
 		sink: s, gettable: gettable(s.api.js.Conn().MaxPayload()), recovery: &pipeline.Recovery{},
-		floors: floors{}, oversized: map[string]uint64{}, marks: map[uint64]mark{},
+		removals: removals{}, oversized: map[string]uint64{}, marks: map[uint64]mark{},
 	}
 }
 
@@ -73,7 +70,7 @@ func (s *Sink) recover(ctx context.Context) (*pipeline.Recovery, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the stream's records: %w", err)
 	}
-	s.floors, s.oversized.sequences = r.floors, r.oversized
+	s.out.removals, s.oversized.sequences = r.removals, r.oversized
 	byOffset := func(a, b mark) int { return cmp.Compare(a.offset, b.offset) }
 	for _, m := range append(slices.SortedFunc(maps.Values(r.marks), byOffset), r.newest) {
 		s.ledger.reach(m.offset, m.offset, m.at)
@@ -81,42 +78,27 @@ func (s *Sink) recover(ctx context.Context) (*pipeline.Recovery, error) {
 	return r.recovery, nil
 }
 
-func (s *Sink) readByConsumer(ctx context.Context) (*replay, error) {
-	reads, err := s.planReads(ctx)
-	if err != nil {
-		return nil, err
+// readByConsumer reads the last message of each subject, or all since its floor for a feed with many dead names.
+func (s *Sink) readByConsumer(ctx context.Context) (_ *replay, err error) {
+	o, r := &s.options, s.newReplay()
+	spans := []stream.Span{{Filters: []string{o.subjects()}, Start: stream.FromLastOfEach()}}
+	if s.claimed.NumSubjects > fewSubjects {
+		reader := stream.Reader{Stream: s.reader, Selection: stream.Selection{Prefix: o.Prefix, Cluster: o.Cluster}, Log: o.Log}
+		spans, err = reader.StateSpans(ctx, s.last.Load())
 	}
-	r, err := s.readAll(ctx, reads)
-	if errors.Is(err, errWrongFloor) { // as in a stream that was copied to other sequences
-		return s.readAll(ctx, []read{s.wholeRead()})
+	for i := 0; i < len(spans) && err == nil; i++ {
+		spans[i].HeadersOnly = true
+		err = s.readToClaim(ctx, spans[i], r.add)
 	}
 	return r, err
 }
 
-func (s *Sink) readAll(ctx context.Context, reads []read) (*replay, error) {
-	r := s.newReplay()
-	for _, part := range reads {
-		found := part.floor == 0
-		err := s.readToClaim(ctx, part, func(m *record) {
-			found = found || m.sequence == part.floor && m.subject == part.marker && m.header.Get(event.HeaderType) == string(event.TypeResyncBegin)
-			r.add(m)
-		})
-		if err != nil {
-			return nil, err
-		}
-		if !found {
-			return nil, errWrongFloor
-		}
-	}
-	return r, nil
-}
-
 // readToClaim ends at the claim, not where the consumer has caught up: its replica may be behind.
-func (s *Sink) readToClaim(ctx context.Context, part read, each func(*record)) error {
+func (s *Sink) readToClaim(ctx context.Context, span stream.Span, each func(*record)) error {
 	// The server skips a last-per-subject message when the connection is lost in
 	// the pull for it, and the consumer's sequence does not show it.
 	connection := s.api.connection()
-	cursor, err := s.reader.Open(ctx, part.span())
+	cursor, err := s.reader.Open(ctx, span)
 	if err != nil {
 		return err
 	}
@@ -165,22 +147,5 @@ func (r *replay) add(m *record) {
 		r.oversized[m.subject] = m.sequence
 	}
 
-	if isMarker(header.Type) || header.Type.Removes() {
-		r.noteFloor(m, &header)
-	}
-}
-
-func (r *replay) noteFloor(m *record, header *pipeline.Header) {
-	id := feedOf(m.subject, header.Feed)
-	f := r.floors[id]
-	switch {
-	case header.Type.Removes():
-		f.removed++
-	case header.Type == event.TypeResyncEnd && strings.Contains(header.Feed, "&resync="+string(event.ReasonClosed)):
-		delete(r.floors, id)
-		return
-	default:
-		f.finished, f.removed = number(m.header, headerFloor), max(f.removed, number(m.header, headerRemoved))
-	}
-	r.floors.set(id, f)
+	r.removals.note(m.subject, &header, number(m.header, stream.HeaderRemoved))
 }

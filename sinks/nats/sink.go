@@ -73,7 +73,6 @@ type Sink struct {
 	// Owned by Commit.
 	out    publisher
 	router router
-	floors floors
 }
 
 // Epoch returns the term's epoch.
