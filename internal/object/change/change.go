@@ -97,10 +97,14 @@ func (w *walker) walkLists(before, after string) {
 	}
 }
 
-// managerOfList returns the one manager of all that was set in a reordered list. Nobody owns
-// the order of items alone, unless the list is owned as a whole.
+// managerOfList returns the one manager of all that was set in a reordered list. The order of items alone has none, unless the list is atomic.
 func (w *walker) managerOfList(pairs []pair) string {
-	if manager := w.owners.of(w.trail); manager != "" || w.owners.entries == "" {
+	if w.owners.entries == "" {
+		return ""
+	}
+	// Only an atomic list's owner has an item that no set names.
+	unnamed := pair{step: step{kind: every}, after: "null"}
+	if manager := w.owners.of(append(w.trail, unnamed)); manager != "" {
 		return manager
 	}
 	inner := walker{path: w.path, trail: w.trail, anyOrder: true, owners: w.owners}
