@@ -71,5 +71,7 @@ type Change struct {
 	// Replayed marks the event with which a reopened watch repeats the newest one.
 	// If it reads differently this time, that is no change to the object.
 	Replayed bool
-	Err      error
+	// ManagedFields is that of the object as the server sent it, if the feed has [FeedOptions.Changes].
+	ManagedFields []byte
+	Err           error
 }

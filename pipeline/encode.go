@@ -50,7 +50,7 @@ type beginData struct {
 
 // plain is the data that is not worth splicing.
 type plain interface {
-	string | beginData | event.Marker | event.Checkpoint | event.Heartbeat | event.Parts
+	string | beginData | event.Marker | event.Checkpoint | event.Heartbeat | event.Parts | event.Description
 }
 
 func appendJSON[T plain](b []byte, value T) []byte {
@@ -66,7 +66,7 @@ func envelope[T plain](a *attributes, data T) []byte {
 }
 
 func objectEnvelope(a *attributes, data *event.ObjectData) []byte {
-	size := 512 + len(a.source) + 2*len(a.subject) + len(data.Ref.APIVersion) + len(data.Object) + len(data.Previous)
+	size := 512 + len(a.source) + 2*len(a.subject) + len(data.Ref.APIVersion) + len(data.Object) + len(data.Previous) + changesBytes(data)
 	return append(appendObjectData(a.open(make([]byte, 0, size)), data), '}')
 }
 
@@ -95,7 +95,8 @@ func appendObjectData(b []byte, data *event.ObjectData) []byte {
 	if len(data.Previous) > 0 {
 		b = append(append(b, `,"previous":`...), data.Previous...)
 	}
-	return append(b, '}')
+	// Changes come last, so that nothing in their values can be taken for the object: see objectIn.
+	return append(appendChanges(b, data), '}')
 }
 
 func appendString(b []byte, s string) []byte {

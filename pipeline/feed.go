@@ -22,6 +22,9 @@ type FeedOptions struct {
 	Interval time.Duration
 	// Previous adds the form published before to modified events.
 	Previous bool
+	// Changes, if set, fills in the changes and managers of an added event, and of a
+	// modified one whose earlier form the stream still has. earlier is nil for the first.
+	Changes func(data *event.ObjectData, earlier, managedFields []byte)
 	// Lost says that the stream is known to have lost messages of this feed.
 	Lost bool
 	// Created says that the feed's namespace or resource has just been created. If the
@@ -43,6 +46,8 @@ type Feed struct {
 	encoder encoder
 	lane    lane
 	tending atomic.Pointer[Upkeep] // left by Tend for whoever has the turn
+	// current is set while a feed with previous or changes accepts a change, by the goroutine that does so.
+	current background
 
 	turn         sync.Mutex // held from a decision until its messages are queued
 	core         core
@@ -119,7 +124,7 @@ func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions
 		f.mu.Lock()
 		f.interrupt = interrupt
 		f.mu.Unlock()
-		source.Run(run, f.start, func(change Change) error { return f.accept(ctx, run, source, change) })
+		f.follow(ctx, run, source)
 		interrupt()
 		err = f.decide(ctx, false, func(c *core) {
 			wanted, schema := f.takeWanted()
@@ -129,7 +134,7 @@ func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions
 			if wanted.pending() {
 				c.due(wanted)
 			} else if schema == "" {
-				c.checkpoint()
+				c.pause()
 			}
 		})
 	}
@@ -212,7 +217,7 @@ func (f *Feed) decide(ctx context.Context, progress bool, step func(*core)) erro
 			f.err = f.complete(ctx, &d)
 		}
 		if f.err == nil {
-			f.err = f.writer.queue.reserve(ctx, &f.lane, len(d.data.Object)+len(d.data.Previous))
+			f.err = f.writer.queue.reserve(ctx, &f.lane, len(d.data.Object)+len(d.data.Previous)+changesBytes(&d.data))
 		}
 		f.publish(&d)
 	}

@@ -10,16 +10,14 @@ import (
 
 // complete fetches the last published form where a decision calls for it, since the core keeps no bodies.
 func (f *Feed) complete(ctx context.Context, d *decision) error {
-	previous := d.typ == event.TypeModified && f.options.Previous
-	if !previous && (!d.typ.Removes() || d.data.Object != nil) {
+	if d.typ == event.TypeAdded {
+		f.explain(d, nil)
+	}
+	modified := d.typ == event.TypeModified && (f.options.Previous || f.options.Changes != nil)
+	if !modified && (!d.typ.Removes() || d.data.Object != nil) {
 		return nil
 	}
-	last, err := lastData(f.encoder.subjects+d.key, func(subject string) ([]byte, error) {
-		if body, queued := f.writer.queue.last(&f.lane, subject); queued {
-			return body, nil
-		}
-		return f.writer.sink.Last(ctx, subject)
-	})
+	last, err := f.lastPublished(ctx, d)
 	if err != nil {
 		return err
 	}
@@ -36,17 +34,20 @@ func (f *Feed) complete(ctx context.Context, d *decision) error {
 			_, ref.Name, _ = strings.Cut(d.key, ".")
 		}
 	}
-	size := len(last.Object) + len(d.data.Object) + len(ref.Name)
-	if !found || len(last.Object) == 0 || size > f.encoder.capacity()-stubOverhead {
-		return nil
-	}
-	if f.options.Redact != nil {
+	if found && len(last.Object) > 0 && f.options.Redact != nil {
 		last.Object = f.options.Redact(last.Ref, last.Object)
 	}
-	if previous {
-		d.data.Previous = last.Object
-	} else {
+	if !found || len(last.Object) == 0 {
+		return nil
+	}
+	switch fits := len(last.Object)+len(d.data.Object)+len(ref.Name) <= f.encoder.capacity()-stubOverhead; {
+	case fits && !modified:
 		d.data.Object = last.Object
+	case fits && f.options.Previous:
+		d.data.Previous = last.Object
+	}
+	if modified {
+		f.explain(d, last.Object)
 	}
 	return nil
 }

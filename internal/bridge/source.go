@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
+	objectchange "github.com/kubewake/kubewake/internal/object/change"
 	"github.com/kubewake/kubewake/internal/object/shape"
 	"github.com/kubewake/kubewake/pipeline"
 	"github.com/kubewake/kubewake/sources"
@@ -21,7 +22,9 @@ var shapeBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // shaped is a source whose objects are redacted, filtered and projected.
 type shaped struct {
 	pipeline.Source
-	shaper      *shape.Shaper
+	shaper *shape.Shaper
+	// managers says that the feed needs each object's managedFields, which shaping may drop.
+	managers    bool
 	log         *slog.Logger
 	filterError func()
 	logged      time.Time
@@ -35,7 +38,7 @@ func (t *term) source(spec *plan.Feed) pipeline.Source {
 			LabelSelector: spec.LabelSelector, FieldSelector: spec.FieldSelector, Leavable: spec.Leavable,
 			MetadataOnly: spec.Config.MetadataOnly, Log: log,
 		}),
-		shaper: spec.Shaper, log: log, filterError: func() { t.metrics.FilterError(spec.Source) },
+		shaper: spec.Shaper, managers: spec.Config.Changes, log: log, filterError: func() { t.metrics.FilterError(spec.Source) },
 	}
 }
 
@@ -52,6 +55,9 @@ func (s *shaped) Run(ctx context.Context, start func() pipeline.Start, emit func
 		}
 		if result.FilterErr != nil {
 			s.filterFailed(change.Ref, result.FilterErr)
+		}
+		if s.managers && change.Kind == pipeline.Put {
+			change.ManagedFields = objectchange.ManagedFields(change.Object)
 		}
 		*buffer, change.Object, change.Filtered, change.Hash = result.Object, result.Object, !result.Match, result.Hash
 		return emit(change)
@@ -73,6 +79,9 @@ func (t *term) feedOptions(id pipeline.FeedID, spec *plan.Feed) pipeline.FeedOpt
 		options.APIVersion, options.Kind = spec.Resource.GVR.GroupVersion().String(), spec.Resource.Kind
 		options.Fingerprint, options.Previous = spec.Fingerprint, spec.Config.Previous
 		options.Mode, options.Interval = spec.Config.Resync.Mode, spec.Config.Resync.Interval
+	}
+	if spec != nil && spec.Config.Changes {
+		options.Changes = explainChanges
 	}
 	return options
 }
