@@ -26,6 +26,8 @@ try {
   const manager = await jetstreamManager(connection, { checkAPI: false });
   const mirror = new Mirror({ manager, name }, (change) => console.log(JSON.stringify(change)));
 
+  // A mistake can look like an outage, so until the first sync an error is waited out for only a minute.
+  const patience = Date.now() + 60_000;
   let worked = false;
   for (;;) {
     try {
@@ -34,7 +36,8 @@ try {
         console.error("caught up");
       });
     } catch (error) {
-      if (!worked || connection.isClosed()) throw error;
+      const denied = /permissions violation/i.test(String(error));
+      if (connection.isClosed() || (!worked && (denied || Date.now() > patience))) throw error;
       console.error(`rebuilding: ${error}`);
       await sleep(1000);
     }

@@ -28,6 +28,7 @@ export async function* readCurrent({ manager, name }, filter) {
     num_replicas: 1,
   });
   const consumer = manager.jetstream().consumers.getConsumerFromInfo(info);
+  const batch = Math.min(BATCH, info.config.max_batch || BATCH); // the server may allow less
   let delivered = 0;
   let caughtUp = false;
   for (;;) {
@@ -38,8 +39,8 @@ export async function* readCurrent({ manager, name }, filter) {
     }
     // Until it has caught up, the server may skip a message whenever a fetch ends early.
     // So there is no max_bytes, and such a fetch must be filled.
-    const filled = delivered + BATCH;
-    for await (const msg of await consumer.fetch({ max_messages: BATCH, expires: 5000 })) {
+    const filled = delivered + batch;
+    for await (const msg of await consumer.fetch({ max_messages: batch, expires: 5000 })) {
       if (msg.info.deliverySequence !== ++delivered) throw new Error("a delivery did not arrive");
       yield msg;
       if (!caughtUp && msg.info.pending === 0) {

@@ -1,11 +1,10 @@
-// Command workers shares the changes of the cluster "local" among four workers, and keeps each object's order.
+// Command workers handles the changes of the cluster "local" side by side, and keeps each object's order.
 package main
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/crc32"
 	"log"
 	"os"
 
@@ -16,18 +15,16 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-const workers = 4
-
 // isChange leaves out snapshots and markers.
 func isChange(e consumer.Event) bool {
 	return e.Type == event.TypeAdded || e.Type == event.TypeModified || e.Type.Removes()
 }
 
-func work(ctx context.Context, js jetstream.JetStream, n uint32) error {
-	sub := consumer.Subscription{Durable: fmt.Sprintf("worker-%d-of-%d", n, workers), Start: consumer.FromNow()}
+func work(ctx context.Context, js jetstream.JetStream) error {
+	sub := consumer.Subscription{Durable: "workers", Start: consumer.FromNow(), Workers: 16}
 	return consumer.Subscribe(ctx, js, sub, func(_ context.Context, e consumer.Event) error {
-		if isChange(e) && crc32.ChecksumIEEE([]byte(e.Key.String()))%workers == n {
-			fmt.Println(n, e.Subject, e.Ref.ResourceVersion)
+		if isChange(e) {
+			fmt.Println(e.ChangeID(), e.Subject, e.Ref.ResourceVersion)
 		}
 		return nil
 	})
@@ -42,9 +39,5 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	failed := make(chan error, workers)
-	for n := range uint32(workers) {
-		go func() { failed <- work(context.Background(), js, n) }()
-	}
-	log.Fatal(<-failed)
+	log.Fatal(work(context.Background(), js))
 }

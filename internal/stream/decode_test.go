@@ -2,6 +2,7 @@ package stream
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,5 +49,39 @@ func BenchmarkParse(b *testing.B) {
 		if _, err := parse(msg); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestABodyThatIsCutShortIsForeign(t *testing.T) {
+	msg := sample("web", `{"a":{"b":"}"}}`)
+	for n := range len(msg.Data) {
+		if _, err := parse(Message{Msg: &nats.Msg{Subject: msg.Subject, Data: msg.Data[:n]}}); err == nil {
+			t.Errorf("accepted %s", msg.Data[:n])
+		}
+	}
+}
+
+func TestChangeIDFollowsTheChangeAndNotTheMessage(t *testing.T) {
+	id := func(typ event.Type, sequence event.Sequence, uid, version, object string) string {
+		e := Event{Key: Key{Cluster: "c", Source: "pods", Name: "x"}}
+		e.Type, e.ID, e.Sequence, e.Ref, e.Object = typ, string(sequence), sequence, event.Ref{UID: uid, ResourceVersion: version}, []byte(object)
+		return e.ChangeID()
+	}
+	seen := map[string]int{}
+	for group, ids := range [][]string{
+		{id(event.TypeAdded, "1", "u", "1", "{}"), id(event.TypeModified, "2", "u", "1", "{}"), id(event.TypeSnapshot, "3", "u", "1", "{}")},
+		{id(event.TypeModified, "1", "u", "2", "{}")},
+		{id(event.TypeModified, "1", "u", "2", `{"default":1}`)},
+		{id(event.TypeAdded, "1", "other", "1", "{}")},
+		{id(event.TypeDeleted, "1", "u", "3", "{}"), id(event.TypeDeleted, "2", "u", "2", "")},
+		{id(event.TypeReleased, "1", "u", "2", "{}")},
+		{id(event.TypeReleased, "1", "u", "4", "{}")},
+		{id(event.TypeResyncEnd, "1", "", "", "")},
+		{id(event.TypeResyncEnd, "2", "", "", "")},
+	} {
+		if _, taken := seen[ids[0]]; taken || len(slices.Compact(ids)) != 1 {
+			t.Errorf("group %d has the ids %v; earlier ones have %v", group, ids, seen)
+		}
+		seen[ids[0]] = group
 	}
 }

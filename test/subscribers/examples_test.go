@@ -52,24 +52,24 @@ func TestWorkersKeepEachObjectsOrder(t *testing.T) {
 	binary, ns := example(t, "workers"), kube.Namespace(t)
 	s := startSite(t, kube, testenv.StartNATS(t).URL(), "local", sources(ns, "configmaps"))
 	workers := start(t, s.url, binary)
-	s.waitForReaders(t, 4)
+	s.waitForReaders(t, 1)
 
 	want := map[string][]string{}
 	for i := range 60 {
 		written := kube.PutConfigMap(t, ns, fmt.Sprint("c", i%12), map[string]string{"i": fmt.Sprint(i)})
 		want[ns+"/"+written.Name] = append(want[ns+"/"+written.Name], written.ResourceVersion)
 	}
-	busy := map[string]bool{}
+	ids := map[string]bool{}
 	workers.Eventually(t, "every change, once and in order", func() error {
 		got := map[string][]string{}
 		for line := range strings.Lines(workers.Stdout()) {
 			if fields := strings.Fields(line); len(fields) == 3 {
-				busy[fields[0]], got[fields[1]] = true, append(got[fields[1]], fields[2])
+				ids[fields[0]], got[fields[1]] = true, append(got[fields[1]], fields[2])
 			}
 		}
 		return differs(want, got)
 	})
-	if len(busy) < 2 {
-		t.Errorf("only the workers %v had work", busy)
+	if len(ids) != 60 {
+		t.Errorf("60 changes have %d ids", len(ids))
 	}
 }

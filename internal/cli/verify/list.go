@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,11 @@ func (v *verifier) list(ctx context.Context, feed plan.Feed, name string, progre
 	}
 	for range listTries {
 		listed, err = v.pages(ctx, feed, options, progress)
+		if apierrors.IsBadRequest(err) {
+			// Some resources cannot be selected by namespace, so shaped leaves out the excluded ones too.
+			options.FieldSelector = withoutNamespaces(options.FieldSelector)
+			continue
+		}
 		var status *apierrors.StatusError
 		if !errors.As(err, &status) || status.Status().Code != http.StatusGone {
 			break
@@ -42,6 +48,11 @@ func (v *verifier) list(ctx context.Context, feed plan.Feed, name string, progre
 		return nil, fmt.Errorf("cannot list %s: %w", stream.Key{Source: feed.Resource.GVR.GroupResource().String(), Namespace: feed.Namespace}.FeedName(), err)
 	}
 	return listed, nil
+}
+
+func withoutNamespaces(selector string) string {
+	terms := strings.Split(selector, ",")
+	return strings.Join(slices.DeleteFunc(terms, func(term string) bool { return strings.HasPrefix(term, "metadata.namespace!=") }), ",")
 }
 
 func (v *verifier) pages(ctx context.Context, feed plan.Feed, options metav1.ListOptions, progress func(int)) (map[key]entry, error) {
@@ -79,6 +90,7 @@ func (v *verifier) shaped(feed plan.Feed, item *unstructured.Unstructured) (entr
 	if err != nil {
 		return entry{}, false, err
 	}
+	excluded := slices.Contains(strings.Split(feed.FieldSelector, ","), "metadata.namespace!="+item.GetNamespace())
 	source, ref := stream.Name(feed.Source), event.Ref{UID: string(item.GetUID()), ResourceVersion: item.GetResourceVersion()}
-	return entry{key{source, item.GetNamespace(), item.GetName()}, v.versionOf(source, ref, result.Object)}, result.Match, nil
+	return entry{key{source, item.GetNamespace(), item.GetName()}, v.versionOf(source, ref, result.Object)}, result.Match && !excluded, nil
 }
