@@ -24,6 +24,8 @@ type bench struct {
 	// servers must be idle before a contender starts.
 	servers  []*testenv.NATS
 	programs string
+	// released is the released program, or empty if there is no git history to build it from.
+	released string
 	streams  int
 
 	// loaded is what etcd holds; pods is among it, or nil.
@@ -40,6 +42,15 @@ func newBench(t testenv.TB, o options) *bench {
 	build := exec.Command("go", "build", "-C", testenv.Root(t), "-buildvcs=false", "-ldflags=-w", "-o", b.programs+"/", "./test/bench/internal/...")
 	build.Stderr = os.Stderr
 	testenv.Must(t, build.Run())
+
+	if release, ok := testenv.Released(t); ok {
+		b.released = release.Binary
+		build = exec.Command("go", "build", "-C", release.Tree, "-buildvcs=false", "-ldflags=-w", "-o", filepath.Join(b.programs, "released-mirror"), "./test/bench/internal/mirror")
+		build.Stderr = os.Stderr
+		testenv.Must(t, build.Run())
+	} else {
+		t.Logf("with no git history, the rows beside the released program are left out")
+	}
 
 	t.Logf("starting the servers")
 	b.kube = testenv.StartKube(t)
@@ -119,6 +130,21 @@ func (b *bench) settle(t testenv.TB) {
 		if time.Sleep(window); used()-before <= window/5 {
 			return
 		}
+	}
+}
+
+// besideRelease adds a trial of the released program to others, if there is one.
+func (b *bench) besideRelease(released func(testenv.TB), others ...func(testenv.TB)) []func(testenv.TB) {
+	if b.released == "" {
+		return others
+	}
+	return append(others, released)
+}
+
+// compareRelease adds a row beside the released program, if that ran.
+func (b *bench) compareRelease(work, unit string, ours, released series, g target) {
+	if len(released) > 0 {
+		b.compare(work, unit, ours, "the release", released, g)
 	}
 }
 

@@ -29,7 +29,12 @@ type cost struct {
 
 // startBridge starts kubewake with sources, which are the items of a YAML list in brackets.
 func (b *bench) startBridge(t testenv.TB, label string, s *stream, sources string) *contender {
-	options := testenv.BridgeOptions{Kubeconfig: b.kubeconfig, NATS: s.url, Config: bridgeConfig(s, sources), Env: b.env}
+	return b.startProgram(t, label, s, sources, "")
+}
+
+// startProgram is startBridge for another build of kubewake, or with none for this tree's.
+func (b *bench) startProgram(t testenv.TB, label string, s *stream, sources, binary string) *contender {
+	options := testenv.BridgeOptions{Binary: binary, Kubeconfig: b.kubeconfig, NATS: s.url, Config: bridgeConfig(s, sources), Env: b.env}
 	b.settle(t)
 	c := &contender{started: time.Now()}
 	c.bridge = testenv.StartBridge(t, options)
@@ -49,6 +54,16 @@ func (b *bench) start(t testenv.TB, program string, args ...string) *contender {
 	b.settle(t)
 	started := time.Now()
 	return &contender{Process: testenv.StartProcess(t, cmd), started: started, endProfiles: func() {}}
+}
+
+// runCounter runs a program that fills a cache, and checks its count.
+func (b *bench) runCounter(t testenv.TB, want int, program string, args ...string) cost {
+	c := b.start(t, program, args...)
+	done, count := c.awaitReport(t)
+	if count != want {
+		t.Fatalf("%s has %d objects, want %d", program, count, want)
+	}
+	return c.finish(t, done)
 }
 
 func (b *bench) startBaseline(t testenv.TB, s *stream, namespace string) *contender {

@@ -28,14 +28,18 @@ var works = []struct {
 	{"sync", "first sync of pods: rate, CPU and memory beside the baseline and the limit", (*bench).firstSync},
 	{"shaping", "CPU with the default redaction, keep, drop and a filter", (*bench).shaping},
 	{"replicas", "first sync into three replicas", (*bench).threeReplicas},
+	{"far", "first sync with NATS 20 ms away", (*bench).farAway},
 	{"mirror", "a Mirror's cold start beside an informer's", (*bench).mirror},
 	{"delay", "from write to subscriber at 200 changes a second", (*bench).delay},
 	{"quiet", "a quiet feed's delay during another's first sync", (*bench).quietFeed},
 	{"catchup", "catching up on watch events", (*bench).catchUp},
 	{"expired", "a 410 with 1% changed", (*bench).expired},
 	{"many", "ten times the objects: time, live heap and a restart", (*bench).manyObjects},
-	{"feeds", "a thousand feeds: memory and idle CPU", (*bench).manyFeeds},
+	{"durable", "a durable beside a plain consumer, and workers", (*bench).durables},
+	{"churn", "readers and a restart after 200,000 dead names", (*bench).churn},
+	{"feeds", "a thousand feeds: memory, idle CPU and idle messages", (*bench).manyFeeds},
 	{"large", "objects of 500 kB: memory", (*bench).largeObjects},
+	{"million", "a million small objects: memory and a restart", (*bench).million},
 }
 
 type options struct {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +16,8 @@ func configMapsIn(namespaces ...string) string {
 func (b *bench) manyObjects(t testenv.TB) {
 	few, many := newConfigMaps(b.scaled(20_000), 100, allIn("few")), newConfigMaps(b.scaled(200_000), 100, allIn("many"))
 	b.load(t, few, many)
-	var small, large, restart costs
-	var heap, published series
+	var small, large, restart, released costs
+	var heap series
 	b.interleave(t,
 		func(t testenv.TB) {
 			small.add(b.syncBridge(t, "few", b.newStream(t, b.nats), configMapsIn("few"), few))
@@ -32,10 +31,10 @@ func (b *bench) manyObjects(t testenv.TB) {
 			large.add(c.finish(t, done))
 			s.mustHoldFirstSync(t, 1, many.state())
 
-			before := s.state(t).LastSeq
-			c = b.startBridge(t, "restart", s, configMapsIn("many"))
-			restart.add(c.finish(t, s.awaitWatching(t, c, "configmaps", before)))
-			published = append(published, float64(len(s.read(t, before).versions)))
+			if b.released != "" {
+				released.add(b.restart(t, "released-restart", s, configMapsIn("many"), b.released))
+			}
+			restart.add(b.restart(t, "restart", s, configMapsIn("many"), ""))
 		},
 	)
 	n := whole(many.count())
@@ -43,11 +42,32 @@ func (b *bench) manyObjects(t testenv.TB) {
 		large.seconds.microsEach(many.count()), "at "+whole(few.count()), small.seconds.microsEach(few.count()), atMost(1.3))
 	b.bound("the whole live heap then, for each object", " B", heap, atMost(300))
 	b.compare("restart with "+n+" objects, until the watch is open", " s", restart.seconds, "first sync", large.seconds, atMost(1.0/3))
-	b.bound("object events that the restarts published, at most", "", series{slices.Max(published)}, atMost(0))
+	b.compareRelease("the same", " s", restart.seconds, released.seconds, atMost(1))
+}
+
+// restart runs a bridge on a stream that it has filled, until its watch is open. It must publish no object again.
+func (b *bench) restart(t testenv.TB, label string, s *stream, source, binary string) cost {
+	before := s.state(t).LastSeq
+	c := b.startProgram(t, label, s, source, binary)
+	took := c.finish(t, s.awaitWatching(t, c, "configmaps", before))
+	s.mustHold(t, before, nil)
+	return took
+}
+
+// million runs once, since loading the objects takes minutes.
+func (b *bench) million(t testenv.TB) {
+	set := newConfigMaps(b.scaled(1_000_000), 100, allIn("million"))
+	b.load(t, set)
+	s := b.newStream(t, b.nats)
+	first := b.syncBridge(t, "million", s, configMapsIn("million"), set)
+	again := b.restart(t, "million-restart", s, configMapsIn("million"), "")
+	n := whole(set.count())
+	b.bound("peak memory with "+n+" small objects, in a first sync or a restart (one run)", " MiB", series{max(first.peakMiB, again.peakMiB)}, under(400))
+	b.compare("that restart", " s", series{again.seconds}, "first sync", series{first.seconds}, atMost(0.2))
 }
 
 // manyFeeds starts its runs one after another and then lets them idle together, since
-// idling must last over a minute to take in the API server's bookmarks and their checkpoints.
+// idling must last five minutes to take in one regular checkpoint of each feed.
 func (b *bench) manyFeeds(t testenv.TB) {
 	namespaces := make([]string, b.scaled(1000))
 	for i := range namespaces {
@@ -56,8 +76,9 @@ func (b *bench) manyFeeds(t testenv.TB) {
 	set := newConfigMaps(10*len(namespaces), 100, func(i int) string { return namespaces[i%len(namespaces)] })
 	b.load(t, set)
 	var bridges []*contender
+	var s *stream
 	for range b.runs {
-		s := b.newStream(t, b.nats)
+		s = b.newStream(t, b.nats)
 		c := b.startBridge(t, "feeds", s, configMapsIn(namespaces...))
 		for _, namespace := range namespaces {
 			s.await(t, c, "configmaps."+namespace+"."+event.TokenCheckpoint, 0, testenv.InState(event.StateWatching))
@@ -66,13 +87,15 @@ func (b *bench) manyFeeds(t testenv.TB) {
 		bridges = append(bridges, c)
 	}
 
-	idle := b.lasting(65 * time.Second)
+	idle := b.lasting(5 * time.Minute)
 	t.Logf("  idling for %s", idle)
 	before := make([]time.Duration, len(bridges))
 	for i, c := range bridges {
 		before[i] = cpuSoFar(t, c.PID())
 	}
+	messages := s.state(t).LastSeq
 	time.Sleep(idle)
+	messages = s.state(t).LastSeq - messages
 	var percent, peak series
 	for i, c := range bridges {
 		percent = append(percent, 100*float64(cpuSoFar(t, c.PID())-before[i])/float64(idle))
@@ -82,6 +105,7 @@ func (b *bench) manyFeeds(t testenv.TB) {
 	}
 	b.bound(fmt.Sprintf("peak memory with %s feeds of 10 objects", whole(len(namespaces))), " MiB", peak, under(150))
 	b.bound(fmt.Sprintf("their share of a core over %.0f idle seconds", idle.Seconds()), "%", percent, under(2))
+	b.bound("messages of an idle feed a day, at that rate", "", series{float64(messages) / float64(len(namespaces)) * 24 / idle.Hours()}, atMost(350))
 }
 
 func (b *bench) largeObjects(t testenv.TB) {

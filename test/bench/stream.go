@@ -40,7 +40,7 @@ func (b *bench) newStream(t testenv.TB, on broker) *stream {
 	var err error
 	s.Stream, err = on.js.CreateStream(t.Context(), jetstream.StreamConfig{
 		Name: name, Subjects: []string{s.subject("*.*.*")}, Replicas: on.replicas,
-		MaxAge: 24 * time.Hour, AllowDirect: true, AllowAtomicPublish: true,
+		MaxAge: 24 * time.Hour, AllowDirect: true, AllowAtomicPublish: true, AllowBatchPublish: true,
 	})
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = on.js.DeleteStream(context.WithoutCancel(t.Context()), name) }) // only frees the disk

@@ -23,6 +23,16 @@ func (b *bench) bridgeTrial(label string, on broker, source string, into *costs)
 	return func(t testenv.TB) { into.add(b.syncBridge(t, label, b.newStream(t, on), source, b.pods)) }
 }
 
+// releasedTrial is a first sync of the pods by the released program.
+func (b *bench) releasedTrial(on broker, into *costs) func(testenv.TB) {
+	return func(t testenv.TB) {
+		s := b.newStream(t, on)
+		c := b.startProgram(t, "released", s, plainPods, b.released)
+		into.add(c.finish(t, s.awaitEnd(t, c, "pods", 0)))
+		s.mustHoldFirstSync(t, 1, b.pods.state())
+	}
+}
+
 func (b *bench) baselineTrial(on broker, into *costs) func(testenv.TB) {
 	return func(t testenv.TB) {
 		s := b.newStream(t, on)
@@ -46,16 +56,18 @@ func (b *bench) runLimit(t testenv.TB) (cost, int) {
 
 func (b *bench) firstSync(t testenv.TB) {
 	n := b.loadPods(t).count()
-	var bridge, baseline, limit costs
-	b.interleave(t, b.bridgeTrial("sync", b.nats, plainPods, &bridge), b.baselineTrial(b.nats, &baseline), func(t testenv.TB) {
+	var bridge, baseline, limit, released costs
+	b.interleave(t, b.besideRelease(b.releasedTrial(b.nats, &released), b.bridgeTrial("sync", b.nats, plainPods, &bridge), b.baselineTrial(b.nats, &baseline), func(t testenv.TB) {
 		took, _ := b.runLimit(t)
 		limit.add(took)
-	})
+	})...)
 	work := fmt.Sprintf("first sync of %s pods", whole(n))
-	b.compare(work+", one replica", "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(4))
-	b.compare("the same", "/s", bridge.seconds.rates(n), "limit", limit.seconds.rates(n), atLeast(0.55))
-	b.compare("CPU an object", " µs", bridge.cpuSeconds.microsEach(n), "baseline", baseline.cpuSeconds.microsEach(n), atMost(1.0/8))
+	b.compare(work+", one replica", "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(8))
+	b.compare("the same", "/s", bridge.seconds.rates(n), "limit", limit.seconds.rates(n), atLeast(0.8))
+	b.compareRelease("the same", "/s", bridge.seconds.rates(n), released.seconds.rates(n), atLeast(1))
+	b.compare("CPU an object", " µs", bridge.cpuSeconds.microsEach(n), "baseline", baseline.cpuSeconds.microsEach(n), atMost(0.08))
 	b.compare("peak memory", " MiB", bridge.peakMiB, "baseline", baseline.peakMiB, atMost(1.0/20))
+	b.compareRelease("the same", " MiB", bridge.peakMiB, released.peakMiB, atMost(1.1))
 
 	draw := func(title string, of func(costs) series) {
 		b.panels = append(b.panels, panel{title, [...]float64{of(bridge).median(), of(baseline).median(), of(limit).median()}})
@@ -92,9 +104,10 @@ func (b *bench) threeReplicas(t testenv.TB) {
 	b.servers = append(b.servers, cluster...)
 	defer func() { b.servers = b.servers[:others] }()
 	on := newBroker(t, cluster.URL(), len(cluster))
-	var bridge, baseline costs
-	b.interleave(t, b.bridgeTrial("replicas", on, plainPods, &bridge), b.baselineTrial(on, &baseline))
+	var bridge, baseline, released costs
+	b.interleave(t, b.besideRelease(b.releasedTrial(on, &released), b.bridgeTrial("replicas", on, plainPods, &bridge), b.baselineTrial(on, &baseline))...)
 	b.compare("first sync, three replicas", "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(5))
+	b.compareRelease("the same", "/s", bridge.seconds.rates(n), released.seconds.rates(n), atLeast(1))
 }
 
 func (b *bench) mirror(t testenv.TB) {
@@ -102,24 +115,19 @@ func (b *bench) mirror(t testenv.TB) {
 	s := b.newStream(t, b.nats)
 	b.syncBridge(t, "mirror", s, plainPods, b.pods)
 	trial := func(into *costs, program string, args ...string) func(testenv.TB) {
-		return func(t testenv.TB) {
-			c := b.start(t, program, args...)
-			done, count := c.awaitReport(t)
-			if count != n {
-				t.Fatalf("%s has %d pods, want %d", program, count, n)
-			}
-			into.add(c.finish(t, done))
-		}
+		return func(t testenv.TB) { into.add(b.runCounter(t, n, program, args...)) }
 	}
-	var mirror, dynamic, typed costs
-	b.interleave(t,
+	var mirror, released, dynamic, typed costs
+	b.interleave(t, b.besideRelease(
+		trial(&released, "released-mirror", "-nats", s.url, "-cluster", s.cluster),
 		trial(&mirror, "mirror", "-nats", s.url, "-cluster", s.cluster),
 		trial(&dynamic, "informer", "-kubeconfig", b.kubeconfig),
 		trial(&typed, "informer", "-kubeconfig", b.kubeconfig, "-typed"),
-	)
+	)...)
 	b.compare(fmt.Sprintf("a Mirror's cold start on %s pods, which it decodes only on use", whole(n)), "/s",
 		mirror.seconds.rates(n), "dynamic informer", dynamic.seconds.rates(n), atLeast(3))
 	b.compare("the same", "/s", mirror.seconds.rates(n), "typed informer, protobuf", typed.seconds.rates(n), noTarget)
+	b.compareRelease("the same", "/s", mirror.seconds.rates(n), released.seconds.rates(n), atLeast(1))
 }
 
 // expired stops a bridge for each run, changes 1% of the pods and restarts the API server, which then has no history.

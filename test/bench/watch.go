@@ -53,7 +53,7 @@ func (b *bench) catchUp(t testenv.TB) {
 	}
 	bridge.finish(t, time.Now())
 	n := pods.count()
-	b.compare(fmt.Sprintf("catching up on %s watch events", whole(n)), "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(3))
+	b.compare(fmt.Sprintf("catching up on %s watch events", whole(n)), "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(4))
 }
 
 // arrival is one change as a subscriber saw it.
@@ -198,5 +198,5 @@ func (b *bench) quietFeed(t testenv.TB) {
 		usual = append(usual, all.millis(t, c.started, reloaded).percentile(99))
 		busy = append(busy, all.millis(t, reloaded, synced).percentile(99))
 	})
-	b.compare("p99 delay on a feed with 100 changes a second, while another does its first sync", " ms", busy, "its usual p99", usual, under(10))
+	b.compare("p99 delay on a feed with 100 changes a second, while another does its first sync", " ms", busy, "its usual p99", usual, under(5))
 }

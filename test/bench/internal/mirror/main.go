@@ -1,4 +1,4 @@
-// Mirror fills a consumer.Mirror of pods, prints its object count, and runs on.
+// Mirror fills a consumer.Mirror, prints its object count, and runs on.
 package main
 
 import (
@@ -19,11 +19,12 @@ import (
 func main() {
 	url := flag.String("nats", "", "the server")
 	cluster := flag.String("cluster", "", "the bridge's cluster name")
+	source := flag.String("source", "pods", "what to mirror")
 	flag.Parse()
-	log.Fatal(run(*url, *cluster))
+	log.Fatal(run(*url, *cluster, *source))
 }
 
-func run(url, cluster string) error {
+func run(url, cluster, source string) error {
 	conn, err := nats.Connect(url)
 	if err != nil {
 		return err
@@ -32,7 +33,7 @@ func run(url, cluster string) error {
 	if err != nil {
 		return err
 	}
-	mirror := consumer.NewMirror[corev1.Pod](js, consumer.Selection{Cluster: cluster, Sources: []string{"pods"}}, nil)
+	mirror := consumer.NewMirror[corev1.Pod](js, consumer.Selection{Cluster: cluster, Sources: []string{source}}, nil)
 	group, ctx := errgroup.WithContext(context.Background())
 	group.Go(func() error { return mirror.Run(ctx) })
 	group.Go(func() error {
