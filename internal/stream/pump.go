@@ -73,9 +73,6 @@ func (l Later) Error() string { return "again in " + time.Duration(l).String() }
 
 // deliver calls the handler until it succeeds, or may not be called again.
 func (s *subscriber) deliver(ctx, alive context.Context, e *Event) error {
-	if s.Interrupt {
-		ctx = alive
-	}
 	for pause := pause(0); ; {
 		err := context.Cause(alive)
 		if err == nil && s.holder != nil {

@@ -26,8 +26,6 @@ type Subscription struct {
 	Retry bool
 	// Workers, above one, is how many handlers run at once: in order for each object, with a marker as a barrier for its feed.
 	Workers int
-	// Interrupt gives handlers a context that also ends when the turn is lost.
-	Interrupt bool
 	// Began, if set, is called before the first event of each turn. Other programs may have had the events since the last.
 	Began func(context.Context) error
 	// Behind, if set, is told when retention has taken messages that a durable had not read.

@@ -41,7 +41,11 @@ func launch(t TB, cmd *exec.Cmd) *Process {
 	if cmd.Stderr == nil {
 		cmd.Stderr = io.MultiWriter(&p.stderr, &p.all)
 	}
-	cmd.SysProcAttr = childAttributes()
+	attributes := childAttributes()
+	if cmd.SysProcAttr != nil {
+		attributes.Credential = cmd.SysProcAttr.Credential
+	}
+	cmd.SysProcAttr = attributes
 	cmd.WaitDelay = 10 * time.Second
 	started := make(chan error)
 	go func() {

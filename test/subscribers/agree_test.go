@@ -127,10 +127,9 @@ func (r *readers) judge(args []string, p *testenv.Process) {
 	}
 }
 
-// agree holds the copies that are running, new ones, and the commands against the cluster.
-func (r *readers) agree() {
+// copiesAgree waits until each copy that is running is complete and equal to the cluster.
+func (r *readers) copiesAgree() {
 	r.t.Helper()
-	r.follow("late", nil)
 	want := r.configMaps(r.t, r.ns, state{})
 	for name, read := range r.running {
 		testenv.Eventually(r.t, name, func() error {
@@ -138,6 +137,13 @@ func (r *readers) agree() {
 			return errors.Join(err, differs(want, got))
 		})
 	}
+}
+
+// agree holds the copies that are running, new ones, and the commands against the cluster.
+func (r *readers) agree() {
+	r.t.Helper()
+	r.follow("late", nil)
+	r.copiesAgree()
 	for _, args := range commands() {
 		r.judge(args, r.command(args...))
 	}

@@ -11,6 +11,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubewake/kubewake/consumer"
 	"github.com/kubewake/kubewake/event"
@@ -102,6 +105,7 @@ func TestReadersAgree(t *testing.T) {
 			t.Parallel()
 			r := startReaders(t, testenv.StartNATSWith(t, testenv.NATSOptions{Config: s.server}).URL(), s.bridge)
 			r.follow("early", nil)
+			r.copiesAgree()
 			s.play(r)
 			r.agree()
 		})
@@ -115,7 +119,7 @@ func TestReadersAgreeOnAHubAfterItsOriginWasRecreated(t *testing.T) {
 	testenv.Must(t, err)
 	r.stream = "HUB"
 	r.follow("early", nil)
-	testenv.ReadStream(t, r.js.Conn(), "HUB").Wait(t, 0, testenv.InState(event.StateWatching))
+	r.copiesAgree()
 	r.loseStream(t, func() { kube.DeleteConfigMap(t, r.ns, "a") })
 	r.agree()
 }
@@ -161,6 +165,45 @@ func TestReadersAgreeThroughAChangeOfLeaderInMidRead(t *testing.T) {
 		r.judge(lines[i], p)
 	}
 	r.agree()
+}
+
+func TestReadersSkipDeadNames(t *testing.T) {
+	t.Parallel()
+	const dead = 1100
+	r := startReaders(t, testenv.StartNATS(t).URL(), "")
+	var group errgroup.Group
+	group.SetLimit(16)
+	client := kube.Client.CoreV1().ConfigMaps(r.ns)
+	for i := range dead {
+		group.Go(func() error {
+			made, err := client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("brief-", i)}}, metav1.CreateOptions{})
+			if err != nil {
+				return err
+			}
+			return client.Delete(t.Context(), made.Name, metav1.DeleteOptions{})
+		})
+	}
+	testenv.Must(t, group.Wait())
+	r.awaitResync(0, event.ReasonRetention)
+	r.put("a", map[string]string{"v": "2"})
+	r.put("a", map[string]string{"v": "3"})
+
+	// A connection of its own counts what this Mirror is sent.
+	conn := testenv.Connect(t, r.url)
+	var changes []string
+	m := consumer.NewMirror(testenv.JetStream(t, conn), r.selection(), func(c consumer.Change[struct{}]) {
+		changes = append(changes, fmt.Sprint(c.Action, " ", c.Item.Key.Name))
+	})
+	background(t, m.Run)
+	testenv.Must(t, m.WaitForSync(t.Context()))
+	testenv.Must(t, differs([]string{"added b", "added c", "added a"}, changes))
+	if got := conn.Stats().InMsgs; got > dead/2 {
+		t.Errorf("the Mirror was sent %d messages for 3 objects", got)
+	}
+	r.agree()
+	r.judge([]string{"get"}, r.command("get", "cm", "-n", r.ns, "-o", "json"))
+	r.put("later", nil)
+	r.copiesAgree()
 }
 
 func TestReadersAllDoubtAStreamThatLostTheNewestForm(t *testing.T) {
