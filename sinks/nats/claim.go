@@ -102,6 +102,7 @@ func (s *Sink) claim(ctx context.Context) error {
 		return backoff.Permanent(err)
 	}
 	s.claimed, s.skew, s.holes = info.State, info.skew, holesIn(&info.State)
+	s.home = info.Cluster // which the answer to an update may lack
 	if s.stalls, info, err = a.stalls(ctx, o, info); err != nil {
 		return err
 	}
@@ -111,7 +112,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	s.limits = a.limitsOf(&info.Config)
 	s.ledger.limit = uint64(s.limits.maxBytes)
 	s.out = publisher{conn: a.js.Conn(), epoch: fmt.Sprintf("%013d", s.epoch), removals: removals{}}
-	s.router, s.home = newRouter(s.limits), info.Cluster
+	s.router = newRouter(s.limits)
 	// A small stream is ready at once, and a lost request should not hold up a failover.
 	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)
 	s.reader = &stream.Stream{JS: a.js, Name: o.Stream, Timeout: patience, NoConsumerInfo: true}

@@ -102,7 +102,13 @@ func TestAStrictServer(t *testing.T) {
 				t.Errorf("warnings %q, and the log is: %s", sink.Warnings(), r.log.String())
 			}
 			r.useUpConsumers(consumers)
-			r.commit(r.expectResumed(1500), 10)
+			r.options.MaxBytes /= 2 // so that a managed stream is also updated
+			before := r.writer.Conn().Stats().OutMsgs
+			sink = r.expectResumed(1500)
+			if requests := r.writer.Conn().Stats().OutMsgs - before; requests > 1600 {
+				t.Errorf("%d requests read 1500 subjects", requests)
+			}
+			r.commit(sink, 10)
 			r.waitLog("no consumer can be had")
 		})
 	}
