@@ -28,8 +28,9 @@ type term struct {
 	// options has the epoch and the cluster's identity that the claim announced.
 	options pipeline.WriterOptions
 	// previous is the last heartbeat before this term's claim. Its Epoch is empty if the stream had none.
-	previous event.Heartbeat
-	schemas  *schemas
+	previous  event.Heartbeat
+	schemas   *schemas
+	describer *describer
 
 	// Owned by run.
 	plan     *plan.Plan
@@ -65,6 +66,9 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 	t.usage.Store(&nats.Usage{})
 	t.client, err = sources.NewClient(b.rest, sources.Options{Streaming: cfg.Kubernetes.List == config.ListStreaming, Guard: b.guard(identity)})
 	if err != nil {
+		return nil, err
+	}
+	if t.describer, err = newDescriber(b.rest, b.Log); err != nil {
 		return nil, err
 	}
 	if t.schemas, err = newSchemas(b.rest, b.Log); err != nil {
@@ -147,6 +151,7 @@ func (t *term) run(stop context.Context) error {
 	background.Go(func() { fail(t.writer.Run(ctx)) })
 	background.Go(func() { t.check(ctx) })
 	background.Go(func() { t.schemas.run(ctx) })
+	background.Go(func() { t.describer.run(ctx, t.writer) })
 
 	tick := time.NewTicker(t.pace.tick)
 	defer tick.Stop()

@@ -87,7 +87,7 @@ func (p pace) beatDue(now, written time.Time, u *pipeline.Upkeep, last, next *ev
 
 // upkeep has the feeds refresh what retention would take, and writes the heartbeat.
 func (t *term) upkeep() {
-	feeds, now, beatBytes := t.writer.Feeds(), time.Now(), textBytes(&t.beat)+reportBytes
+	feeds, now, beatBytes := t.writer.Feeds(), time.Now(), textBytes(&t.beat)+reportBytes+t.describer.bytes()
 	l := load{
 		snapshot: t.writer.SnapshotBytes() + beatBytes, reports: int64(len(feeds))*reportBytes + beatBytes,
 		gone: t.usage.Load().Gone, filledBy: t.sink.FilledBy,
@@ -105,6 +105,7 @@ func (t *term) upkeep() {
 	for _, feed := range feeds {
 		feed.Tend(&u)
 	}
+	t.describer.tend(&u)
 
 	beat := t.heartbeat(t)
 	if t.pace.beatDue(now, t.beatTime, &u, &t.beat, &beat) && t.writer.Heartbeat(beat) {
