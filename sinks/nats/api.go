@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -75,13 +76,19 @@ func askWithin[T any](ctx context.Context, timeout time.Duration, conn *nats.Con
 	var failure struct {
 		Error *jetstream.APIError `json:"error"`
 	}
-	if err := json.Unmarshal(response.Data, &failure); err != nil {
-		return answer, fmt.Errorf("the answer is not JetStream's: %w", err)
+	// An answer that holds a large message is not decoded twice just to learn that it has no error.
+	if bytes.Contains(response.Data, []byte(`"error"`)) {
+		if err := json.Unmarshal(response.Data, &failure); err != nil {
+			return answer, fmt.Errorf("the answer is not JetStream's: %w", err)
+		}
 	}
 	if failure.Error != nil {
 		return answer, failure.Error
 	}
-	return answer, json.Unmarshal(response.Data, &answer)
+	if err := json.Unmarshal(response.Data, &answer); err != nil {
+		return answer, fmt.Errorf("the answer is not JetStream's: %w", err)
+	}
+	return answer, nil
 }
 
 // explain finds the cause of a request's silence. A denial arrives apart from the request, which just times out.
