@@ -93,7 +93,7 @@ func (s *Sink) send(ctx context.Context, c *commit, connection uint64) error {
 	case code == jetstream.JSErrCodeStreamWrongLastSequence && c.fullAt == expected+1:
 		// Expecting the number that the server names instead could match another writer's claim.
 		return fmt.Errorf("%w; before that the account was full, which makes NATS 2.10 miscount a stream: "+
-			"if this goes on, free some space and restart nats-server", err)
+			"if this goes on, free some space or lower nats.stream.maxBytes, and restart nats-server", err)
 	case code == codeAtomicDisabled, code == codeIngestDisabled, code == codeMessageTooLarge, errors.Is(err, nats.ErrMaxPayload):
 		return backoff.Permanent(fmt.Errorf("%w: %w", ErrChanged, err))
 	}
