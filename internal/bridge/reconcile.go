@@ -32,6 +32,7 @@ func idOf(spec *plan.Feed) pipeline.FeedID {
 
 // reconcile takes each feed one step towards the plan. It never waits: a job that ends calls for the next step.
 func (t *term) reconcile(ctx context.Context) {
+	t.describer.follow(t.plan)
 	wanted := make(map[pipeline.FeedID]*plan.Feed, len(t.plan.Feeds))
 	for i := range t.plan.Feeds {
 		wanted[idOf(&t.plan.Feeds[i])] = &t.plan.Feeds[i]
@@ -88,6 +89,7 @@ func (t *term) start(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) 
 	options.Created = isNews(spec.Created, t.previous, t.sink.Epoch())
 	delete(t.lost, id)
 	t.launch(ctx, id, &job{spec: spec, running: true}, func(stop context.Context) error {
+		t.describer.await(stop, spec)
 		options.Schema = t.schemas.join(stop, feed, spec.Resource.GVR.GroupVersion())
 		defer t.schemas.leave(feed)
 		return feed.Run(ctx, stop, source, options)

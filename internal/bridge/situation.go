@@ -52,7 +52,8 @@ func (s situation) next() action {
 }
 
 func differs(a, b *plan.Feed) bool {
-	return a.Fingerprint != b.Fingerprint || a.Config.Previous != b.Config.Previous || a.Config.Resync != b.Config.Resync
+	return a.Fingerprint != b.Fingerprint || a.Config.Previous != b.Config.Previous || a.Config.Resync != b.Config.Resync ||
+		a.Config.Changes != b.Config.Changes
 }
 
 // openFeeds are those that the writer has. The zero value has none.

@@ -33,7 +33,7 @@ func describe(f *Feed, entry catalog.Entry) event.Description {
 		Singular: entry.Singular, ShortNames: entry.ShortNames, Categories: entry.Categories,
 		LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector, Filter: c.Filter,
 	}
-	// A wildcard's namespaces mean nothing to the cluster-scoped resources among its own.
+	// A wildcard's excludeNamespaces means nothing to the cluster-scoped resources that it matches.
 	if f.Resource.Namespaced {
 		d.Namespaces, d.ExcludeNamespaces = sortedSet(c.Namespaces), sortedSet(c.ExcludeNamespaces)
 		if c.NamespaceSelector != nil {

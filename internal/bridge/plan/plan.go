@@ -92,6 +92,7 @@ func (p Plan) Vanished(f Feed) bool {
 func (p Plan) same(other Plan) bool {
 	return slices.Equal(p.Waiting, other.Waiting) && slices.Equal(p.Warnings, other.Warnings) &&
 		reflect.DeepEqual(p.Sources, other.Sources) &&
+		(p.catalog == other.catalog || reflect.DeepEqual(p.Descriptions(), other.Descriptions())) &&
 		slices.EqualFunc(p.Feeds, other.Feeds, func(a, b Feed) bool { return a.Source == b.Source && a.Scope == b.Scope }) &&
 		slices.EqualFunc(p.doubts, other.doubts, func(a, b doubt) bool { return a.why.Error() == b.why.Error() })
 }
