@@ -75,7 +75,7 @@ func Run(h *history.History) Report {
 
 	byFeed := map[string][]*message{}
 	for _, m := range messages {
-		if m.kind != heartbeat {
+		if m.kind != heartbeat && m.kind != description {
 			byFeed[m.feed] = append(byFeed[m.feed], m)
 		}
 	}

@@ -27,6 +27,8 @@ const (
 	part       kind = "feed.part"
 	checkpoint kind = "feed.checkpoint"
 	heartbeat  kind = "bridge.heartbeat"
+	// A description belongs to a source, and to none of its feeds.
+	description kind = "source.description"
 )
 
 func (k kind) puts() bool     { return k == snapshot || k == added || k == modified }
@@ -173,6 +175,8 @@ func (m *message) lastTokens() string {
 	switch m.kind {
 	case heartbeat:
 		return "_bridge._._"
+	case description:
+		return source + "._all._description"
 	case checkpoint:
 		return source + "." + scope + "._checkpoint"
 	case begin, end:
