@@ -17,6 +17,7 @@ type Config struct {
 	Log            Log
 	LeaderElection LeaderElection
 	Sources        []Source
+	Routes         []Route
 }
 
 // Kubernetes says how to reach the API server.

@@ -28,6 +28,10 @@ type Input struct {
 	Resources []string
 	// NeedSources makes it an error to have neither Resources nor a file with `sources`.
 	NeedSources bool
+	// NeedRoutes makes it an error to have no file with `routes`.
+	NeedRoutes bool
+	// RoutesSuffice lets a file with routes do without sources, and without cluster if it names its stream, as for a hub.
+	RoutesSuffice bool
 	// Reading is for a command that only reads the stream. It is held to cluster and nats alone, so that it
 	// works beside a file whose reload was rejected, or another program's. It gets no sources.
 	Reading bool
@@ -40,7 +44,7 @@ type Input struct {
 func Load(in Input) (*Config, error) {
 	doc := &document{report: &report{}, path: cmp.Or(in.Path, DefaultPath)}
 	needSources := in.NeedSources && len(in.Resources) == 0
-	file, ok := doc.read(in.PathGiven || needSources)
+	file, ok := doc.read(in.PathGiven || needSources || in.NeedRoutes)
 	switch {
 	case in.Reading && doc.foreign && !in.PathGiven:
 		doc.problems = nil
@@ -52,6 +56,12 @@ func Load(in Input) (*Config, error) {
 
 	c := &Config{}
 	places := layer(c, doc, file, in.Flags)
+	_, hasSources := file["sources"]
+	_, hasRoutes := file["routes"]
+	onlyRoutes := in.RoutesSuffice && hasRoutes && !hasSources
+	if onlyRoutes && c.NATS.Stream.Name != "" {
+		c.Cluster = cmp.Or(c.Cluster, defaultCluster)
+	}
 	checkSettings(c, places, doc.report)
 	c.Cluster = cmp.Or(c.Cluster, defaultCluster)
 	c.NATS.Stream.Name = cmp.Or(c.NATS.Stream.Name, "KUBEWAKE_"+c.Cluster)
@@ -64,8 +74,12 @@ func Load(in Input) (*Config, error) {
 
 	if p, ok := file["sources"]; ok && !isNull(p.value) {
 		c.Sources = doc.sources(p.value)
-	} else if needSources {
+	} else if needSources && !onlyRoutes {
 		doc.add(place{origin: doc.path}, "sources", "is missing or empty; say what to publish, as in `sources: [{resource: pods}]`")
+	}
+	c.Routes = doc.routes(file["routes"], c.Sources)
+	if in.NeedRoutes && !hasRoutes {
+		doc.add(place{origin: doc.path}, "routes", "is missing; say where to deliver, as in `routes: [{name: all, slack: {urlFile: slack-url}}]`")
 	}
 	if len(in.Resources) > 0 {
 		c.Sources = sourcesFromArguments(in.Resources, doc.report)
@@ -122,9 +136,12 @@ func (d *document) read(required bool) (map[string]pair, bool) {
 			return nil, false
 		}
 	}
-	return d.fields(top, section{keys: keysOf(settings, "sources"), foreign: func(name string) string {
+	return d.fields(top, section{keys: keysOf(settings, "sources", "routes"), foreign: func(name string) string {
 		if (section{keys: sourceKeys}).lookup(name) != "" {
 			return "it belongs in an entry under sources"
+		}
+		if (section{keys: routeKeys}).lookup(name) != "" {
+			return "it belongs in an entry under routes"
 		}
 		return ""
 	}}), true

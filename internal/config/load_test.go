@@ -282,6 +282,7 @@ func TestInput(t *testing.T) {
 // Changing each field in turn also shows that every field has a key, and no two share one.
 func TestRestartKeys(t *testing.T) {
 	running, next := mustLoad(t, clean), mustLoad(t, clean)
+	running.Routes, next.Routes = []Route{{}}, []Route{{}}
 	var got []string
 	var change func(v reflect.Value)
 	change = func(v reflect.Value) {
@@ -300,7 +301,7 @@ func TestRestartKeys(t *testing.T) {
 			v.SetZero()
 		}
 		got = append(got, RestartKeys(running, next)...)
-		if keys := RestartKeys(running, next); len(keys) != 1 && next.MaxFeeds != 0 && next.Sources != nil {
+		if keys := RestartKeys(running, next); len(keys) != 1 && next.MaxFeeds != 0 && next.Sources != nil && next.Routes != nil {
 			t.Errorf("a change of one field gave %v, after %v", keys, got)
 		}
 		*next = *running

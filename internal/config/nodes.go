@@ -148,7 +148,7 @@ func (d *document) unknown(p pair, s section, prefix string) {
 	at, path, written := d.at(p.key), s.name(prefix), p.key.Value
 	siblings := s.children(prefix)
 	// In {password: ab,cd} and {token:abcd}, YAML takes a piece of the credential for a key.
-	if !plainKey.MatchString(written) || p.bare() && strings.HasPrefix(path, "nats") && nearest(written, siblings) == "" {
+	if !plainKey.MatchString(written) || p.bare() && (strings.HasPrefix(path, "nats") || strings.HasPrefix(path, "routes")) && nearest(written, siblings) == "" {
 		d.add(at, path, "unknown key in column %d; put a space after each colon and quotes around a value with a comma, and use %s", p.key.Column, join(siblings, "or"))
 		return
 	}

@@ -9,7 +9,7 @@ import (
 
 const hidden = "(hidden)"
 
-// Print writes every setting, and what each source sets, as YAML. Credentials are hidden.
+// Print writes every setting, and what each source and route sets, as YAML. Credentials are hidden.
 func (c *Config) Print(w io.Writer) error {
 	safe := *c
 	safe.NATS.URL = hideLogins(c.NATS.URL)
@@ -26,7 +26,10 @@ func (c *Config) Print(w io.Writer) error {
 	for _, s := range c.Sources {
 		sources.Content = append(sources.Content, s.node())
 	}
-	put(top, "sources", sources)
+	if len(c.Sources) > 0 || len(c.Routes) == 0 {
+		put(top, "sources", sources)
+	}
+	putRoutes(top, c.Routes)
 
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)

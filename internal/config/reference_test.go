@@ -135,7 +135,7 @@ func TestSchemaHasEveryKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	ofSettings, ofSource := defaults()
-	ofSettings["sources"] = ""
+	ofSettings["sources"], ofSettings["routes"] = "", ""
 	equal(t, ofSettings, top.leaves(t, "", map[string]string{}))
 	equal(t, ofSource, top.Defs["source"].leaves(t, "", map[string]string{}))
 }

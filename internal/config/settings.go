@@ -96,7 +96,7 @@ func keysOf[T any](scalars []scalar[T], more ...string) []string {
 	return append(keys, more...)
 }
 
-// RestartKeys returns the keys that differ and that a reload cannot apply: all but sources and maxFeeds.
+// RestartKeys returns the keys that differ and that a reload cannot apply: all but sources, routes and maxFeeds.
 func RestartKeys(running, next *Config) []string {
 	var keys []string
 	for _, s := range settings {

@@ -1,0 +1,67 @@
+package config
+
+import "time"
+
+// Route is one entry under `routes:`. Exactly one of Webhook, Slack and Postgres is set.
+type Route struct {
+	Name string
+	// Sources, Namespaces and Clusters are empty for all. A source that the file has is given by its proper name.
+	Sources, Namespaces, Clusters []string
+	// Types are values of [shape.EventTypes]. A Postgres route has none.
+	Types []string
+	// When is CEL, or empty for every event.
+	When     string
+	Throttle Throttle
+
+	Webhook  *Webhook
+	Slack    *Slack
+	Postgres *Postgres
+}
+
+// Throttle limits a route to one event for each key in a time. A zero For is no limit.
+type Throttle struct {
+	For time.Duration
+	// By is CEL, or empty for the object.
+	By string
+}
+
+// Address is where a route delivers. Exactly one field is set. The URL is a credential.
+type Address struct {
+	URL, URLFile string
+}
+
+// Webhook is a destination that takes an HTTP POST for each event.
+type Webhook struct {
+	Address
+	// Body is JSON whose strings are templates, or empty to send the CloudEvent.
+	Body string
+	// Headers have canonical names. Their values may be credentials.
+	Headers                       map[string]string
+	SecretFile, TokenFile, CAFile string
+	Timeout                       time.Duration
+}
+
+// Slack is an incoming webhook of Slack's.
+type Slack struct {
+	Address
+	// Text is a template, or empty for the default message.
+	Text string
+}
+
+// Postgres is a table that is kept equal to the route's selection.
+type Postgres struct {
+	Address
+	// Table is "name" or "schema.name", in lower case.
+	Table string
+}
+
+// Destination returns the key of the route's destination, and its address.
+func (r Route) Destination() (string, Address) {
+	switch {
+	case r.Webhook != nil:
+		return "webhook", r.Webhook.Address
+	case r.Slack != nil:
+		return "slack", r.Slack.Address
+	}
+	return "postgres", r.Postgres.Address
+}
