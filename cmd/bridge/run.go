@@ -6,6 +6,7 @@ import (
 	"github.com/kubewake/kubewake/internal/bridge"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
+	"github.com/kubewake/kubewake/internal/route"
 )
 
 func init() { commands = append(commands, newRunCommand) }
@@ -15,10 +16,11 @@ func newRunCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [RESOURCE...]",
 		Short: "Publish the cluster's changes to the stream",
-		Long: `Run the bridge until it is stopped. With no nats.url it starts a NATS server of its own.
+		Long: `Run the bridge and the config's routes until it is stopped.
+With no nats.url it starts a NATS server of its own.
 
 Resources that are named here replace the config's sources, and need no config file.
-The sources are read again on SIGHUP and when the file changes.`,
+Sources and routes are read again on SIGHUP and when the file changes.`,
 		Example: `  kubewake run
   kubewake run pods deployments.apps
   kubewake run --config /etc/kubewake/config.yaml`,
@@ -32,7 +34,8 @@ The sources are read again on SIGHUP and when the file changes.`,
 				return err
 			}
 			log := telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())
-			return bridge.Run(cmd.Context(), bridge.Options{Input: input, Config: cfg, AcceptCluster: acceptCluster, Log: log})
+			routes := &route.Service{Input: input, Config: cfg, Log: log}
+			return bridge.Run(cmd.Context(), bridge.Options{Input: input, Config: cfg, AcceptCluster: acceptCluster, Beside: routes.Run, Log: log})
 		},
 	}
 	cmd.Flags().StringVar(&acceptCluster, "accept-cluster", "", "let the cluster with this `ID` take over a stream that holds another")

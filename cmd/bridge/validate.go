@@ -28,7 +28,7 @@ Without --live, no server is reached.`,
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			in := g.input()
-			in.NeedSources = true
+			in.NeedSources, in.RoutesSuffice = true, true
 			cfg, err := config.Load(in)
 			if err != nil {
 				return err
@@ -39,6 +39,9 @@ Without --live, no server is reached.`,
 					return err
 				}
 				verdict = cmd.ErrOrStderr() // keeps standard output YAML
+			}
+			if live && len(cfg.Sources) == 0 && len(cfg.Routes) > 0 {
+				return usagef("--live checks sources, and this file has only routes; try one with `kubewake routes test NAME`")
 			}
 			if live {
 				return preflight.Check(cmd.Context(), cfg, verdict)

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/daemon/telemetry"
+	"github.com/kubewake/kubewake/internal/route"
+)
+
+func init() { commands = append(commands, newDeliverCommand) }
+
+func newDeliverCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:   "deliver",
+		Short: "Run only the config's routes, to webhooks, Slack and Postgres",
+		Long: `Run the config's routes until it is stopped. It needs NATS but no cluster, and reads a hub's stream too.
+
+Any number of replicas may run the same routes, also beside "kubewake run": one at a time delivers each.
+The routes are read again on SIGHUP and when the file changes.`,
+		Example:           `  kubewake deliver --config routes.yaml`,
+		Args:              sourceArgs(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			input := g.input()
+			input.NeedRoutes, input.RoutesSuffice = true, true
+			cfg, err := config.Load(input)
+			if err != nil {
+				return err
+			}
+			routes := &route.Service{Input: input, Config: cfg, Log: telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())}
+			return routes.Deliver(cmd.Context())
+		},
+	}
+}

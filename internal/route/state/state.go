@@ -1,0 +1,145 @@
+// Package state keeps what routes must remember in NATS: each one's identity, its health, its throttle's marks and the
+// events that it set aside.
+//
+// All of that lies in a small stream of its own beside the event stream, which only the bridge may write. It holds one
+// message for each subject, and when it is full it refuses a new one rather than drop an old one.
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/internal/stream"
+)
+
+const requestTimeout = 5 * time.Second
+
+// sizes are the limits that the stream is made with, the first that the server allows. An operator may change it later.
+var sizes = []int64{256 << 20, 32 << 20, 4 << 20}
+
+// Store is the state of the routes of one event stream. It is safe for concurrent use.
+type Store struct {
+	events, own *stream.Stream
+	// prefix is followed in each subject by a route's name and a kind of record.
+	prefix string
+}
+
+// New returns the store of an event stream. It asks nothing of the server.
+func New(events *stream.Stream) *Store {
+	return &Store{events: events, own: &stream.Stream{JS: events.JS, Name: "ROUTES_" + events.Name}, prefix: "KUBEWAKE_ROUTES." + events.Name}
+}
+
+func (s *Store) subject(tokens ...string) string { return s.prefix + "." + strings.Join(tokens, ".") }
+
+// request makes a call with a time limit, and names a denied subject that holds part.
+func (s *Store) request(ctx context.Context, part string, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := call(ctx); err != nil {
+		return fmt.Errorf("stream %q: %w", s.own.Name, stream.Explain(s.own.JS.Conn(), part, err))
+	}
+	return nil
+}
+
+// Create makes the stream if it is missing, with as many replicas as the event stream has.
+// That must exist, so that this one never takes the room that the bridge needs.
+func (s *Store) Create(ctx context.Context) error {
+	if _, err := s.own.Info(ctx); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	events, err := s.events.Info(ctx)
+	if err != nil {
+		return err
+	}
+	cfg := jetstream.StreamConfig{
+		Name: s.own.Name, Description: "the state of kubewake's routes", Subjects: []string{s.subject(">")},
+		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, Replicas: events.Config.Replicas, Placement: events.Config.Placement,
+	}
+	for _, cfg.MaxBytes = range sizes {
+		err = s.request(ctx, "STREAM.CREATE", func(ctx context.Context) error {
+			_, err := s.own.JS.CreateStream(ctx, cfg)
+			return err
+		})
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return nil
+		} else if stream.CodeOf(err) == 0 {
+			break
+		}
+	}
+	return err
+}
+
+func (s *Store) put(ctx context.Context, subject string, data []byte, options ...jetstream.PublishOpt) error {
+	return s.request(ctx, s.prefix, func(ctx context.Context) error {
+		_, err := s.own.JS.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: data}, options...)
+		return err
+	})
+}
+
+func putJSON[T any](ctx context.Context, s *Store, subject string, record T, options ...jetstream.PublishOpt) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return s.put(ctx, subject, data, options...)
+}
+
+// manage makes a request of the stream.
+func (s *Store) manage(ctx context.Context, call func(context.Context, jetstream.Stream) error) error {
+	return s.request(ctx, s.own.Name, func(ctx context.Context) error {
+		found, err := s.own.JS.Stream(ctx, s.own.Name)
+		if err != nil {
+			return err
+		}
+		return call(ctx, found)
+	})
+}
+
+// get reads one record from the stream's leader, and returns when it was stored, or the zero time if there is none.
+func get[T any](ctx context.Context, s *Store, subject string, record *T) (stored time.Time, err error) {
+	err = s.manage(ctx, func(ctx context.Context, own jetstream.Stream) error {
+		msg, err := own.GetLastMsgForSubject(ctx, subject)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		stored = msg.Time
+		return json.Unmarshal(msg.Data, record)
+	})
+	return stored, err
+}
+
+// scan passes on each message that a filter selects, oldest first. A stream that was never made has none.
+func (s *Store) scan(ctx context.Context, filter string, each func(stream.Message) error) error {
+	// Asking for the info also keeps the scan away from a replica that is behind.
+	if _, err := s.own.Info(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return s.own.Scan(ctx, stream.Span{Filters: []string{filter}}, each)
+}
+
+func (s *Store) purge(ctx context.Context, filter string, options ...jetstream.StreamPurgeOpt) error {
+	return s.manage(ctx, func(ctx context.Context, own jetstream.Stream) error {
+		return own.Purge(ctx, append(options, jetstream.WithPurgeSubject(filter))...)
+	})
+}
+
+// Forget removes all that is kept of a route, its durable first.
+func (s *Store) Forget(ctx context.Context, route string, identity Identity) error {
+	if identity.Durable != "" {
+		if err := s.events.DeleteDurable(ctx, identity.Durable); err != nil {
+			return err
+		}
+	}
+	return s.purge(ctx, s.subject(route, ">"))
+}
