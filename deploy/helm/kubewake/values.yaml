@@ -1,6 +1,6 @@
 # docs/install.md describes each value.
 
-# kubewake's config file, as in docs/configuration.md. A change to `sources` or `maxFeeds`
+# kubewake's config file, as in docs/configuration.md. A change to `sources`, `routes` or `maxFeeds`
 # is reloaded; any other change rolls the pods.
 config:
   # cluster: prod
@@ -12,6 +12,15 @@ config:
       changes: true
     - resource: deployments.apps
       changes: true
+  # As in docs/routes.md. Their files come from routeSecrets.
+  # routes:
+  #   - name: rollouts
+  #     when: changed("spec.template.spec.containers[*].image")
+  #     slack: {urlFile: slack-url}
+
+# Files for config.routes from existing Secrets in the release's namespace, each as {name, key}, such as
+# slack-url: {name: slack, key: url}. A route names one in urlFile, secretFile, tokenFile or caFile.
+routeSecrets: {}
 
 # NATS credentials from existing Secrets in the release's namespace, each as {name, key}:
 # creds, nkey, token, password (with config.nats.user), tlsCA, tlsCert and tlsKey.
@@ -96,5 +105,5 @@ networkPolicy:
   enabled: false
   # The peers that may reach the metrics port and the embedded server. Empty: any.
   from: []
-  # Egress rules. Empty: any address, on the ports of DNS, the API server and config.nats.url.
+  # Egress rules. Empty: any address, on the ports of DNS, the API server, config.nats.url and the routes.
   egress: []

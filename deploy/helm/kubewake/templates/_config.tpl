@@ -20,6 +20,13 @@
   {{- /* Also with one replica: a rolling update runs two for a moment. */ -}}
   {{- $_ := set $config "leaderElection" (dict "enabled" true) -}}
 {{- end -}}
+{{- range $route := $config.routes -}}
+  {{- range $destination := pick $route "webhook" "slack" "postgres" -}}
+    {{- range $key, $file := pick $destination "urlFile" "secretFile" "tokenFile" "caFile" -}}
+      {{- $_ := set $destination $key (printf "/etc/kubewake-routes/%s" (base $file)) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 {{- $_ := set $config "nats" $nats -}}
 {{- $_ := set $config "http" (set ($config.http | default dict) "listen" ":8080") -}}
 {{- toYaml $config -}}
@@ -62,6 +69,19 @@ tlsKey: tls.keyFile
 {{- range $name, $key := include "kubewake.secretKeys" . | fromYaml -}}
   {{- if or (get $nats $key) (get ($nats.tls | default dict) (trimPrefix "tls." $key)) -}}
     {{- fail (printf "config.nats.%s names a file that the pod does not have: set natsSecrets.%s instead" $key $name) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $route := $config.routes -}}
+  {{- range $kind, $destination := pick $route "webhook" "slack" "postgres" -}}
+    {{- $url := $destination.url | default "" -}}
+    {{- if and $url (or (eq $kind "slack") (regexMatch "@|[?&]password=" $url)) -}}
+      {{- fail (printf "the %s.url of route %s is a credential, which would be readable in a ConfigMap: put it in a Secret, add that to routeSecrets and name it in urlFile" $kind $route.name) -}}
+    {{- end -}}
+    {{- range $key, $file := pick $destination "urlFile" "secretFile" "tokenFile" "caFile" -}}
+      {{- if not (hasKey ($.Values.routeSecrets | default dict) (base $file)) -}}
+        {{- fail (printf "the %s.%s of route %s names a file that the pod does not have: add it to routeSecrets, and write its name here" $kind $key $route.name) -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
 {{- end -}}
 {{- $owned := dict

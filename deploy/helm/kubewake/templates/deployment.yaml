@@ -1,8 +1,8 @@
 {{- $fullname := include "kubewake.fullname" . }}
 {{- $embedded := .Values.embedded.enabled }}
 {{- $secrets := include "kubewake.natsSecrets" . | fromYaml }}
-{{- /* The bridge reloads these two keys by itself. */}}
-{{- $checksum := omit (include "kubewake.config" . | fromYaml) "sources" "maxFeeds" | toJson | sha256sum -}}
+{{- /* The bridge reloads these keys by itself. */}}
+{{- $checksum := omit (include "kubewake.config" . | fromYaml) "sources" "routes" "maxFeeds" | toJson | sha256sum -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -107,6 +107,11 @@ spec:
               mountPath: /etc/kubewake-nats
               readOnly: true
             {{- end }}
+            {{- if .Values.routeSecrets }}
+            - name: routes
+              mountPath: /etc/kubewake-routes
+              readOnly: true
+            {{- end }}
             {{- if $embedded }}
             - name: data
               mountPath: /var/lib/kubewake
@@ -125,6 +130,20 @@ spec:
                   items:
                     - key: {{ quote $secret.key }}
                       path: {{ $file }}
+              {{- end }}
+        {{- end }}
+        {{- with .Values.routeSecrets }}
+        - name: routes
+          projected:
+            sources:
+              {{- range $file, $secret := . }}
+              - secret:
+                  name: {{ quote $secret.name }}
+                  # A missing Secret fails its route, and must not keep the bridge from starting.
+                  optional: true
+                  items:
+                    - key: {{ quote $secret.key }}
+                      path: {{ quote $file }}
               {{- end }}
         {{- end }}
         {{- if $embedded }}

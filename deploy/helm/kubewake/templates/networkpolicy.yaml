@@ -28,6 +28,14 @@ spec:
       {{- $usual := get (dict "ws://" "80" "wss://" "443") (regexFind "^wss?://" .) | default "4222" }}
       {{- $ports = append $ports (regexFind ":[0-9]+(/|$)" . | trimAll ":/" | default $usual) }}
     {{- end }}
+    {{- /* A URL in a Secret cannot be seen here, so it gets the usual port. */}}
+    {{- range $route := .Values.config.routes }}
+      {{- range $kind, $destination := pick $route "webhook" "slack" "postgres" }}
+        {{- $url := $destination.url | default "" }}
+        {{- $usual := eq $kind "postgres" | ternary "5432" (hasPrefix "http://" $url | ternary "80" "443") }}
+        {{- $ports = append $ports (regexFind "//[^/?]*" $url | regexFind ":[0-9]+$" | trimPrefix ":" | default $usual) }}
+      {{- end }}
+    {{- end }}
     - ports:
         - port: 53
           protocol: UDP
