@@ -41,7 +41,7 @@ func TestFoldTranscripts(t *testing.T) {
 			}
 			var got strings.Builder
 			p := &player{fold: newFold(Selection{}, nil), epoch: 1, feeds: map[string]*writtenFeed{}}
-			p.play([]string{"feed", event.TokenAll})
+			p.useFeed(event.TokenAll)
 			for line := range strings.Lines(string(want)) {
 				if !strings.HasPrefix(line, "    ") {
 					got.WriteString(line)
@@ -114,10 +114,7 @@ func (p *player) play(words []string) error {
 			p.fold.unseen[objectKey(name)] = "old"
 		}
 	case "feed":
-		if p.feeds[words[1]] == nil {
-			p.feeds[words[1]] = &writtenFeed{scope: words[1], index: map[string]string{}}
-		}
-		p.feed = p.feeds[words[1]]
+		p.useFeed(words[1])
 	case "restart":
 		p.epoch++
 	case "forget":
@@ -143,6 +140,13 @@ func (p *player) play(words []string) error {
 		return p.fold.apply(p.message(words))
 	}
 	return nil
+}
+
+func (p *player) useFeed(scope string) {
+	if p.feeds[scope] == nil {
+		p.feeds[scope] = &writtenFeed{scope: scope, index: map[string]string{}}
+	}
+	p.feed = p.feeds[scope]
 }
 
 func objectKey(text string) Key {

@@ -33,6 +33,7 @@ var works = []struct {
 	{"delay", "from write to subscriber at 200 changes a second", (*bench).delay},
 	{"quiet", "a quiet feed's delay during another's first sync", (*bench).quietFeed},
 	{"catchup", "catching up on watch events", (*bench).catchUp},
+	{"changes", "catching up with changes, and with previous", (*bench).catchUpWithChanges},
 	{"expired", "a 410 with 1% changed", (*bench).expired},
 	{"many", "ten times the objects: time, live heap and a restart", (*bench).manyObjects},
 	{"durable", "a durable beside a plain consumer, and workers", (*bench).durables},
