@@ -120,7 +120,8 @@ func (s *subscriber) open(ctx context.Context, opened func()) (cursor *Cursor, e
 	}
 	opened()
 	if s.Durable == "" {
-		if fromNow {
+		// A place means nothing in a recreated stream, so a start at the end becomes a time at once.
+		if fromNow || s.Start.place != 0 && cursor.CaughtUp() {
 			s.initial = parseState(note, cursor.Info)
 			s.passed(Message{Place: cursor.Info.Delivered.Stream, Stored: cursor.Info.Created})
 		}
