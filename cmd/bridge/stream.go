@@ -17,7 +17,9 @@ const sourceHelp = `SOURCE is a source's name, or its resource as kubectl takes 
 
 // withSession loads the config and opens its stream.
 func (g *globals) withSession(cmd *cobra.Command, use func(*cli.Session) error) error {
-	cfg, err := config.Load(g.input())
+	input := g.input()
+	input.Reading = true
+	cfg, err := config.Load(input)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ const (
 	Text Format = "text"
 	JSON Format = "json"
 	YAML Format = "yaml"
+	Name Format = "name"
 )
 
 // Console is where a command writes, and in what format.

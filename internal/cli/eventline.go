@@ -2,22 +2,22 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
-	"github.com/kubewake/kubewake/internal/object/fielddiff"
+	"github.com/kubewake/kubewake/internal/object/change"
+	"github.com/kubewake/kubewake/internal/object/manifest"
 	"github.com/kubewake/kubewake/internal/stream"
 )
 
-const (
-	maxChangesShown = 6
-	maxValueShown   = 40
-	// firstSync stands for "initial, full, gap", which would read as a loss.
-	firstSync = "first sync"
-)
+// firstSync stands for "initial, full, gap", which would read as a loss.
+const firstSync = "first sync"
 
 var eventColors = map[event.Type]render.Color{
 	event.TypeSnapshot: render.Dim, event.TypeAdded: render.Green, event.TypeModified: render.Yellow,
@@ -25,33 +25,115 @@ var eventColors = map[event.Type]render.Color{
 	event.TypeResyncBegin: render.Cyan, event.TypeResyncEnd: render.Cyan,
 }
 
-// eventLine returns the time, what happened, the source, the object or feed, and the details.
-func eventLine(e *stream.Event, before json.RawMessage) []render.Cell {
-	kind := strings.TrimPrefix(strings.TrimPrefix(string(e.Type), "io.kubewake."), "object.")
-	what := render.Cell{Text: kind, Color: eventColors[e.Type]}
-	who := render.Cell{Text: ObjectName(e.Feed.Namespace, "*")}
-	var detail render.Cell
-	switch {
-	case e.IsObject():
-		who.Text, detail.Text = ObjectName(e.Ref.Namespace, e.Ref.Name), objectDetail(e, before)
-	case e.Type == event.TypeResyncBegin && e.Marker.Reason == event.ReasonInitial:
-		detail.Text = firstSync
-	case e.Type == event.TypeResyncBegin:
-		detail.Text = fmt.Sprintf("%s, %s", e.Marker.Reason, e.Marker.Mode)
-	case e.Marker != nil:
-		detail.Text = markerDetail(*e.Marker)
-	case e.Checkpoint != nil:
-		what, detail.Text = stateCell(e.Checkpoint.State), e.Checkpoint.Error
-	case e.Heartbeat != nil:
-		what, who.Text = render.Cell{Text: "bridge", Color: render.Cyan}, e.Heartbeat.Instance
-		detail.Text = "running, epoch " + e.Heartbeat.Epoch
-		if e.Heartbeat.Stopped {
-			detail = render.Cell{Text: "stopped", Color: render.Red}
-		} else if e.Heartbeat.Error != "" {
-			detail = render.Cell{Text: e.Heartbeat.Error, Color: render.Red}
+// timeline prints a line for each event: the time, what happened, the source, the object or feed, and the details.
+// With -o json it prints the events themselves, and what is not an event as a remark.
+type timeline struct {
+	Console
+	columns render.Columns
+	layout  string
+	// maxChanges is how many of a modification's changes a line has.
+	maxChanges int
+	// told holds when each source last had a line for an outage of one of its feeds.
+	told map[string]time.Time
+}
+
+// timeline starts wide enough for most lines, so that they do not shift as they come.
+func (s *Session) timeline(source string, since time.Time, maxChanges int) *timeline {
+	width := len(source)
+	if source == "" {
+		for _, name := range s.Sources(true) {
+			width = min(max(width, len(name)), 24)
 		}
 	}
-	return []render.Cell{{Text: e.Time.Local().Format("15:04:05.000"), Color: render.Dim}, what, {Text: e.Feed.Source}, who, detail}
+	if since.Before(s.Info.State.FirstTime) {
+		since = s.Info.State.FirstTime
+	}
+	return &timeline{s.Console, render.Columns{0, len("resync.begin"), width, 28}, dated(since, "15:04:05.000"), maxChanges, map[string]time.Time{}}
+}
+
+func (t *timeline) row(at time.Time, cells ...render.Cell) error {
+	return t.Out.Row(&t.columns, slices.Insert(cells, 0, render.Cell{Text: at.Local().Format(t.layout), Color: render.Dim})...)
+}
+
+// hole writes a line on what is not known.
+func (t *timeline) hole(at time.Time, what, text string) error {
+	if t.Format == JSON {
+		t.Notice(text)
+		return nil
+	}
+	columns := slices.Clone(t.columns[:2])
+	return t.Out.Row(&columns, render.Cell{Text: at.Local().Format(t.layout), Color: render.Dim}, render.Cell{Text: what, Color: render.Red}, render.Cell{Text: text})
+}
+
+// feedHole is hole for one feed. What strikes the feeds of many namespaces at once gets one line, and a second that says so.
+func (t *timeline) feedHole(feed stream.Key, at time.Time, what, text string) error {
+	const together = time.Minute
+	if feed.Namespace == "" {
+		return t.hole(at, what, text)
+	}
+	for i, line := range []string{text, "the same holds for " + feed.Source + " in other namespaces"} {
+		if key := fmt.Sprint(feed.Source, what, i); at.Sub(t.told[key]).Abs() > together {
+			t.told[key] = at
+			return t.hole(at, what, line)
+		}
+	}
+	return nil
+}
+
+func (t *timeline) outage(o stream.Outage) error {
+	text := describe(o)
+	if o.To.IsZero() {
+		text += "; what changed since is not known"
+	}
+	return t.feedHole(o.Feed, o.From, "outage", text)
+}
+
+func (t *timeline) event(st *step) error {
+	if t.Format == JSON {
+		out, err := st.cloudEvent()
+		if err != nil {
+			return err
+		}
+		return render.JSONLine(t.Out, out)
+	}
+	what := render.Cell{Text: strings.TrimPrefix(strings.TrimPrefix(string(st.Type), "io.kubewake."), "object."), Color: eventColors[st.Type]}
+	who := render.Cell{Text: ObjectName(st.Feed.Namespace, "*")}
+	var detail render.Cell
+	var below []render.Cell
+	switch {
+	case st.IsObject() && st.Type != event.TypeSnapshot && st.Type.Puts() && manifest.IsEvent(st.Ref) && gjson.GetBytes(st.Object, "reason").Exists():
+		what, who.Text, detail.Text = kubernetesEvent(st)
+	case st.IsObject():
+		who.Text = ObjectName(st.Ref.Namespace, st.Ref.Name)
+		detail.Text, below = t.objectDetail(st)
+	case st.Type == event.TypeResyncBegin && st.Marker.Reason == event.ReasonInitial:
+		detail.Text = firstSync
+	case st.Type == event.TypeResyncBegin:
+		detail.Text = fmt.Sprintf("%s, %s", st.Marker.Reason, st.Marker.Mode)
+	case st.Marker != nil:
+		detail.Text = markerDetail(*st.Marker)
+	case st.Checkpoint != nil:
+		what, detail.Text = stateCell(st.Checkpoint.State), st.Checkpoint.Error
+	case st.Heartbeat != nil:
+		what, who.Text, detail = render.Cell{Text: "bridge", Color: render.Cyan}, st.Heartbeat.Instance, heartbeatDetail(*st.Heartbeat)
+	}
+	if !st.lateSince.IsZero() {
+		detail.Text = strings.TrimSpace(detail.Text + " (seen late: at some time since " + clock(st.lateSince) + ")")
+	}
+	if err := t.row(st.Time, what, render.Cell{Text: st.Feed.Source}, who, detail); err != nil {
+		return err
+	}
+	return t.Out.Lines(strings.Repeat(" ", len(t.layout)+4), below)
+}
+
+func heartbeatDetail(beat event.Heartbeat) render.Cell {
+	switch {
+	case beat.Stopped:
+		return render.Cell{Text: "stopped", Color: render.Red}
+	case beat.Error != "":
+		return render.Cell{Text: beat.Error, Color: render.Red}
+	}
+	return render.Cell{Text: "running, epoch " + beat.Epoch}
 }
 
 func markerDetail(m event.Marker) string {
@@ -65,48 +147,45 @@ func markerDetail(m event.Marker) string {
 	return fmt.Sprintf("%s, %s, %s, %s, digest %s", m.Reason, m.Mode, gap, Counted(m.Count, "object"), m.Digest)
 }
 
-func objectDetail(e *stream.Event, before json.RawMessage) string {
+func (t *timeline) objectDetail(st *step) (detail string, below []render.Cell) {
 	var notes []string
-	if e.Inferred {
+	if st.Inferred {
 		notes = append(notes, "(inferred)")
 	}
-	if e.Reason != "" {
-		notes = append(notes, "reason: "+string(e.Reason))
+	if st.Reason != "" {
+		notes = append(notes, "reason: "+string(st.Reason))
 	}
-	if e.Type == event.TypeModified && e.Object != nil {
-		notes = append(notes, changedFields(e, before))
+	managers := st.Managers
+	if st.Type == event.TypeModified && st.Object != nil {
+		detail, below = changeText(st, t.maxChanges)
+		notes, managers = append(notes, detail), change.Managers(st.changes)
 	}
-	return strings.Join(notes, " ")
+	if len(managers) > 0 {
+		notes = append(notes, "by "+strings.Join(managers, ", "))
+	}
+	return strings.Join(notes, " "), below
 }
 
-func changedFields(e *stream.Event, before json.RawMessage) string {
-	if before == nil {
-		return "(the earlier form has left the stream)"
+// kubernetesEvent tells an Event by what it says, and of which object. The two API groups name its fields differently.
+func kubernetesEvent(st *step) (what render.Cell, who, detail string) {
+	get := func(path string) gjson.Result { return gjson.GetBytes(st.Object, path) }
+	what = render.Cell{Text: strings.ToLower(cmp.Or(get("type").Str, "Normal")), Color: render.Dim}
+	if what.Text != "normal" {
+		what.Color = render.Red
 	}
-	changes := fielddiff.Between(before, e.Object)
-	if len(changes) == 0 {
-		return "(no published field changed)"
+	about := regarding(st.Event)
+	who = ObjectName(about.Get("namespace").Str, about.Get("name").Str)
+	detail = fmt.Sprintf("%s %s: %s", about.Get("kind").Str, get("reason").Str, cmp.Or(get("message").Str, get("note").Str))
+	if count := max(get("count").Int(), get("deprecatedCount").Int(), get("series.count").Int()); count > 1 {
+		detail += fmt.Sprintf(" (%d times)", count)
 	}
-	secret := e.Ref.APIVersion == "v1" && e.Ref.Kind == "Secret"
-	var shown []string
-	for _, c := range changes[:min(len(changes), maxChangesShown)] {
-		// An annotation can repeat a Secret's values.
-		if secret && !strings.HasPrefix(c.Path, "metadata.labels") {
-			shown = append(shown, c.Path)
-		} else {
-			shown = append(shown, fmt.Sprintf("%s: %s → %s", c.Path, shortValue(c.Old), shortValue(c.New)))
-		}
-	}
-	if more := len(changes) - len(shown); more > 0 {
-		shown = append(shown, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(shown, ", ")
+	return what, who, strings.TrimSpace(detail)
 }
 
-// shortValue keeps both ends of a long value: an image's tag is at the back.
-func shortValue(value string) string {
-	if runes := []rune(value); len(runes) > maxValueShown {
-		return string(runes[:maxValueShown/2-1]) + "…" + string(runes[len(runes)-maxValueShown/2:])
+// regarding returns the reference to the object that an Event is about.
+func regarding(e *stream.Event) gjson.Result {
+	if about := gjson.GetBytes(e.Object, "involvedObject"); about.Exists() {
+		return about
 	}
-	return cmp.Or(value, "none")
+	return gjson.GetBytes(e.Object, "regarding")
 }

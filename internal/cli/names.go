@@ -30,7 +30,7 @@ func (s *Session) Source(typed string, more ...string) (string, error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(s.Sources(true), more...)))) {
 		tokens = append(tokens, event.Escape(name))
 	}
-	token, err := catalog.ResolveSource(typed, tokens)
+	token, err := catalog.ResolveDescribed(typed, tokens, s.Descriptions.Newest())
 	if !errors.Is(err, catalog.ErrNoSource) {
 		return stream.Name(token), err
 	}

@@ -29,9 +29,10 @@ type Session struct {
 	Console
 	// Reader selects the whole cluster.
 	Reader *stream.Reader
-	// Info and Outline are from when the session began.
-	Info    *jetstream.StreamInfo
-	Outline stream.Outline
+	// Info, Outline and Descriptions are from when the session began.
+	Info         *jetstream.StreamInfo
+	Outline      stream.Outline
+	Descriptions stream.Descriptions
 }
 
 // With opens the configured stream, calls use, and closes the connection.
@@ -66,6 +67,9 @@ func (s *Session) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.Outline, err = s.Reader.Outline(ctx)
+	if err == nil {
+		s.Descriptions, err = s.Reader.Descriptions(ctx)
+	}
 	if err != nil || len(s.Outline.Bridges) > 0 || slices.Contains(s.Info.Config.Subjects, s.Reader.Subject("*", "*", "*")) {
 		return err
 	}

@@ -1,77 +1,134 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/stream"
 )
 
+const maxChangesInTail = 6
+
 // TailOptions say what to follow.
 type TailOptions struct {
-	// Source is as the user typed it. Empty means all, as for Namespace.
-	Source, Namespace string
-	// Since is where to start. Zero is now.
-	Since         time.Time
+	Query
+	// Window's Since is zero for now, and its Until for no end.
+	Window
 	SkipSnapshots bool
 	// NoFollow ends at the stream's present end.
 	NoFollow bool
 }
 
-// Tail prints object events, markers, and the checkpoints and heartbeats that are news, until ctx ends.
+// Tail prints object events, markers, and the checkpoints and heartbeats that are news, until ctx or the window ends.
 func (s *Session) Tail(ctx context.Context, options TailOptions) error {
-	source, err := s.Source(options.Source)
+	sc, err := s.scope(options.Query)
 	if err != nil {
 		return err
 	}
-	reader, news := s.Reader.Select(source, options.Namespace), newsFilter{}
-	sub := stream.Subscription{Start: stream.FromTime(options.Since), Finite: options.NoFollow, Description: "kubewake command"}
-	if state := s.Info.State; options.Since.IsZero() {
-		sub.Start = stream.FromPlace(state.LastSeq + 1)
-	} else if state.FirstSeq > 1 && options.Since.Before(state.FirstTime) {
-		s.Notice("retention has removed what came before " + state.FirstTime.Local().Format(time.RFC3339))
+	t := &tailer{TailOptions: options, scope: sc, forms: stream.Forms{Reader: sc.reader}, news: newsFilter{}}
+	t.lines = s.timeline(sc.Source, cmp.Or(options.Since, time.Now()), maxChangesInTail)
+	w := &walk{scope: sc, Window: options.Window, follow: !options.NoFollow && options.Until.IsZero(), onEvent: t.event, onOutage: t.outage}
+	if options.Since.IsZero() {
+		w.Since = s.Info.State.LastTime.Add(time.Nanosecond)
+	} else if missing := s.missingStart(options.Since); missing != "" {
+		s.Notice(missing)
 	}
-	if !options.NoFollow {
-		if writer := s.Writer(ctx); writer.State != WriterRunning {
-			s.Notice(fmt.Sprintf("the bridge is %s; waiting for it", writer.State))
-		}
+	if !w.follow {
+		return s.walk(ctx, w)
 	}
-	columns, forms := s.tailColumns(source), stream.Forms{Reader: reader}
-	return reader.Subscribe(ctx, sub, func(ctx context.Context, e *stream.Event) (err error) {
-		var before json.RawMessage
-		if s.Format == Text && e.IsObject() {
-			if e.Type == event.TypeModified {
-				before, err = forms.Before(ctx, e)
-			}
-			forms.See(e)
-		}
-		if err != nil {
-			s.Notice("cannot read an earlier form: " + err.Error())
-		}
-		switch {
-		case !news.passes(e), options.SkipSnapshots && e.Type == event.TypeSnapshot:
-			return nil
-		case s.Format == JSON:
-			return render.JSONLine(s.Out, e.Envelope)
-		}
-		return s.Out.Row(&columns, eventLine(e, before)...)
-	})
+	if writer := s.Writer(ctx); writer.State != WriterRunning {
+		t.down = true
+		s.Notice(fmt.Sprintf("the bridge is %s; waiting for it", writer.State))
+	}
+	t.arrived, t.heard = time.Now(), s.Info.State.LastTime
+	ctx, stop := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { t.watchSilence(ctx, stream.SilenceOf(s.Info.Config.MaxAge)) })
+	defer watcher.Wait()
+	defer stop()
+	return s.walk(ctx, w)
 }
 
-// tailColumns starts wide enough for most lines, so that they do not shift as they come.
-func (s *Session) tailColumns(source string) render.Columns {
-	width := len(source)
-	if source == "" {
-		for _, name := range s.Sources(true) {
-			width = min(max(width, len(name)), 24)
+// tailer is a run of tail.
+type tailer struct {
+	TailOptions
+	scope scope
+	forms stream.Forms
+	news  newsFilter
+
+	// mu guards the rest, which the watch for silence shares.
+	mu    sync.Mutex
+	lines *timeline
+	// heard is when the last message was stored, and arrived when this program had done with it.
+	heard, arrived time.Time
+	// down is set while the user has been told that the bridge is not there.
+	down bool
+}
+
+func (t *tailer) outage(o stream.Outage) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lines.outage(o)
+}
+
+func (t *tailer) event(ctx context.Context, e *stream.Event, lateSince time.Time) (err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer func() { t.heard, t.arrived, t.down = e.Stored, time.Now(), e.Heartbeat != nil && e.Heartbeat.Stopped }()
+	st, shown := &step{Event: e, lateSince: lateSince}, t.news.passes(e) && t.holds(e, lateSince)
+	if e.IsObject() && t.scope.covers(e.Ref) {
+		shown = shown && (e.Type != event.TypeSnapshot || !t.SkipSnapshots)
+		if shown {
+			shown, err = t.scope.selected(ctx, e, t.earlier)
 		}
+		if shown && t.lines.Format == Text {
+			err = st.findChanges(ctx, t.earlier)
+		}
+		t.forms.See(e)
+	} else if e.IsObject() {
+		return nil
 	}
-	return render.Columns{0, len("resync.begin"), width, 28}
+	if err != nil {
+		t.lines.Notice("cannot read an earlier form: " + err.Error())
+	}
+	if !shown {
+		return nil
+	}
+	return t.lines.event(st)
+}
+
+// earlier spares the look-up for a snapshot, of which a first sync has many that have no earlier form.
+func (t *tailer) earlier(ctx context.Context, e *stream.Event) (json.RawMessage, error) {
+	if e.Type == event.TypeSnapshot {
+		return nil, nil
+	}
+	return t.forms.Before(ctx, e)
+}
+
+// watchSilence says when the bridge has missed its heartbeats, since one that crashes cannot.
+func (t *tailer) watchSilence(ctx context.Context, silence time.Duration) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		t.mu.Lock()
+		if !t.down && time.Since(t.arrived) > silence {
+			t.down = true
+			// If the output is broken, the next event's line reports that.
+			_ = t.lines.hole(time.Now(), "silence", "nothing has come from the bridge since "+clock(t.heard)+": it is down, or cut off")
+		}
+		t.mu.Unlock()
+	}
 }
 
 // newsFilter holds the trouble that was last shown for each feed and writer. One that is well has no entry.

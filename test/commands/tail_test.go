@@ -90,7 +90,7 @@ func TestTailHistory(t *testing.T) {
 	has(t, p.Stdout(), "resync.begin configmaps * first sync", "snapshot configmaps "+r.ns+"/first", "2 objects, digest", "/late")
 	lacks(t, p.Log(), "far", "later")
 	has(t, p.Stderr(), "skipping a message that is not kubewake's: subject k8s.test.configmaps."+r.ns+".foreign")
-	lacks(t, r.run(0, "tail", "--since", "1h", "--no-follow", "--no-snapshots").Stdout(), "first")
+	lacks(t, r.run(0, "tail", "--since", "1h", "--no-follow", "--no-snapshots").Stdout(), "/first")
 
 	lines := r.run(0, "tail", "--since", since, "--no-follow", "-o", "json").Stdout()
 	if got := gjson.Get(lines, `..#(type%"*.object.*")#.data.ref.name`).Raw; got != `["big","late"]` {

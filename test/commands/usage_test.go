@@ -31,7 +31,7 @@ func TestExitStatus(t *testing.T) {
 		{"tail -o xml", 2, "use one of text, json"},
 		{"tail --since 10", 2, "use an age such as 10m"},
 		{"tail --no-follow", 2, "add --since"},
-		{"tail pods nodes", 2, `unexpected argument "nodes"`},
+		{"tail pods a b", 2, `unexpected argument "b"`},
 		{"get", 2, "name a source"},
 		{"get pods a/b -n c", 2, "NAMESPACE/NAME"},
 		{"get pods --at 2999-01-01", 2, "in the future"},

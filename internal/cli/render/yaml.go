@@ -10,8 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// YAML writes a JSON value as one document of a YAML stream. Keys keep their order, and numbers their digits.
-func YAML(w io.Writer, value json.RawMessage) error {
+// YAML writes a JSON value as one document of a YAML stream, below any comments. Keys keep their order, and numbers their digits.
+func YAML(w io.Writer, value json.RawMessage, comments ...string) error {
 	decoder := json.NewDecoder(bytes.NewReader(value))
 	decoder.UseNumber()
 	node, err := nextNode(decoder)
@@ -19,6 +19,9 @@ func YAML(w io.Writer, value json.RawMessage) error {
 		return err
 	}
 	doc := bytes.NewBufferString("---\n")
+	for _, comment := range comments {
+		doc.WriteString("# " + Text(comment) + "\n")
+	}
 	encoder := yaml.NewEncoder(doc)
 	encoder.SetIndent(2)
 	if err := encoder.Encode(node); err != nil {

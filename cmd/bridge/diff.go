@@ -1,0 +1,44 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubewake/kubewake/internal/cli"
+)
+
+func init() { commands = append(commands, newDiffCommand) }
+
+func newDiffCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff [SOURCE [NAME]] --from TIME",
+		Short: "Show the net difference between two times",
+		Long: `Show the net difference between two times, as a unified diff of YAML.
+It hides status, objects with a controller and Events, and says how many.
+It exits 1 if there is a difference, or if the state at either time is not known.
+
+` + queryHelp,
+		Example: `  kubewake diff -n shop --from 14:00 --to 14:20
+  kubewake diff deploy shop/web --from 2h
+  kubewake diff --from 1h -o json | jq -c '.differences[] | [.action, .ref.name]'`,
+		Args:              sourceArgs(0, 2),
+		ValidArgsFunction: g.completeSource,
+	}
+	var options cli.DiffOptions
+	addOutputFlag(cmd)
+	addQueryFlags(cmd, &options.Query)
+	addMomentFlag(cmd, &options.Since, "from", "compare the state at `TIME`")
+	addMomentFlag(cmd, &options.Until, "to", "with that at `TIME` instead of now")
+	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if options.Since.IsZero() {
+			return usagef("say what to compare with, as in --from 1h or --from 14:00")
+		}
+		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "from", "to")); err != nil {
+			return err
+		}
+		return g.withSession(cmd, func(s *cli.Session) error { return s.Diff(cmd.Context(), options) })
+	}
+	return cmd
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubewake/kubewake/internal/cli"
+)
+
+func init() { commands = append(commands, newHistoryCommand) }
+
+func newHistoryCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "history [SOURCE [NAME]]",
+		Short: "Show what changed, and by what tool",
+		Long: `Show what changed and by what tool: in the last hour, or in all of a named object's life.
+It hides snapshots, changes to status alone, objects with a controller and Normal Events, and says how many.
+Where the stream did not follow the cluster, it says so. With -o json, each line is a CloudEvent with its changes.
+
+` + queryHelp,
+		Example: `  kubewake history -n shop --since 14:00 --until 14:20
+  kubewake history deploy shop/web --related
+  kubewake history -o json | jq -c '[.subject, .data.managers]'`,
+		Args:              sourceArgs(0, 2),
+		ValidArgsFunction: g.completeSource,
+	}
+	var options cli.HistoryOptions
+	addOutputFlag(cmd)
+	addQueryFlags(cmd, &options.Query)
+	addMomentFlag(cmd, &options.Since, "since", "start at `TIME`")
+	addMomentFlag(cmd, &options.Until, "until", "end at `TIME` instead of now")
+	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
+	cmd.Flags().BoolVar(&options.Related, "related", false, "add what NAME owns, and the Events about those")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "since", "until")); err != nil {
+			return err
+		}
+		if options.Related && (options.Name == "" || options.Labels != nil) {
+			return usagef("--related takes one object and no -l, as in `kubewake history deploy shop/web --related`")
+		}
+		return g.withSession(cmd, func(s *cli.Session) error { return s.History(cmd.Context(), options) })
+	}
+	return cmd
+}
