@@ -55,6 +55,16 @@ func TestDemo(t *testing.T) {
 		t.Errorf("the subscriber's view (-want +got):\n%s", diff)
 	}
 
+	printed := strings.Join(strings.Fields(demo.Stdout()), " ")
+	for _, part := range []string{
+		`containers[web].image: "web:1.4" → "web:1.5" by deploy-bot`, "deleted configmaps shop/search",
+		"1 change to status alone", "- colour: black + colour: white", "no difference",
+	} {
+		if !strings.Contains(printed, part) {
+			t.Errorf("the incident does not show %q", part)
+		}
+	}
+
 	if left, _ := os.ReadDir(tmp); len(left) > 0 {
 		t.Errorf("files were left behind: %v", left)
 	}

@@ -1,5 +1,6 @@
 // Demo runs the bridge against a real API server and shows what a subscriber
 // sees: a first sync, live changes, and a 410 with a delete hidden in the gap.
+// It then plays an incident, from the question of what changed to the restore.
 package main
 
 import (
@@ -18,6 +19,7 @@ const (
 sources:
   - resource: configmaps
     namespaces: [shop]
+    changes: true
 `
 )
 
@@ -81,10 +83,12 @@ func demo(t testenv.TB) {
 	if cluster != s.digest() {
 		t.Fatalf("the subscriber's copy differs from the cluster")
 	}
+	fmt.Println("\nThey match: the delete of cart was not lost in the gap.")
+
+	playIncident(t, kube, bridge, s.stream)
 	if status := bridge.Stop(t); status != 0 {
 		t.Fatalf("the bridge exited with status %d", status)
 	}
-	fmt.Println("\nThey match: the delete of cart was not lost in the gap.")
 }
 
 func step(title string) { fmt.Printf("\n%s.\n", title) }
