@@ -1,6 +1,7 @@
 GO       ?= go
 DURATION ?= 10m
 SEED     ?= 0
+REPLICAS ?= 3
 
 gobin   = $(or $(shell $(GO) env GOBIN),$(firstword $(subst :, ,$(shell $(GO) env GOPATH)))/bin)
 # Go compiles every package again for another -trimpath or CGO_ENABLED. So all targets use its defaults,
@@ -57,8 +58,8 @@ test-matrix: ## Run the integration tests on older servers; needs micromamba (PA
 test-release: ## Test `go install` and the release archive
 	$(GO) test -tags release -count=1 -timeout 30m -run Release ./test/deploy
 
-robustness: servers ## Run random traffic and faults (DURATION=10m SEED=0)
-	$(GO) test -count=1 -timeout 0 -v -run '^TestRobustness$$' ./test/robustness -duration=$(DURATION) -seed=$(SEED)
+robustness: servers ## Run random traffic and faults (DURATION=10m SEED=0 REPLICAS=3)
+	$(GO) test -count=1 -timeout 0 -v -run '^TestRobustness$$' ./test/robustness -duration=$(DURATION) -seed=$(SEED) -replicas=$(REPLICAS)
 
 bench: build servers ## Measure speed and memory beside a baseline (ARGS=-h)
 	KUBEWAKE_TEST_BINARY='$(CURDIR)/bin/kubewake' $(GO) run ./test/bench $(ARGS)
