@@ -5,7 +5,6 @@ import (
 	"context"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/kubewake/kubewake/event"
 )
@@ -21,9 +20,6 @@ const (
 	// aheadBytes bounds what waits in all feeds together. A change counts as at least aheadLeast, which bounds the reads in flight too.
 	aheadBytes, aheadLeast = 4 << 20, 16 << 10
 )
-
-// aheadUsed is how much of aheadBytes is taken.
-var aheadUsed atomic.Int64
 
 // waiting is a change that its feed has yet to accept.
 type waiting struct {
@@ -96,7 +92,7 @@ func (w *window) emit(run context.Context, change Change) error {
 		readBytes = w.earlierBytes(key, change)
 	}
 	cost := int64(max(len(change.Object)+len(change.ManagedFields)+2*readBytes, aheadLeast))
-	if idle && readBytes == 0 || !takeAhead(cost) {
+	if idle && readBytes == 0 || !w.feed.writer.takeAhead(cost) {
 		w.open.Wait()
 		return w.accept(change, background{})
 	}
@@ -125,7 +121,7 @@ func (w *window) work(abandon context.CancelFunc) {
 		if w.accept(next.change, next.found) != nil {
 			abandon()
 		}
-		aheadUsed.Add(-next.cost)
+		w.feed.writer.ahead.Add(-next.cost)
 		w.mu.Lock()
 		if w.newest[next.key] == next {
 			delete(w.newest, next.key)
@@ -136,11 +132,11 @@ func (w *window) work(abandon context.CancelFunc) {
 }
 
 // takeAhead takes a part of aheadBytes, if that much is free.
-func takeAhead(cost int64) bool {
-	if aheadUsed.Add(cost) <= aheadBytes {
+func (w *Writer) takeAhead(cost int64) bool {
+	if w.ahead.Add(cost) <= aheadBytes {
 		return true
 	}
-	aheadUsed.Add(-cost)
+	w.ahead.Add(-cost)
 	return false
 }
 

@@ -27,8 +27,10 @@ type Writer struct {
 	options    WriterOptions
 	cluster    string // ClusterID, as feeds store it
 	queue      *queue
-	heartbeats lane
+	heartbeats lane // which carries descriptions too
 	ids        atomic.Uint64
+	// ahead is how much of aheadBytes the feeds have taken.
+	ahead atomic.Int64
 
 	mu     sync.Mutex
 	feeds  map[FeedID]*Feed
