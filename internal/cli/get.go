@@ -83,7 +83,7 @@ func (s *Session) Get(ctx context.Context, options GetOptions) error {
 	if err != nil {
 		return err
 	}
-	objects, doubts := slices.DeleteFunc(state.Objects, func(o *Object) bool { return o == nil }), append(stale, state.Doubts...)
+	objects, doubts := slices.DeleteFunc(state.Objects, func(o *Object) bool { return o == nil }), slices.Concat(stale, state.Doubts)
 	result := getResult{sc.Source, options.At, asOf, len(doubts) == 0, doubts, objects}
 	if err := printObjects(s.Out, result, s.Format, options.Deleted); err != nil {
 		return err

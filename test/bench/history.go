@@ -103,11 +103,20 @@ func (s *stream) fillHistory(t testenv.TB, messages int) (since string) {
 		publish("configmaps._all._checkpoint", event.TypeCheckpoint, feed, "", `{"state":"watching"}`)
 		publish("_bridge._._", event.TypeHeartbeat, "", "", fmt.Sprintf(`{"epoch":"%d","instance":"bench"}`, historyEpoch))
 	}
+	var counter uint64
+	numbered := func(subject string, kind event.Type, data string) {
+		counter++
+		publish(subject, kind, feed, fmt.Sprintf(`"sequence":%q,`, event.NewSequence(historyEpoch, counter)), data)
+	}
+	marker := fmt.Sprintf(`{"resync":%q,"floor":%[1]q,"reason":"initial","mode":"full","gap":true}`, event.NewSequence(historyEpoch, 1))
+	numbered("configmaps._all._resync", event.TypeResyncBegin, marker)
 	for i := range messages {
-		if i%fillWindow == 0 || i == historyObjects {
+		if i%fillWindow == 0 {
 			upkeep()
 		}
 		if i == historyObjects {
+			numbered("configmaps._all._resync", event.TypeResyncEnd, marker)
+			upkeep()
 			since = time.Now().Format(time.RFC3339Nano)
 		}
 		n, round := strconv.Itoa(i%historyObjects), i/historyObjects
@@ -118,7 +127,7 @@ func (s *stream) fillHistory(t testenv.TB, messages int) (since string) {
 		identity := fmt.Sprintf(`"namespace":"shop","name":"m%s","uid":"u%[1]s","resourceVersion":"%d"`, n, i+1)
 		data := fmt.Sprintf(`{"ref":{"apiVersion":"v1","kind":"ConfigMap",%s},"object":{"apiVersion":"v1","kind":"ConfigMap","metadata":{%[1]s,"labels":{"n":%q}},"data":{"v":"%d"}}%s}`,
 			identity, n, round, changes)
-		publish("configmaps.shop.m"+n, kind, feed, fmt.Sprintf(`"sequence":%q,`, event.NewSequence(historyEpoch, uint64(i+1))), data)
+		numbered("configmaps.shop.m"+n, kind, data)
 	}
 	upkeep()
 	if stored := s.state(t).Msgs; stored != uint64(sent) {

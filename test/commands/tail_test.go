@@ -132,16 +132,21 @@ func TestClusterTextIsInertAndSecretsStayHidden(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	apply("Zmlyc3Qh")
+	r.stream.Until(t, "both exist", func(ms testenv.Messages) bool { return len(ms.Where(testenv.Is(event.TypeAdded))) == 2 })
+	since := now()
 	apply("c2Vjb25k")
 	r.stream.Until(t, "both change", func(ms testenv.Messages) bool { return len(ms.Where(testenv.Is(event.TypeModified))) == 2 })
 	r.bridge.Stop(t)
 	tail := r.run(0, "tail", "--since", "1h", "--no-follow").Log()
 	has(t, tail, "/s data.key\n")
+	history, diff := r.run(0, "history").Log(), r.run(1, "diff", "--from", since).Log()
+	has(t, diff, "+ key: (hidden, changed)")
 	apply("dGhpcmQh")
-	for _, text := range []string{tail, r.run(0, "get", "roles").Log(), r.run(1, "verify").Log()} {
+	for _, text := range []string{tail, history, diff, r.run(0, "get", "roles").Log(), r.run(1, "verify").Log()} {
 		has(t, text, `a\x1b[2J\nb\u009b *`)
 	}
 	for _, text := range []string{
+		history, diff, r.run(0, "export", "roles").Log(), r.run(0, "get", "roles", "-o", "name").Log(),
 		tail, r.run(1, "verify").Log(), r.run(1, "verify", "-o", "json").Log(), r.run(0, "get", "secrets").Log(),
 		r.run(0, "get", "roles", name, "-o", "json").Log(), r.run(0, "get", "roles", "-o", "yaml").Log(),
 		r.run(0, "tail", "roles", "--since", "1h", "--no-follow", "-o", "json").Log(),
