@@ -14,6 +14,16 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
+func TestAReplicatedDurableReadsABacklog(t *testing.T) {
+	t.Parallel()
+	servers := testenv.StartNATSCluster(t, testenv.NATSOptions{})
+	c := &cluster{t: t, js: testenv.JetStream(t, servers.Connect(t)), name: "own", epoch: 1}
+	_, err := c.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "KUBEWAKE_own", Subjects: []string{"k8s.own.*.*.*"}, Replicas: 3})
+	testenv.Must(t, err)
+	lines := c.feed("pods", "_all").addMany(0, 400) // which fills several pulls
+	c.subscribe(t, fromTheStart, nil).events.expect(t, lines...)
+}
+
 func TestReadersOutlastTheStreamsLeader(t *testing.T) {
 	t.Parallel()
 	servers := testenv.StartNATSCluster(t, testenv.NATSOptions{})

@@ -231,9 +231,13 @@ func (c *Cursor) status(ctx context.Context, msg *nats.Msg) error {
 	c.owed = 0
 	description, unsent := msg.Header.Get("Description"), msg.Header.Get("Nats-Pending-Messages")
 	switch expired := msg.Header.Get("Status") == "408"; {
-	case !expired && !strings.Contains(description, "Exceeds MaxBytes"):
+	case !expired && description != "Batch Completed" && !strings.Contains(description, "Exceeds MaxBytes"):
 		return fmt.Errorf("%w: %s", ErrLost, description)
-	case unsent != strconv.Itoa(owed), c.unaccounted, expired && !c.caughtUp && !c.durable:
+	case c.durable:
+		// A replicated durable holds deliveries back for a quorum, so a status can overtake them. Those are still owed.
+		n, _ := strconv.Atoi(unsent)
+		c.owed = max(owed-n, 0)
+	case unsent != strconv.Itoa(owed), c.unaccounted, expired && !c.caughtUp:
 		return c.verify(ctx, nil)
 	}
 	return nil

@@ -38,6 +38,7 @@ var works = []struct {
 	{"many", "ten times the objects: time, live heap and a restart", (*bench).manyObjects},
 	{"durable", "a durable beside a plain consumer, and workers", (*bench).durables},
 	{"churn", "readers and a restart after 200,000 dead names", (*bench).churn},
+	{"history", "history of one object in a million messages, and the memory of history and diff", (*bench).history},
 	{"feeds", "a thousand feeds: memory, idle CPU and idle messages", (*bench).manyFeeds},
 	{"large", "objects of 500 kB: memory", (*bench).largeObjects},
 	{"million", "a million small objects: memory and a restart", (*bench).million},
