@@ -111,7 +111,7 @@ var (
 
 func TestEveryMetricInUseExists(t *testing.T) {
 	t.Parallel()
-	page := scrapeEveryMetric(t) + "\nup 1"
+	page := scrapeEveryMetric(t) + scrapeRoutes(t) + "\nup 1"
 	queries := slices.Concat(alertField(t, "expr"), panelQueries(t), texts(gjson.Get(read(t, dashboardFile), `templating.list.#(type=="query")#.query`)))
 	for _, query := range queries {
 		uses := metricUse.FindAllStringSubmatch(query, -1)

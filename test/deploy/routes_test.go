@@ -2,6 +2,8 @@ package deploy
 
 import (
 	"errors"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,6 +11,29 @@ import (
 
 	"github.com/kubewake/kubewake/internal/testenv"
 )
+
+// scrapeRoutes returns /metrics of `kubewake deliver`, whose one route waits for a NATS server.
+func scrapeRoutes(t *testing.T) (page string) {
+	t.Helper()
+	deliver := testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, Config: "routes: [{name: a, slack: {urlFile: none}}]"})
+	deliver.Eventually(t, "a route's metrics", func() error {
+		if _, page = testenv.Get(deliver.HTTP + "/metrics"); !strings.Contains(page, `{route="a"}`) {
+			return errors.New("there are none")
+		}
+		return nil
+	})
+	return page
+}
+
+func TestTheRoutesMetricsAreDocumented(t *testing.T) {
+	t.Parallel()
+	names := func(text string) []string {
+		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`kubewake_route_\w+`).FindAllString(text, -1))))
+	}
+	if diff := cmp.Diff(names(scrapeRoutes(t)), names(read(t, "docs/metrics.md"))); diff != "" {
+		t.Errorf("(-code +docs):\n%s", diff)
+	}
+}
 
 func TestARouteDeliversFromThePodWithItsSecret(t *testing.T) {
 	t.Parallel()

@@ -20,7 +20,7 @@ type Metrics struct {
 
 	events, resyncs, gaps, filterErrors, reloads *prometheus.CounterVec
 	commitSeconds, commitMessages, commitBytes   prometheus.Histogram
-	reloadOK                                     prometheus.Gauge
+	reloadOK, build                              prometheus.Gauge
 	claims                                       prometheus.Counter
 }
 
@@ -54,10 +54,11 @@ func NewMetrics(status func() Status) *Metrics {
 	m.reloadOK.Set(1)
 	m.reloads.WithLabelValues(reloadApplied)
 	m.reloads.WithLabelValues(reloadRejected)
-	with.NewGauge(prometheus.GaugeOpts{
+	m.build = with.NewGauge(prometheus.GaugeOpts{
 		Name: "kubewake_build_info", Help: "Always 1.",
 		ConstLabels: prometheus.Labels{"version": version.Version(), "commit": version.Commit()},
-	}).Set(1)
+	})
+	m.build.Set(1)
 	registry.MustRegister(newStatusCollector(status),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m

@@ -13,6 +13,6 @@ func (m *Metrics) Register(c prometheus.Collector) { m.registry.MustRegister(c) 
 func NewReaderMetrics(notReady func() error) *Metrics {
 	m := NewMetrics(func() Status { return Status{NotReady: notReady()} })
 	m.registry = prometheus.NewRegistry()
-	m.registry.MustRegister(m.reloads, m.reloadOK, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m.build, m.reloads, m.reloadOK, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }

@@ -146,3 +146,44 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: kubewake}
             exp_annotations: {summary: A source has waited an hour for a resource that the cluster does not serve.}
+
+  - name: a route of kubewake deliver fails, and that job needs no writer
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubewake-deliver", instance="a"}', values: 1x20}
+      - {series: 'kubewake_route_active{job="kubewake-deliver", instance="a", route="r"}', values: 1x20}
+      - {series: 'kubewake_route_failing_seconds{job="kubewake-deliver", instance="a", route="r"}', values: 0+60x20}
+      - {series: 'kubewake_route_failing_seconds{job="kubewake-deliver", instance="b", route="r"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: KubewakeNoWriter}
+      - {eval_time: 10m, alertname: KubewakeRouteFailing}
+      - eval_time: 11m
+        alertname: KubewakeRouteFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kubewake-deliver, route: r}
+            exp_annotations: {summary: Route r has been failing for 11m 0s.}
+
+  - name: a route sets events aside
+    interval: 1m
+    input_series:
+      - {series: 'kubewake_route_set_aside{job="kubewake", instance="a", route="r"}', values: 0x4 2x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: KubewakeRouteSetAside}
+      - eval_time: 10m
+        alertname: KubewakeRouteSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kubewake, route: r}
+            exp_annotations: {summary: Route r has set 2 of its events aside.}
+
+  - name: a replica starts, and finds its route behind
+    interval: 1m
+    input_series:
+      - {series: 'kubewake_route_behind_total{job="kubewake", instance="a", route="r"}', values: 1x70}
+      - {series: 'kubewake_route_behind_total{job="kubewake", instance="a", route="s"}', values: 0x70}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: KubewakeRouteBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kubewake, route: r}
+            exp_annotations: {summary: "Route r fell behind the stream's retention, and has missed events."}
+      - {eval_time: 61m, alertname: KubewakeRouteBehind}

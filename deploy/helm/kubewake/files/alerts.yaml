@@ -8,6 +8,8 @@ groups:
         expr: |
           group by (namespace, job) (up{job=~"kubewake.*"})
             unless on (namespace, job) (kubewake_leader{job=~"kubewake.*"} * kubewake_ready{job=~"kubewake.*"} == 1)
+            # A job that runs only `kubewake deliver` has no writer to miss.
+            unless on (namespace, job) (kubewake_route_active{job=~"kubewake.*"} unless on (namespace, job) kubewake_leader{job=~"kubewake.*"})
           or absent(up{job=~"kubewake.*"})
         for: 2m
         labels:
@@ -76,3 +78,30 @@ groups:
           severity: info
         annotations:
           summary: A source has waited an hour for a resource that the cluster does not serve.
+
+      - alert: KubewakeRouteFailing
+        expr: max by (namespace, job, route) (kubewake_route_failing_seconds{job=~"kubewake.*"}) > 600
+        labels:
+          severity: warning
+        annotations:
+          summary: Route {{ $labels.route }} has been failing for {{ $value | humanizeDuration }}.
+
+      - alert: KubewakeRouteSetAside
+        expr: max by (namespace, job, route) (kubewake_route_set_aside{job=~"kubewake.*"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Route {{ $labels.route }} has set {{ $value }} of its events aside.
+
+      - alert: KubewakeRouteBehind
+        # increase() would miss a replica that finds this out as it starts.
+        expr: |
+          group by (namespace, job, route) (
+            kubewake_route_behind_total{job=~"kubewake.*"} > 0
+              unless kubewake_route_behind_total{job=~"kubewake.*"} == kubewake_route_behind_total{job=~"kubewake.*"} offset 1h
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Route {{ $labels.route }} fell behind the stream's retention, and has missed events.
