@@ -2,7 +2,6 @@ package route
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,7 +32,7 @@ type delivery struct {
 	newest atomic.Int64
 
 	mu sync.Mutex
-	// waiting holds the events of this turn that have been chosen, and are neither delivered nor set aside.
+	// waiting holds the events of this turn that their handler will get again.
 	waiting map[*stream.Event]*parcel
 	// troubled holds since when each parcel that has failed has been failing.
 	troubled map[*parcel]time.Time
@@ -41,7 +40,7 @@ type delivery struct {
 	logged map[string]time.Time
 }
 
-// parcel is a notice on its way. One handler at a time uses it.
+// parcel is an event on its way. Its notice is nil until it has been chosen. One handler at a time uses it.
 type parcel struct {
 	choice
 	tries rule.Tries
@@ -70,7 +69,7 @@ func (r *runner) send(ctx context.Context, selected *stream.Reader) (err error) 
 	defer turns.Wait()
 	return selected.Subscribe(ctx, stream.Subscription{
 		Durable: identity.Durable, Start: stream.FromTime(from), Description: "kubewake's route " + r.route.Name,
-		Workers: d.sender.Workers, Retry: true, Behind: d.behind,
+		Workers: d.sender.Workers, Behind: d.behind,
 		Began: func(turn context.Context) error { return d.begin(turn, &turns) },
 	}, d.handle)
 }
@@ -119,17 +118,9 @@ func (d *delivery) handle(ctx context.Context, e *stream.Event) error {
 	p := d.waiting[e]
 	d.mu.Unlock()
 	if p == nil {
-		chosen, err := d.chooser.choose(ctx, e)
-		d.newest.Store(e.Stored.UnixNano())
-		if chosen.throttled {
-			d.health.update(func(c *condition) { c.throttled++ })
-		}
-		if err != nil || chosen.notice == nil {
-			return err
-		}
-		p = &parcel{choice: chosen}
+		p = &parcel{}
 	}
-	wait, done := d.try(ctx, p)
+	wait, done := d.advance(ctx, e, p)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if done {
@@ -140,15 +131,35 @@ func (d *delivery) handle(ctx context.Context, e *stream.Event) error {
 	return stream.Later(wait)
 }
 
+// advance decides on an event, unless that is done, and makes one try if it is to be sent.
+func (d *delivery) advance(ctx context.Context, e *stream.Event, p *parcel) (wait time.Duration, done bool) {
+	if p.notice != nil {
+		return d.try(ctx, p)
+	}
+	chosen, err := d.chooser.choose(ctx, e)
+	d.newest.Store(e.Stored.UnixNano())
+	switch {
+	case err != nil:
+		return d.stalled(ctx, p, "cannot read an object's earlier form", err), false
+	case chosen.notice == nil:
+		d.finished(p, func(c *condition) {
+			if chosen.throttled {
+				c.throttled++
+			}
+		})
+		return 0, true
+	}
+	p.choice = chosen
+	return d.try(ctx, p)
+}
+
 // try delivers a parcel or sets it aside, or says how long to wait.
 func (d *delivery) try(ctx context.Context, p *parcel) (wait time.Duration, done bool) {
 	n := p.notice
 	// The mark is stored first, or a crash could let a second event of its key through.
 	if p.mark != "" {
 		if err := d.store.PutMark(ctx, d.route.Name, p.mark, rule.Mark{ID: n.ID, At: n.Stored}); err != nil {
-			wait, _ = p.tries.After(&rule.Failure{})
-			d.failed(ctx, p, "cannot store the throttle's mark: "+err.Error())
-			return wait, false
+			return d.stalled(ctx, p, "cannot store the throttle's mark", err), false
 		}
 		p.mark = ""
 	}
@@ -183,28 +194,5 @@ func outlast(ctx context.Context, by time.Duration) (context.Context, context.Ca
 	return lasting, func() {
 		stop()
 		cancel()
-	}
-}
-
-// behind reports that retention has overtaken the route, to its receiver too if that takes gaps.
-func (d *delivery) behind(ctx context.Context) error {
-	d.log.Error("the route fell behind the stream's retention, and has missed events")
-	d.chooser.forms.Reset()
-	d.health.update(func(c *condition) { c.behind, c.progress.Behind = c.behind+1, time.Now() })
-	if !d.chooser.rule.Sends(rule.Gap) {
-		return nil
-	}
-	durable := d.health.snapshot().identity.Durable
-	backlog, err := d.all.Stream.Backlog(ctx, durable)
-	if err != nil {
-		return err
-	}
-	p := &parcel{choice: choice{notice: rule.Behind(d.route.Name, fmt.Sprint(durable, backlog.Done), backlog.At)}}
-	for {
-		if wait, done := d.try(ctx, p); done {
-			return nil
-		} else if !sleep(ctx, wait) {
-			return ctx.Err()
-		}
 	}
 }

@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ func (d *delivery) failed(ctx context.Context, p *parcel, cause string) {
 	if ctx.Err() != nil {
 		return
 	}
-	d.warn("a delivery failed, and will be tried again", "event", p.notice.Title(), "error", cause)
+	d.warn("a delivery failed, and will be tried again", "error", cause)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.troubled[p].IsZero() {
@@ -24,6 +25,14 @@ func (d *delivery) failed(ctx context.Context, p *parcel, cause string) {
 		c.failures++
 		c.progress.Error, c.progress.FailingSince = cause, d.oldestTrouble()
 	})
+}
+
+// stalled notes that NATS has kept an event from being tried, and returns how long to wait.
+func (d *delivery) stalled(ctx context.Context, p *parcel, what string, err error) time.Duration {
+	failure := &rule.Failure{Cause: what + ": " + err.Error()}
+	d.failed(ctx, p, failure.Cause)
+	wait, _ := p.tries.After(failure)
+	return wait
 }
 
 // finished counts a parcel that needs no more tries. The route is failing for as long as any other does.
@@ -45,6 +54,29 @@ func (d *delivery) oldestTrouble() time.Time {
 		return time.Time{}
 	}
 	return slices.MinFunc(slices.Collect(maps.Values(d.troubled)), time.Time.Compare)
+}
+
+// behind reports that retention has overtaken the route, to its receiver too if that takes gaps.
+func (d *delivery) behind(ctx context.Context) error {
+	d.log.Error("the route fell behind the stream's retention, and has missed events")
+	d.chooser.forms.Reset()
+	d.health.update(func(c *condition) { c.behind, c.progress.Behind = c.behind+1, time.Now() })
+	if !d.chooser.rule.Sends(rule.Gap) {
+		return nil
+	}
+	durable := d.health.snapshot().identity.Durable
+	backlog, err := d.all.Stream.Backlog(ctx, durable)
+	if err != nil {
+		return err
+	}
+	p := &parcel{choice: choice{notice: rule.Behind(d.route.Name, fmt.Sprint(durable, backlog.Done), backlog.At)}}
+	for {
+		if wait, done := d.try(ctx, p); done {
+			return nil
+		} else if !sleep(ctx, wait) {
+			return ctx.Err()
+		}
+	}
 }
 
 func (d *delivery) expressionFailed(key string, n *rule.Notice, err error) {
