@@ -26,7 +26,7 @@ build: ## Build bin/kubewake (STATIC=1 links it statically, as a release is)
 install: ## Install kubewake into GOBIN
 	$(compile) -o '$(gobin)/kubewake' ./cmd/bridge
 
-demo: servers ## Show a subscriber's view of a real API server, through a 410
+demo: servers ## Show a real API server through a 410, and an incident with its restore
 	@echo 'compiling the demo' >&2
 	@$(GO) run ./test/demo
 
