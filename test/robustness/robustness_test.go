@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,6 +24,8 @@ var (
 	duration = flag.Duration("duration", 40*time.Second, "how long to start new faults")
 	seed     = flag.Uint64("seed", 0, "the seed of the traffic and the faults; 0 picks one")
 	rate     = flag.Int("rate", 220, "the most steps of traffic a second")
+	replicas = flag.Int("replicas", 3, "the NATS servers, and the stream's replicas: 1 or 3")
+	only     = flag.String("faults", "", "deal only these kinds of fault, separated by commas, and demand no coverage")
 	always   = flag.Bool("keep", false, "keep the history and the logs of a run that passes")
 	saved    = flag.String("history", "", "judge this saved history.json.gz, and run nothing")
 )
@@ -43,12 +46,15 @@ func TestRobustness(t *testing.T) {
 		judge(t, h)
 		return
 	}
+	if *replicas != 1 && *replicas != 3 {
+		t.Fatalf("-replicas is 1 or 3, not %d", *replicas)
+	}
 	for *seed == 0 {
 		*seed = rand.Uint64N(1e9)
 	}
-	t.Logf("seed %d, faults for %s", *seed, *duration)
+	t.Logf("seed %d, faults for %s, stream replicas %d", *seed, *duration, *replicas)
 	inventoryBinary := buildInventory(t)
-	r := rig.Start(t, *seed)
+	r := rig.Start(t, *seed, *replicas)
 	var h *history.History
 	defer func() {
 		if t.Failed() || *always {
@@ -57,17 +63,19 @@ func TestRobustness(t *testing.T) {
 	}()
 	inventory, calmInventory := startInventory(t, r, inventoryBinary)
 	subscribers := []subscriber{startMirror(t, r, "Mirror", ""), startMirror(t, r, "MirrorOfOneNamespace", "shop"), inventory}
+	calms := []func(){calmInventory, startDurable(t, r, "shared", 2, 1), startDurable(t, r, "workers", 1, 8)}
 	r.Settle()
 	stopTraffic := r.Background(func(ctx context.Context) { r.Traffic.Run(ctx, *rate) })
-	faults.Run(r, *seed, *duration)
-	calmInventory()
+	faults.Run(r, *seed, *duration, strings.FieldsFunc(*only, func(c rune) bool { return c == ',' }))
+	together(calms...)
 	stopTraffic()
 
 	h = r.History(r.Settle())
 	for _, s := range subscribers {
 		s.mustEqual(t, check.Final(h))
 	}
-	if err := judge(t, h).Meets(demand(*duration)); err != nil {
+	awaitDeliveries(r, h)
+	if err := judge(t, h).Meets(demand(*duration)); err != nil && *only == "" {
 		t.Errorf("the run proves too little:\n%v", err)
 	}
 }
@@ -106,6 +114,9 @@ func keep(t *testing.T, r *rig.Rig, h *history.History) {
 	for _, replica := range r.Replicas {
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, "replica-"+replica.Name+".log"), []byte(replica.Log()), 0o600))
 	}
-	t.Logf("the history and the logs are in %s\nto run it again:   make robustness SEED=%d DURATION=%s\nto judge it again: go test ./test/robustness -history %s",
-		dir, h.Seed, *duration, path)
+	for name, log := range r.Logs() {
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, name+".log"), []byte(log), 0o600))
+	}
+	t.Logf("the history and the logs are in %s\nto run it again:   make robustness SEED=%d DURATION=%s REPLICAS=%d\nto judge it again: go test ./test/robustness -history %s",
+		dir, h.Seed, *duration, *replicas, path)
 }

@@ -3,7 +3,6 @@ package robustness
 import (
 	"context"
 	"log/slog"
-	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -61,24 +60,9 @@ func buildInventory(t *testing.T) string {
 func startInventory(t *testing.T, r *rig.Rig, binary string) (s subscriber, calm func()) {
 	t.Helper()
 	db := filepath.Join(t.TempDir(), "inventory.db")
-	start := func() *testenv.Process {
-		return testenv.StartProcess(rig.Quiet{TB: t}, exec.CommandContext(t.Context(), binary, "-server", r.NATS.URL(), "-cluster", rig.Cluster, "-db", db))
-	}
-	process := start()
-	calm = r.Background(func(ctx context.Context) {
-		for random := rand.New(rand.NewPCG(*seed, 0)); ; process = start() {
-			select {
-			case <-ctx.Done():
-				return
-			case <-process.Done():
-				if ctx.Err() == nil {
-					t.Errorf("the inventory ended by itself:\n%s", process.Log())
-				}
-			case <-time.After(time.Duration(random.Int64N(int64(30 * time.Second)))):
-				process.Kill()
-			}
-		}
-	})
+	calm = r.Supervise(rig.Program{Name: "inventory", Life: 30 * time.Second, Command: func() *exec.Cmd {
+		return exec.CommandContext(t.Context(), binary, "-server", r.NATS.URL(), "-cluster", rig.Cluster, "-db", db)
+	}})
 	return subscriber{name: "Inventory", read: func(t *testing.T) check.Copy {
 		t.Helper()
 		rows, err := exec.CommandContext(t.Context(), binary, "-db", db, "-list").Output()

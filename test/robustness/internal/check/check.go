@@ -29,8 +29,11 @@ const (
 // Format fails on a message that cannot be read, and on a recording with a hole.
 const Format Name = "Format"
 
+// Delivery fails on a durable subscriber that misses an event, gets one out of order, or gets many twice.
+const Delivery Name = "Delivery"
+
 // Names lists every check.
-var Names = []Name{Order, Once, NoSilentGap, Convergence, OneWriter, WholeState, NoFalseDelete, Format}
+var Names = []Name{Order, Once, NoSilentGap, Convergence, OneWriter, WholeState, NoFalseDelete, Format, Delivery}
 
 // Violation is one finding.
 type Violation struct {
@@ -67,33 +70,59 @@ func (f *findings) add(check Name, m *message, format string, args ...any) {
 	f.list = append(f.list, Violation{Check: check, Feed: f.feed, Seq: m.Seq, What: fmt.Sprintf(format, args...)})
 }
 
-// Run judges a history that ends at rest: no faults, no traffic, and the bridge caught up.
+// Run judges a history that ends at rest: no faults, no traffic, and the bridge and the subscribers caught up.
 func Run(h *history.History) Report {
 	var stream findings
-	messages := parse(h, &stream)
-	checkWriters(messages, &stream)
+	messages := parse(h, nil, h.Messages, &stream)
+	all := judge(h, messages, true)
+	tails := lostTails(h, messages, &stream)
+	for _, t := range tails {
+		all = append(all, t.judge(h, messages)...)
+	}
+	coverage := cover(h, messages)
+	ledger := newLedger(h, messages, tails)
+	for _, s := range h.Subscribers {
+		found, uptake := ledger.judge(s)
+		all, coverage.Subscribers = append(all, found...), append(coverage.Subscribers, uptake)
+	}
+	for _, t := range tails {
+		coverage.Lost += len(t.lost)
+	}
+	all = append(all, stream.list...)
+	slices.SortStableFunc(all, func(a, b Violation) int { return cmp.Compare(a.Seq, b.Seq) })
+	return Report{Violations: all, Coverage: coverage}
+}
 
+// judge checks the messages that the stream had held by some moment. Unless it was at rest then, more may have been on the way.
+func judge(h *history.History, messages []*message, atRest bool) (all []Violation) {
+	var stream findings
+	checkWriters(messages, &stream)
+	byFeed := feedsOf(messages)
+	for _, feed := range h.Feeds {
+		found := findings{feed: feed.Source + "/" + feed.Scope()}
+		own, eras := byFeed[found.feed], erasOf(h, feed)
+		delete(byFeed, found.feed)
+		markEras(own, h.Restores)
+		checkNumbering(own, retention{h.MaxAge, h.Purges}, &found)
+		checkFinality(own, eras, &found)
+		if atRest {
+			checkWholeState(own, h.Samples, &found)
+		}
+		replay(h, feed, eras, own, atRest, &found)
+		all = append(all, found.list...)
+	}
+	for feed, own := range byFeed {
+		stream.add(Convergence, own[0], "the config never had the feed %s", feed)
+	}
+	return append(all, stream.list...)
+}
+
+func feedsOf(messages []*message) map[string][]*message {
 	byFeed := map[string][]*message{}
 	for _, m := range messages {
 		if m.kind != heartbeat && m.kind != description {
 			byFeed[m.feed] = append(byFeed[m.feed], m)
 		}
 	}
-	var all []Violation
-	for _, feed := range h.Feeds {
-		found := findings{feed: feed.Source + "/" + feed.Scope()}
-		own := byFeed[found.feed]
-		delete(byFeed, found.feed)
-		checkNumbering(own, retention{h.MaxAge, h.Purges}, &found)
-		checkFinality(own, &found)
-		checkWholeState(own, h.Samples, &found)
-		replay(h, feed, own, &found)
-		all = append(all, found.list...)
-	}
-	for feed, own := range byFeed {
-		stream.add(Convergence, own[0], "the config never had the feed %s", feed)
-	}
-	all = append(all, stream.list...)
-	slices.SortStableFunc(all, func(a, b Violation) int { return cmp.Compare(a.Seq, b.Seq) })
-	return Report{Violations: all, Coverage: cover(h, messages)}
+	return byFeed
 }

@@ -24,12 +24,18 @@ type Coverage struct {
 	// Faults counts faults by kind, and MidResync those of them that struck
 	// after a begin marker was stored and before its end marker was.
 	Faults, MidResync map[string]int
+	// Lost counts the messages that rollbacks took, and Undone the changes that restores did.
+	Lost, Undone int
+	Subscribers  []Uptake
 }
 
 func cover(h *history.History, messages []*message) Coverage {
 	c := Coverage{
 		Changes: len(h.Changes), Messages: len(h.Messages), Samples: len(h.Samples),
 		Types: map[string]int{}, Resyncs: map[string]int{}, Faults: map[string]int{}, MidResync: map[string]int{},
+	}
+	for _, restore := range h.Restores {
+		c.Undone += len(restore.Undone)
 	}
 	faults := slices.SortedFunc(slices.Values(h.Faults), func(a, b history.Fault) int { return a.At.Compare(b.At) })
 	// open has the feeds in a resync, and whether its writer is still the stream's.
@@ -95,6 +101,9 @@ func (c Coverage) Meets(d Demand) error {
 	need("faults inside a resync", total(c.MidResync), d.MidResync)
 	need("epochs", c.Epochs, d.Epochs)
 	need("samples of the stream", c.Samples, 1)
+	for _, s := range c.Subscribers {
+		need("events for "+s.Name, s.Events, d.Watched/4)
+	}
 	for _, name := range d.Types {
 		need(name+" messages", c.Types[name], 1)
 	}
@@ -118,6 +127,10 @@ func (c Coverage) String() string {
 	out = fmt.Appendf(out, "%-22s %6d %12d\n", "all", total(c.Faults), total(c.MidResync))
 	out = fmt.Appendf(out, "changes:  %d\nepochs:   %d\n", c.Changes, c.Epochs)
 	out = fmt.Appendf(out, "messages: %d (%s)\n", c.Messages, tally(c.Types))
+	out = fmt.Appendf(out, "lost:     %d messages to power cuts, %d changes to restores\n", c.Lost, c.Undone)
+	for _, s := range c.Subscribers {
+		out = fmt.Appendf(out, "%-9s %d events, %d repeats, %d purged unread\n", s.Name+":", s.Events, s.Repeats, s.Purged)
+	}
 	out = fmt.Appendf(out, "resyncs:  %d finished (%s), %d interrupted", total(c.Resyncs), tally(c.Resyncs), c.Interrupted)
 	return string(out)
 }

@@ -45,7 +45,11 @@ type message struct {
 	revision int64
 	// oldest is the stream sequence of the event's first part, or its own.
 	oldest uint64
-	data   data
+	// era counts the restores of etcd that its feed had met by then.
+	era  int
+	data data
+	// piece is set on a part.
+	piece []byte
 }
 
 // data has the fields of every type's data.
@@ -65,6 +69,7 @@ type data struct {
 	Count                                        int
 
 	Instance string
+	Stopped  bool
 }
 
 type object struct {
@@ -94,12 +99,18 @@ type piece struct {
 	bytes []byte
 }
 
-func parse(h *history.History, found *findings) []*message {
-	messages := make([]*message, 0, len(h.Messages))
+// parse reads the stored messages that follow some that have been read.
+func parse(h *history.History, before []*message, stored []history.Message, found *findings) []*message {
+	messages := make([]*message, 0, len(stored))
 	pieces := map[string]piece{}
 	var last uint64
-	for i := range h.Messages {
-		m := &message{Message: &h.Messages[i], oldest: h.Messages[i].Seq}
+	for _, m := range before {
+		if last = m.Seq; m.kind == part {
+			pieces[m.Subject] = piece{m.Seq, m.piece}
+		}
+	}
+	for i := range stored {
+		m := &message{Message: &stored[i], oldest: stored[i].Seq}
 		if m.Seq != last+1 {
 			found.add(Format, m, "the recording jumps here from message %d", last)
 		}
@@ -133,7 +144,7 @@ func (m *message) read(subjects string, pieces map[string]piece) error {
 	case m.kind.numbered() != sequenceForm.MatchString(m.sequence):
 		return fmt.Errorf("%s has the sequence %q", m.kind, m.sequence)
 	case m.kind == part:
-		pieces[m.Subject] = piece{m.Seq, envelope.Piece}
+		m.piece, pieces[m.Subject] = envelope.Piece, piece{m.Seq, envelope.Piece}
 		return nil
 	case m.data.Parts != nil:
 		if err := m.join(pieces); err != nil {

@@ -16,10 +16,15 @@ import (
 // reader folds a feed's messages as a subscriber would, and compares each with the truth.
 type reader struct {
 	findings
+	// eras has the truth between each two restores of etcd, and truth is that of the current era.
+	eras  []*truth
+	era   int
 	truth *truth
 	loss  retention
+	// restored holds from the first resync after a restore until one has ended.
+	restored bool
 	// watched has the place of each change that the feed ever published from a watch.
-	watched map[int64]uint64
+	watched map[version]uint64
 	view    view
 	// mayBeNew holds, until its first list has ended, for a feed that the config always had and that had no
 	// object at the first claim. Its namespace or resource may be younger than that, and its objects news.
@@ -38,18 +43,24 @@ type reader struct {
 	skipped *history.Change
 }
 
+// version is a revision. Each era counts its own.
+type version struct {
+	era      int
+	revision int64
+}
+
 // replay judges one feed. The stream does not say which of the feed's settings a writer had loaded,
 // so each stretch between two changes of config is read under every setting that had been written
-// by then, and must be right under one of them. The last must be right under the last setting.
-func replay(h *history.History, feed history.Feed, messages []*message, found *findings) {
+// by then, and must be right under one of them. At rest, the last must be right under the last setting.
+func replay(h *history.History, feed history.Feed, eras []*truth, messages []*message, atRest bool, found *findings) {
 	r := &reader{
-		findings: *found, truth: newTruth(h.Changes, feed), loss: retention{h.MaxAge, h.Purges},
-		watched: map[int64]uint64{}, held: map[key]*message{},
+		findings: *found, eras: eras, truth: eras[0], loss: retention{h.MaxAge, h.Purges},
+		watched: map[version]uint64{}, held: map[key]*message{},
 	}
 	r.mayBeNew = len(h.Messages) > 0 && !feed.Settings[0].View.Off && upTo(r.truth.changes, h.Messages[0].Horizon) == 0
 	for _, m := range slices.Backward(messages) {
 		if m.kind != snapshot && !m.data.Inferred && (m.kind.puts() || m.kind.removes() && m.data.Reason != "config" && m.data.Reason != "closed") {
-			r.watched[m.revision] = m.Seq
+			r.watched[version{m.era, m.revision}] = m.Seq
 		}
 	}
 	final := view(feed.Settings[len(feed.Settings)-1].View)
@@ -61,10 +72,12 @@ func replay(h *history.History, feed history.Feed, messages []*message, found *f
 		}
 		stretch := messages[:n]
 		messages, last = messages[n:], stretch[n-1]
-		r = r.readUnderBest(stretch, r.possibleViews(feed.Settings, stretch[0]), len(messages) == 0, final)
+		r = r.readUnderBest(stretch, r.possibleViews(feed.Settings, stretch[0]), atRest && len(messages) == 0, final)
 	}
-	r.view = final
-	r.atRest(last)
+	if atRest {
+		r.view = final
+		r.atRest(last)
+	}
 	found.list = r.list
 }
 
@@ -125,6 +138,7 @@ func (r *reader) read(messages []*message) {
 			for n < len(messages) && messages[n].kind != begin && messages[n-1].kind != end {
 				n++
 			}
+			r.enter(m.era)
 			r.resync(messages[:n])
 		case m.kind == end:
 			r.add(Convergence, m, "an end marker with no begin")
@@ -196,6 +210,12 @@ func (r *reader) checkState(m *message, revision int64, when string) {
 func (r *reader) atRest(last *message) {
 	if r.unfinished != nil {
 		r.add(Convergence, r.unfinished, "this resync never ended")
+	}
+	if now := len(r.eras) - 1; r.era < now {
+		if !r.view.Off {
+			r.add(NoSilentGap, last, "no resync followed the restore of etcd")
+		}
+		r.enter(now)
 	}
 	if !r.view.Off {
 		r.passOver(last, math.MaxInt64)

@@ -89,7 +89,7 @@ func (r *reader) firstOwed() *history.Change {
 func (r *reader) listed(l listing, m *message) {
 	c, held := r.truth.at(m.key(), l.earliest), r.held[m.key()]
 	switch {
-	case held != nil && m.revision < held.revision:
+	case held != nil && m.revision < held.revision && !r.undone(held):
 		r.add(Order, m, "%s follows revision %d of the same name", m, held.revision)
 		return
 	case !r.view.holds(c) || c.Revision != m.revision || c.UID != m.data.Ref.UID:
@@ -156,6 +156,9 @@ func (r *reader) end(l listing) {
 	if c := r.skipped; !m.data.Gap && c != nil && c.Revision <= l.earliest {
 		r.add(NoSilentGap, m, "gap is false, but no watch event told of %s at revision %d", keyOf(c), c.Revision)
 	}
+	if r.restored && !m.data.Gap && !l.because("closed") {
+		r.add(NoSilentGap, m, "gap is false, but etcd was restored")
+	}
 	for k, held := range r.held {
 		if held.sequence >= m.data.Floor {
 			continue
@@ -169,5 +172,5 @@ func (r *reader) end(l listing) {
 	r.checkState(m, l.earliest, "after the resync")
 	r.checkSummary(m, strconv.Itoa(m.data.Count), m.data.Digest)
 	r.checkHeaders(m)
-	r.unfinished, r.mayBeNew = nil, false
+	r.unfinished, r.mayBeNew, r.restored = nil, false, false
 }

@@ -20,8 +20,12 @@ import (
 //	begin REASON MODE
 //	end REVISION [gap]
 //	TYPE REVISION [inferred] [parts] [REASON]
+//	TYPE held NAME …          the same for the version last published
 //	reload                    the next setting is written
 //	purge                     the stream is emptied
+//	restore REVISION          etcd goes back, and the changes after the next "restored" line of the truth follow
+//	copy, rollback            the stream's store is copied, and put back
+//	stop                      the writer's last heartbeat
 //	wait                      retention takes everything so far
 type script []string
 
@@ -29,12 +33,19 @@ var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const testMaxAge = time.Hour
 
-// changes parses lines of "NAME UID TIER COLOUR SIZE STATUS" or "NAME UID gone". Line n has revision n.
+// changes parses lines of "NAME UID TIER COLOUR SIZE STATUS" or "NAME UID gone". Line n has revision n,
+// but the count goes back at a line "restored REVISION".
 func changes(lines ...string) []history.Change {
 	var all []history.Change
-	for i, line := range lines {
+	var revision int64
+	for _, line := range lines {
 		f := strings.Fields(line)
-		c := history.Change{Revision: int64(i + 1), Resource: "widgets", Namespace: "shop", Name: f[0], UID: f[1], Deleted: f[2] == "gone"}
+		if f[0] == "restored" {
+			revision, _ = strconv.ParseInt(f[1], 10, 64)
+			continue
+		}
+		revision++
+		c := history.Change{Revision: revision, Resource: "widgets", Namespace: "shop", Name: f[0], UID: f[1], Deleted: f[2] == "gone"}
 		if !c.Deleted {
 			c.Labels, c.Data = map[string]string{"tier": f[2]}, map[string]string{"colour": f[3], "size": f[4], "status": f[5]}
 		}
@@ -51,6 +62,11 @@ type writer struct {
 	begin          map[string]any
 	floor          string
 	live           map[string]written
+	// ahead has the changes after the next restore.
+	ahead []history.Change
+	// copied is the writer as it was when the store was copied, with the stream's length then.
+	copied *writer
+	length int
 }
 
 type written struct {
@@ -65,11 +81,21 @@ func (s script) render(truth []history.Change, views ...history.View) *history.H
 		h:     &history.History{Subjects: "k8s.test", MaxAge: testMaxAge, Changes: truth, Feeds: []history.Feed{feed}},
 		views: views, now: start, live: map[string]written{},
 	}
+	w.h.Changes, w.ahead = untilRestore(truth)
 	for _, line := range s {
 		w.line(strings.Fields(line))
 	}
 	w.h.Samples = []history.Sample{{First: 1, Last: uint64(len(w.h.Messages))}}
 	return w.h
+}
+
+func untilRestore(all []history.Change) (before, after []history.Change) {
+	for i := 1; i < len(all); i++ {
+		if all[i].Revision <= all[i-1].Revision {
+			return all[:i], all[i:]
+		}
+	}
+	return all, nil
 }
 
 func (w *writer) line(f []string) {
@@ -79,6 +105,19 @@ func (w *writer) line(f []string) {
 		w.now = w.now.Add(testMaxAge)
 	case "purge":
 		w.h.Purges = append(w.h.Purges, history.Purge{At: w.now, Below: uint64(len(w.h.Messages) + 1)})
+	case "restore":
+		revision, _ := strconv.Atoi(f[1])
+		w.h.Restores = append(w.h.Restores, history.Restore{At: w.now, Revision: int64(revision), Undone: w.h.Changes[revision:]})
+		next, later := untilRestore(w.ahead)
+		w.h.Changes, w.ahead = slices.Concat(w.h.Changes[:revision], next), later
+	case "copy":
+		w.copied = &writer{counter: w.counter, begin: w.begin, floor: w.floor, live: maps.Clone(w.live), length: len(w.h.Messages)}
+	case "rollback":
+		// The recorder knows only that the copy had the first message.
+		w.h.Rollbacks = append(w.h.Rollbacks, history.Rollback{After: 1, Tail: slices.Clone(w.h.Messages[1:])})
+		w.counter, w.begin, w.floor, w.live, w.h.Messages = w.copied.counter, w.copied.begin, w.copied.floor, w.copied.live, w.h.Messages[:w.copied.length]
+	case "stop":
+		w.store(heartbeat, "_bridge._._", map[string]any{"source": "/test", "data": map[string]any{"instance": fmt.Sprint("replica-", w.epoch), "stopped": true}})
 	case "reload":
 		w.views = w.views[1:]
 		w.h.Feeds[0].Settings = append(w.h.Feeds[0].Settings, history.Setting{From: w.now, View: w.views[0]})
@@ -98,6 +137,12 @@ func (w *writer) line(f []string) {
 		maps.Copy(data, w.begin)
 		w.store(end, "w._all._resync", map[string]any{"data": data})
 	default:
+		if f[1] == "held" {
+			ref := w.live[f[2]].ref
+			revision, _ := strconv.ParseInt(ref["resourceVersion"], 10, 64)
+			w.object(kind("object."+f[0]), &history.Change{Revision: revision, Namespace: ref["namespace"], Name: f[2], UID: ref["uid"]}, f[3:])
+			return
+		}
 		revision, _ := strconv.Atoi(f[1])
 		w.object(kind("object."+f[0]), &w.h.Changes[revision-1], f[2:])
 	}

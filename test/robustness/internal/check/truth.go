@@ -20,6 +20,8 @@ type truth struct {
 	byKey   map[key][]*history.Change
 	// gone has the revision at which each UID was deleted.
 	gone map[string]int64
+	// restored is the revision to which etcd had last gone back, if it ever had.
+	restored int64
 }
 
 func newTruth(all []history.Change, feed history.Feed) *truth {

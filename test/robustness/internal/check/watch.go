@@ -21,7 +21,7 @@ func (r *reader) watchEvent(m *message) {
 	case c == nil || c.Revision != m.revision || c.UID != m.data.Ref.UID:
 		r.add(Convergence, m, "%s never happened", m)
 		return
-	case r.watched[m.revision] < m.Seq:
+	case r.watched[version{r.era, m.revision}] < m.Seq:
 		r.add(Once, m, "%s was published before", m)
 		return
 	case m.revision <= r.cursor && m.kind.puts() && r.view.current(r.held[m.key()], c):
@@ -60,7 +60,7 @@ func (r *reader) watchEvent(m *message) {
 func (r *reader) passOver(m *message, revision int64) {
 	for _, c := range between(r.truth.changes, r.cursor, revision) {
 		// A change that comes late is out of order, and is reported there.
-		if owed := r.view.owes(r.held[keyOf(c)], c); owed != "" && r.watched[c.Revision] <= m.Seq {
+		if owed := r.view.owes(r.held[keyOf(c)], c); owed != "" && r.watched[version{r.era, c.Revision}] <= m.Seq {
 			r.add(NoSilentGap, m, "%s of %s at revision %d is missing", owed, keyOf(c), c.Revision)
 		}
 	}

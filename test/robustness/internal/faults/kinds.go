@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubewake/kubewake/internal/testenv"
@@ -25,6 +24,8 @@ const (
 	kubeServers
 	etcdHistory
 	config
+
+	everything = config<<1 - 1
 )
 
 // kind is one kind of fault. Its strike returns when it has undone what it did.
@@ -62,14 +63,35 @@ var kinds = []kind{
 	{"nats-leader-killed", natsServers, 1, (*strike).killNATSLeader},
 	{"nats-restart", natsServers, 2, (*strike).restartNATS},
 	{"nats-leader-change", natsServers, 4, (*strike).stepDown},
+	{"nats-partition", natsServers, 2, (*strike).partition},
+	{"disk-full", natsServers, 2, (*strike).fillDisk},
 	// A feed that loses all its records and its config at once cannot know that the config changed.
+	{"stream-recreated", config | natsServers, 2, func(s *strike) { s.Recreate(); s.landed(rig.StreamName) }},
 	{"stream-purged", config, 2, func(s *strike) { s.Purge(); s.landed(rig.StreamName) }},
+	// The rig could not tell a reload whose resync was lost from one that was never taken up.
+	{"power-cut", config | natsServers, 1, func(s *strike) { s.cutPower() }},
+	{"power-cut-with-bridge", config | natsServers | process, 1, func(s *strike) { s.cutPower(s.Replicas...); s.deleteLease() }},
+	{"etcd-restore", everything, 1, func(s *strike) { s.RestoreEtcd(s.last, func() { s.landed("etcd") }) }},
 	{"api-server-restart", kubeServers, 1, func(s *strike) { s.Kube.Kill(); s.landed("kube-apiserver"); s.Kube.Start(s.T) }},
 	{"etcd-restart", kubeServers, 1, func(s *strike) { s.Kube.Etcd.Kill(); s.landed("etcd"); s.Kube.Etcd.Start(s.T) }},
 
 	{"reload", config, 8, func(s *strike) { s.reload(); s.landed("both") }},
 	{"reload-broken-file", config | process, 1, (*strike).breakConfig},
 }
+
+// possible reports whether a rig can suffer a kind of fault.
+func (k kind) possible(r *rig.Rig) bool {
+	switch k.name {
+	case "nats-leader-change", "nats-partition":
+		return len(r.NATS) > 1
+	case "disk-full":
+		return testenv.CanFillDisk
+	}
+	return true
+}
+
+// takesMessages reports whether a fault removes messages that subscribers may not have read.
+func (k kind) takesMessages() bool { return k.name == "stream-purged" || k.name == "stream-recreated" }
 
 // strike is one fault under way.
 type strike struct {
@@ -193,30 +215,6 @@ func (s *strike) compact() {
 		_, err := s.Kube.Etcd.Client.Compact(ctx, s.Truth.Revision())
 		return err
 	})
-}
-
-func (s *strike) killNATSLeader() {
-	s.natsLeader.Kill()
-	s.landed(s.natsLeader.Name)
-	s.last()
-	s.natsLeader.Start(s.T)
-}
-
-func (s *strike) restartNATS() {
-	server := s.NATS[s.random.IntN(len(s.NATS))]
-	s.landed(server.Name)
-	server.Restart(s.T)
-}
-
-func (s *strike) stepDown() {
-	testenv.Eventually(s.T, "the stream's leader to step down", func() error {
-		reply, err := s.Conn.Request("$JS.API.STREAM.LEADER.STEPDOWN."+rig.StreamName, nil, 3*time.Second)
-		if err == nil && !gjson.GetBytes(reply.Data, "success").Bool() {
-			return errors.New(string(reply.Data))
-		}
-		return err
-	})
-	s.landed(s.natsLeader.Name)
 }
 
 func (s *strike) reload() {

@@ -33,7 +33,17 @@ type round struct {
 
 // Run strikes a settled rig in rounds until the time is up. A round is a few faults at once, every other
 // one inside a resync. It ends when the bridge has caught up, so each round meets a working bridge.
-func Run(r *rig.Rig, seed uint64, duration time.Duration) {
+// If any kinds are named, only those are dealt.
+func Run(r *rig.Rig, seed uint64, duration time.Duration, only []string) {
+	kinds, opening := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return !k.possible(r) }), opening
+	for _, name := range only {
+		if !slices.ContainsFunc(kinds, func(k kind) bool { return k.name == name }) {
+			r.T.Fatalf("this rig has no fault %q; it has %s", name, names(kinds))
+		}
+	}
+	if len(only) > 0 {
+		kinds, opening = slices.DeleteFunc(kinds, func(k kind) bool { return !slices.Contains(only, k.name) }), nil
+	}
 	random := rand.New(rand.NewPCG(seed, 1<<32))
 	// Rounds inside a resync have a deck of their own, so every kind comes up in both.
 	var decks [2]deck
@@ -42,7 +52,7 @@ func Run(r *rig.Rig, seed uint64, duration time.Duration) {
 		if n < len(opening) {
 			hand = slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return !slices.Contains(opening[n], k.name) })
 		} else {
-			hand = decks[n%2].draw(random)
+			hand = decks[n%2].draw(kinds, random)
 		}
 		began := time.Now()
 		play(r, hand, n%2 == 1, random)
@@ -63,7 +73,10 @@ func names(hand []kind) string {
 func fork(random *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(random.Uint64(), 0)) }
 
 func play(r *rig.Rig, hand []kind, inResync bool, random *rand.Rand) {
-	now := round{writer: r.Writer(), epoch: r.Stream.State().Epoch, natsLeader: r.NATS.Leader(r.T, rig.StreamName)}
+	if slices.ContainsFunc(hand, kind.takesMessages) {
+		r.AwaitSubscribers()
+	}
+	now := round{writer: r.Writer(), epoch: r.Stream.State().Epoch, natsLeader: r.NATSLeader()}
 	var running sync.WaitGroup
 	if inResync {
 		r.SlowLists.Store(true)
@@ -133,7 +146,7 @@ func startResync(r *rig.Rig, hand []kind, writer *rig.Replica, random *rand.Rand
 type deck []kind
 
 // draw takes the first few cards that can overlap.
-func (d *deck) draw(random *rand.Rand) (hand []kind) {
+func (d *deck) draw(kinds []kind, random *rand.Rand) (hand []kind) {
 	if len(*d) < 2*overlap {
 		var fresh deck
 		for _, k := range kinds {

@@ -12,13 +12,17 @@ type History struct {
 	// MaxAge is the stream's retention. Zero is for ever.
 	MaxAge time.Duration
 	Feeds  []Feed
-	// Changes is the truth, in the order of its revisions.
+	// Changes is the truth, in the order of its revisions, without what a restore undid.
 	Changes []Change
-	// Messages is all that the stream ever held, in its order.
+	// Messages is all that the stream ever held, in its order, without what a rollback took.
 	Messages []Message
 	Samples  []Sample
 	Faults   []Fault
 	Purges   []Purge
+	// Restores and Rollbacks are in the order of their times.
+	Restores    []Restore
+	Rollbacks   []Rollback
+	Subscribers []Subscriber
 }
 
 // Change is one write to etcd.
@@ -38,6 +42,7 @@ type Content struct {
 
 // Message is one stored message.
 type Message struct {
+	// Seq is its stream sequence. The count goes on through a recreated stream.
 	Seq     uint64
 	Stored  time.Time
 	Subject string
@@ -58,6 +63,43 @@ type Sample struct {
 type Purge struct {
 	At    time.Time
 	Below uint64
+	// Recreated means that the stream was deleted, perhaps with a few more messages that were never recorded.
+	Recreated bool `json:",omitempty"`
+}
+
+// Restore is etcd's return to a snapshot, revisions included.
+type Restore struct {
+	// At is after the last answer from the old etcd, and before the first from the restored one.
+	At time.Time
+	// Revision is the snapshot's, and Undone the changes that had followed it.
+	Revision int64
+	Undone   []Change
+}
+
+// Rollback is the stream's return to an earlier copy of its store, as after a power cut.
+type Rollback struct {
+	// After is a sequence that the copy had. Tail is what had been recorded after it, of which the copy may have had some too.
+	After uint64
+	Tail  []Message
+}
+
+// Subscriber is what the programs that shared one durable position were given.
+type Subscriber struct {
+	Name string
+	// It is owed the events after the sequence After, of these Types (without "io.kubewake.") and Sources. Empty means all.
+	After          uint64
+	Types, Sources []string
+	// ByObject means that its order holds for each object and around each marker, and not for the whole stream.
+	ByObject bool
+	// Receipts are in the order of handling, with any repeats.
+	Receipts []Receipt
+}
+
+// Receipt is one event that a subscriber has handled.
+type Receipt struct {
+	At time.Time
+	// Source and Sequence are the event's attributes of those names.
+	Source, Sequence string
 }
 
 // Fault is one fault that took effect.

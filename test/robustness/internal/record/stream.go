@@ -18,6 +18,9 @@ import (
 
 // Stream records a stream's messages before retention takes them. Its zero value is ready to use.
 type Stream struct {
+	// reading is held from a read until it has been noted.
+	reading sync.Mutex
+
 	mu     sync.Mutex
 	state  State
 	closed map[string]bool
@@ -26,6 +29,8 @@ type Stream struct {
 // State is the recording so far, and what steers a run. The checker takes only the messages.
 type State struct {
 	Messages []history.Message
+	// Base is what deleted streams held. A message's sequence in the recording is that much above its own.
+	Base uint64
 	// Epoch is the highest one.
 	Epoch string
 	// Resyncing has the time of the begin marker of each feed, "<source>/<scope>", that is in a resync.
@@ -34,6 +39,8 @@ type State struct {
 	Configured map[string]time.Time
 	// Floors has the stream sequence of the begin marker of each feed's latest full resync.
 	Floors map[string]uint64
+	// Begun has the time of each feed's latest begin marker.
+	Begun map[string]time.Time
 	// Beacons has the revision of each beacon, under "<source>/<namespace>".
 	Beacons map[string]int64
 }
@@ -43,30 +50,79 @@ func (s *Stream) State() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return State{
-		Messages: slices.Clip(s.state.Messages), Epoch: s.state.Epoch, Resyncing: maps.Clone(s.state.Resyncing),
+		Messages: slices.Clip(s.state.Messages), Base: s.state.Base, Epoch: s.state.Epoch, Begun: maps.Clone(s.state.Begun), Resyncing: maps.Clone(s.state.Resyncing),
 		Configured: maps.Clone(s.state.Configured), Floors: maps.Clone(s.state.Floors), Beacons: maps.Clone(s.state.Beacons),
 	}
 }
 
 // Run records until ctx ends. It gets messages by sequence, so that no consumer's own faults enter the recording.
 func (s *Stream) Run(ctx context.Context, stream jetstream.Stream, etcd *clientv3.Client) {
-	s.mu.Lock()
-	s.state = State{Resyncing: map[string]time.Time{}, Configured: map[string]time.Time{}, Floors: map[string]uint64{}, Beacons: map[string]int64{}}
-	s.closed = map[string]bool{}
-	s.mu.Unlock()
 	pace := time.NewTicker(25 * time.Millisecond)
 	defer pace.Stop()
-	for last := uint64(0); ctx.Err() == nil; <-pace.C {
-		batch := readAfter(ctx, stream, last)
-		if len(batch) == 0 {
-			continue
-		}
-		// The messages are read again if etcd is away.
-		if now, err := etcd.Get(ctx, "/"); err == nil {
-			s.note(batch, now.Header.Revision)
-			last = batch[len(batch)-1].Sequence
+	for ; ctx.Err() == nil; <-pace.C {
+		s.read(ctx, stream, etcd)
+	}
+}
+
+func (s *Stream) read(ctx context.Context, stream jetstream.Stream, etcd *clientv3.Client) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	state := s.State()
+	batch := readAfter(ctx, stream, state.Last()-state.Base)
+	if len(batch) == 0 {
+		return
+	}
+	// The messages are read again if etcd is away.
+	now, err := etcd.Get(ctx, "/")
+	if err != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, raw := range batch {
+		s.note(history.Message{
+			Seq: state.Base + raw.Sequence, Stored: raw.Time, Subject: raw.Subject, Body: string(raw.Data), Horizon: now.Header.Revision,
+			Epoch: raw.Header.Get("Kubewake-Epoch"), Type: raw.Header.Get("Kubewake-Type"),
+			Count: raw.Header.Get("Kubewake-Count"), Digest: raw.Header.Get("Kubewake-Digest"),
+		})
+	}
+}
+
+// Last returns the sequence of the newest message recorded.
+func (s State) Last() uint64 {
+	if len(s.Messages) == 0 {
+		return 0
+	}
+	return s.Messages[len(s.Messages)-1].Seq
+}
+
+// Replace holds the recording still while remove deletes the stream. It goes on with the next stream's first message.
+func (s *Stream) Replace(remove func(last uint64)) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	last := s.State().Last()
+	remove(last)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state.Base = last
+}
+
+// Rewind takes back the messages after a sequence, and returns them. Those that the stream still has are recorded again.
+func (s *Stream) Rewind(after uint64) (tail []history.Message) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := s.state.Messages
+	s.state, s.closed = State{Base: s.state.Base}, nil
+	for _, m := range all {
+		if m.Seq > after {
+			tail = append(tail, m)
+		} else {
+			s.note(m)
 		}
 	}
+	return tail
 }
 
 // readAfter stops at the stream's end or at any error: the next call tries again.
@@ -82,34 +138,30 @@ func readAfter(ctx context.Context, stream jetstream.Stream, last uint64) (batch
 	}
 }
 
-func (s *Stream) note(batch []*jetstream.RawStreamMsg, horizon int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, raw := range batch {
-		m := history.Message{
-			Seq: raw.Sequence, Stored: raw.Time, Subject: raw.Subject, Body: string(raw.Data), Horizon: horizon,
-			Epoch: raw.Header.Get("Kubewake-Epoch"), Type: raw.Header.Get("Kubewake-Type"),
-			Count: raw.Header.Get("Kubewake-Count"), Digest: raw.Header.Get("Kubewake-Digest"),
+// note adds a message. The caller holds s.mu.
+func (s *Stream) note(m history.Message) {
+	if s.closed == nil {
+		s.state.Resyncing, s.state.Configured, s.state.Begun = map[string]time.Time{}, map[string]time.Time{}, map[string]time.Time{}
+		s.state.Floors, s.state.Beacons, s.closed = map[string]uint64{}, map[string]int64{}, map[string]bool{}
+	}
+	s.state.Messages = append(s.state.Messages, m)
+	s.state.Epoch = max(s.state.Epoch, m.Epoch)
+	tokens := strings.Split(m.Subject, ".")
+	where := tokens[2] + "/" + tokens[3]
+	switch {
+	case m.Type == "io.kubewake.resync.begin":
+		s.state.Resyncing[where], s.state.Begun[where] = m.Stored, m.Stored
+		reason := gjson.Get(m.Body, "data.reason").Str
+		if s.closed[where] || slices.Contains([]string{"initial", "config", "closed"}, reason) {
+			s.state.Configured[where] = m.Stored
 		}
-		s.state.Messages = append(s.state.Messages, m)
-		s.state.Epoch = max(s.state.Epoch, m.Epoch)
-		tokens := strings.Split(m.Subject, ".")
-		where := tokens[2] + "/" + tokens[3]
-		switch {
-		case m.Type == "io.kubewake.resync.begin":
-			s.state.Resyncing[where] = m.Stored
-			reason := gjson.Get(m.Body, "data.reason").Str
-			if s.closed[where] || slices.Contains([]string{"initial", "config", "closed"}, reason) {
-				s.state.Configured[where] = m.Stored
-			}
-			s.closed[where] = reason == "closed"
-			if gjson.Get(m.Body, "data.mode").Str == "full" {
-				s.state.Floors[where] = m.Seq
-			}
-		case m.Type == "io.kubewake.resync.end":
-			delete(s.state.Resyncing, where)
-		case tokens[4] == traffic.Beacon:
-			s.state.Beacons[where] = gjson.Get(m.Body, "data.ref.resourceVersion").Int()
+		s.closed[where] = reason == "closed"
+		if gjson.Get(m.Body, "data.mode").Str == "full" {
+			s.state.Floors[where] = m.Seq
 		}
+	case m.Type == "io.kubewake.resync.end":
+		delete(s.state.Resyncing, where)
+	case tokens[4] == traffic.Beacon:
+		s.state.Beacons[where] = gjson.Get(m.Body, "data.ref.resourceVersion").Int()
 	}
 }

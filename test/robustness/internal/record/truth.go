@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -26,12 +27,15 @@ type Truth struct {
 	changes  []history.Change
 }
 
-// Run records the changes to some resources, from etcd's first revision until ctx ends.
+// Run records the changes to some resources, from where the recording stands until ctx ends.
 // A resource is named as in etcd's keys: "configmaps", or "<group>/<plural>".
 func (t *Truth) Run(ctx context.Context, etcd *clientv3.Client, resources ...string) error {
 	uids := map[string]string{}
+	for _, c := range t.Changes() {
+		uids[path.Join("/registry", c.Resource, c.Namespace, c.Name)] = c.UID
+	}
 	// Watching every key shows how far the recording has come. The client resumes after a restart.
-	for response := range etcd.Watch(ctx, "/", clientv3.WithPrefix(), clientv3.WithRev(1)) {
+	for response := range etcd.Watch(ctx, "/", clientv3.WithPrefix(), clientv3.WithRev(t.Revision()+1)) {
 		if err := response.Err(); err != nil && ctx.Err() == nil {
 			return fmt.Errorf("watching etcd: %w", err)
 		}
@@ -50,12 +54,12 @@ func (t *Truth) note(e *clientv3.Event, resources []string, uids map[string]stri
 	key := string(e.Kv.Key)
 	t.revision = e.Kv.ModRevision
 	for _, resource := range resources {
-		path, ok := strings.CutPrefix(key, "/registry/"+resource+"/")
+		name, ok := strings.CutPrefix(key, "/registry/"+resource+"/")
 		if !ok {
 			continue
 		}
 		c := history.Change{Revision: t.revision, Resource: resource, UID: uids[key], Deleted: e.Type == clientv3.EventTypeDelete}
-		c.Namespace, c.Name, _ = strings.Cut(path, "/")
+		c.Namespace, c.Name, _ = strings.Cut(name, "/")
 		if !c.Deleted {
 			object, err := decode(e.Kv.Value)
 			if err != nil {
@@ -84,6 +88,18 @@ func (t *Truth) Revision() int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.revision
+}
+
+// Rewind takes back the changes after a revision, and returns them. Run must not be running.
+func (t *Truth) Rewind(revision int64) (undone []history.Change) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	kept := len(t.changes)
+	for kept > 0 && t.changes[kept-1].Revision > revision {
+		kept--
+	}
+	t.revision, t.changes, undone = revision, slices.Clip(t.changes[:kept]), t.changes[kept:]
+	return undone
 }
 
 // Changes returns the changes so far.

@@ -1,5 +1,5 @@
 // Package rig is the system under test, running and recorded: etcd, an API server,
-// three NATS servers, and two replicas of the bridge's binary behind proxies.
+// one or three NATS servers, and two replicas of the bridge's binary behind proxies.
 package rig
 
 import (
@@ -47,23 +47,32 @@ type Rig struct {
 	// SlowLists stretches the replicas' lists over seconds.
 	SlowLists atomic.Bool
 
-	mu      sync.Mutex
-	sources []*source
-	faults  []history.Fault
-	samples []history.Sample
-	purges  []history.Purge
+	mu          sync.Mutex
+	sources     []*source
+	faults      []history.Fault
+	samples     []history.Sample
+	purges      []history.Purge
+	restores    []history.Restore
+	rollbacks   []history.Rollback
+	subscribers []func() history.Subscriber
+	outages     []outage
+	// programs has every process of each supervised program.
+	programs map[string][]*testenv.Process
+	// routes has a proxy for each direction between two NATS servers, under their indexes.
+	routes    map[[2]int]*testenv.TCPProxy
+	stopTruth func()
 	// settled is when the feeds were last seen caught up, and strained when that had last taken long.
 	settled, strained time.Time
 }
 
 // Start starts the servers, creates the first objects and waits for the bridge to publish them.
-func Start(t testenv.TB, seed uint64) *Rig {
+// The stream has as many replicas as there are NATS servers.
+func Start(t testenv.TB, seed uint64, natsServers int) *Rig {
 	t.Helper()
-	r := &Rig{T: t, sources: newSources()}
-	r.NATS = testenv.StartNATSCluster(t, testenv.NATSOptions{Config: fmt.Sprint("max_payload: ", traffic.LargeSize)})
-	r.Conn = r.NATS.Connect(t)
+	r := &Rig{T: t, sources: newSources(), programs: map[string][]*testenv.Process{}}
+	r.startNATS(natsServers)
 	r.Kube = testenv.StartKube(t, "--watch-cache-sizes=configmaps#0")
-	r.Background(func(ctx context.Context) { testenv.Must(t, r.Truth.Run(ctx, r.Kube.Etcd.Client, configMaps, widgets)) })
+	r.recordTruth()
 
 	r.Traffic = &traffic.Traffic{Client: r.Kube.Dynamic, Seed: seed}
 	custom := r.Kube.CreateCRD(t, group, "Widget", true)
@@ -83,6 +92,12 @@ func Start(t testenv.TB, seed uint64) *Rig {
 	})
 	r.Background(func(ctx context.Context) { r.Stream.Run(ctx, stream, r.Kube.Etcd.Client) })
 	return r
+}
+
+func (r *Rig) recordTruth() {
+	r.stopTruth = r.Background(func(ctx context.Context) {
+		testenv.Must(r.T, r.Truth.Run(ctx, r.Kube.Etcd.Client, configMaps, widgets))
+	})
 }
 
 // Background runs a job until the returned function is called, or T ends. Both wait for it.
@@ -124,32 +139,15 @@ func (r *Rig) Landed(kind, target string) {
 	r.faults = append(r.faults, history.Fault{Kind: kind, Target: target, At: time.Now()})
 }
 
-// Purge removes from the stream all that has been recorded.
-func (r *Rig) Purge() {
-	recorded := r.Stream.State().Messages
-	purge := history.Purge{At: time.Now(), Below: recorded[len(recorded)-1].Seq + 1}
-	r.mu.Lock()
-	r.purges = append(r.purges, purge)
-	r.mu.Unlock()
-	testenv.Eventually(r.T, "the stream to be purged", func() error {
-		stream, err := r.stream()
-		if err != nil {
-			return err
-		}
-		ctx, cancel := r.Attempt()
-		defer cancel()
-		return stream.Purge(ctx, jetstream.WithPurgeSequence(purge.Below))
-	})
-}
-
 // History returns the run up to a state of the stream.
 func (r *Rig) History(state record.State) *history.History {
-	feeds := r.Feeds()
+	feeds, subscribers := r.Feeds(), r.Subscribers()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return &history.History{
 		Seed: r.Traffic.Seed, Subjects: Prefix + "." + Cluster, MaxAge: MaxAge, Feeds: feeds,
 		Changes: r.Truth.Changes(), Messages: state.Messages, Samples: r.samples, Faults: r.faults, Purges: r.purges,
+		Restores: r.restores, Rollbacks: r.rollbacks, Subscribers: subscribers,
 	}
 }
 

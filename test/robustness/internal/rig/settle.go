@@ -44,7 +44,7 @@ func (r *Rig) Settle() record.State {
 		}
 		stream, err := r.stream()
 		if err == nil {
-			sample = history.Sample{First: stream.CachedInfo().State.FirstSeq, Last: stream.CachedInfo().State.LastSeq}
+			sample = history.Sample{First: state.Base + stream.CachedInfo().State.FirstSeq, Last: state.Base + stream.CachedInfo().State.LastSeq}
 		}
 		return err
 	})
@@ -84,6 +84,9 @@ func (r *Rig) note(sample history.Sample) {
 		r.strained = now
 	}
 	r.settled = now
+	if n := len(r.outages); n > 0 && r.outages[n-1].to.IsZero() {
+		r.outages[n-1].to = now
+	}
 	if now.Sub(r.strained) > MaxAge/6 {
 		r.samples = append(r.samples, sample)
 	}

@@ -84,6 +84,7 @@ func (s *source) yaml() string {
 	}
 	text := fmt.Sprintf("  - name: %s\n    resource: %s\n    metadataOnly: %t\n    skipUnchanged: %t\n    previous: %t\n",
 		s.name, resource, v.MetadataOnly, v.SkipUnchanged, v.Previous)
+	text += fmt.Sprintf("    changes: %t\n", s.current == 1)
 	list := func(format, separator string, values []string) {
 		if len(values) > 0 {
 			text += "    " + fmt.Sprintf(format, strings.Join(values, separator)) + "\n"
@@ -102,8 +103,8 @@ func (s *source) yaml() string {
 // config returns the config file. The caller holds r.mu.
 func (r *Rig) config() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "cluster: %s\nleaderElection: {enabled: true, namespace: %s}\nnats: {stream: {replicas: 3, maxAge: %s}}\nsources:\n",
-		Cluster, LeaseNamespace, MaxAge)
+	fmt.Fprintf(&text, "cluster: %s\nleaderElection: {enabled: true, namespace: %s}\nnats: {stream: {replicas: %d, maxAge: %s}}\nsources:\n",
+		Cluster, LeaseNamespace, len(r.NATS), MaxAge)
 	for _, s := range r.sources {
 		text.WriteString(s.yaml())
 	}

@@ -49,6 +49,9 @@ type Traffic struct {
 	Client dynamic.Interface
 	Places []Place
 	Seed   uint64
+
+	// writing is held for reading by each step.
+	writing sync.RWMutex
 }
 
 // fields is an object or a merge patch, in which nil removes a key.
@@ -153,8 +156,16 @@ func (t *Traffic) Run(ctx context.Context, rate int) {
 	running.Wait()
 }
 
+// Hold waits for the steps under way, and lets no other begin until release is called.
+func (t *Traffic) Hold() (release func()) {
+	t.writing.Lock()
+	return t.writing.Unlock
+}
+
 // step makes one or two writes. They fail while a server is down, and when two writers meet.
 func (t *Traffic) step(ctx context.Context, random *rand.Rand) {
+	t.writing.RLock()
+	defer t.writing.RUnlock()
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	// A few names are hot, so that one commit often holds several versions of an object.
