@@ -63,7 +63,7 @@ func TestRobustness(t *testing.T) {
 	}()
 	inventory, calmInventory := startInventory(t, r, inventoryBinary)
 	subscribers := []subscriber{startMirror(t, r, "Mirror", ""), startMirror(t, r, "MirrorOfOneNamespace", "shop"), inventory}
-	calms := []func(){calmInventory, startDurable(t, r, "shared", 2, 1), startDurable(t, r, "workers", 1, 8)}
+	calms := []func(){calmInventory, startDurable(t, r, "shared", 2, 1), startDurable(t, r, "workers", 1, 8), startRoute(t, r)}
 	r.Settle()
 	stopTraffic := r.Background(func(ctx context.Context) { r.Traffic.Run(ctx, *rate) })
 	faults.Run(r, *seed, *duration, strings.FieldsFunc(*only, func(c rune) bool { return c == ',' }))

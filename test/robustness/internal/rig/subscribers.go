@@ -65,7 +65,10 @@ func (r *Rig) Supervise(p Program) (calm func()) {
 				return
 			case p.Freeze > 0 && roll == 0:
 				process.Freeze()
-				r.Pause(p.Freeze)
+				select {
+				case <-time.After(p.Freeze):
+				case <-ctx.Done():
+				}
 				process.Thaw()
 				continue
 			case p.Freeze > 0 && roll == 1:
