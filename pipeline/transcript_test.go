@@ -2,55 +2,22 @@ package pipeline
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/testenv/transcript"
 )
-
-var update = flag.Bool("update", false, "rewrite the expected output of the transcripts")
 
 // TestTranscripts plays each file's "> " lines into a core. The indented lines are what it must publish.
 func TestTranscripts(t *testing.T) {
-	files, err := filepath.Glob("testdata/transcripts/*.txt")
-	if err != nil || len(files) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, file := range files {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			want, err := os.ReadFile(file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			var got strings.Builder
-			r := newRig(t)
-			for line := range strings.Lines(string(want)) {
-				if !strings.HasPrefix(line, "    ") {
-					got.WriteString(line)
-				}
-				if command, ok := strings.CutPrefix(line, "> "); ok {
-					for _, out := range r.play(strings.Fields(command)) {
-						got.WriteString("    " + out + "\n")
-					}
-				}
-			}
-			if *update {
-				if err := os.WriteFile(file, []byte(got.String()), 0o600); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(string(want), got.String()); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
+	transcript.Run(t, "testdata/transcripts/*.txt", func(t *testing.T) func(string) []string {
+		r := newRig(t)
+		return func(command string) []string { return r.play(strings.Fields(command)) }
+	})
 }
 
 func (r *rig) play(words []string) (out []string) {

@@ -1,22 +1,16 @@
 package stream
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/testenv/transcript"
 )
-
-var update = flag.Bool("update", false, "rewrite the expected output of the transcripts")
 
 // TestFoldTranscripts plays each file's "> " lines into a fold. The indented lines are its updates and errors,
 // and each change of a feed's phase or health.
@@ -29,38 +23,11 @@ var update = flag.Bool("update", false, "rewrite the expected output of the tran
 //	> restart, > forget           a new epoch; the writer has lost the feed's counter and index
 //	> build, > caught-up [late]   the reader's own steps, where late means after the grace
 func TestFoldTranscripts(t *testing.T) {
-	files, err := filepath.Glob("testdata/fold/*.txt")
-	if err != nil || len(files) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, file := range files {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			want, err := os.ReadFile(file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			var got strings.Builder
-			p := &player{fold: newFold(Selection{}, nil), epoch: 1, feeds: map[string]*writtenFeed{}}
-			p.useFeed(event.TokenAll)
-			for line := range strings.Lines(string(want)) {
-				if !strings.HasPrefix(line, "    ") {
-					got.WriteString(line)
-				}
-				if command, ok := strings.CutPrefix(line, "> "); ok {
-					for _, out := range p.step(strings.Fields(command)) {
-						got.WriteString("    " + out + "\n")
-					}
-				}
-			}
-			if *update {
-				if err := os.WriteFile(file, []byte(got.String()), 0o600); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(string(want), got.String()); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
+	transcript.Run(t, "testdata/fold/*.txt", func(*testing.T) func(string) []string {
+		p := &player{fold: newFold(Selection{}, nil), epoch: 1, feeds: map[string]*writtenFeed{}}
+		p.useFeed(event.TokenAll)
+		return func(command string) []string { return p.step(strings.Fields(command)) }
+	})
 }
 
 // player is a writer's side of a transcript.
