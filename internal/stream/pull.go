@@ -1,0 +1,73 @@
+package stream
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// This file decides how much a cursor asks for at once.
+
+const (
+	// Pulls start small and grow, so that a reader that wants only a few messages is not sent megabytes.
+	firstBatch    = 64
+	batchMessages = 4096
+	batchBytes    = 8 << 20
+	pullExpiry    = 2 * time.Second
+	// listBytes is the most that a pull without a byte limit can bring. A server drops a client that is 64 MiB behind.
+	listBytes  = 48 << 20
+	listExpiry = 5 * time.Second
+	// lateness is how long a pull may stay silent after the server should have said that it expired.
+	lateness = 3 * time.Second
+)
+
+func (c *Cursor) expiry() time.Duration {
+	if c.listing() {
+		return within(listExpiry, c.Info.Config.MaxRequestExpires)
+	}
+	return within(pullExpiry, c.Info.Config.MaxRequestExpires)
+}
+
+// within lowers a value to a limit of the server's, for which zero means none.
+func within[T int | time.Duration](value, limit T) T {
+	if limit > 0 {
+		return min(value, limit)
+	}
+	return value
+}
+
+func (c *Cursor) pull() error {
+	if c.owed > 0 {
+		return nil
+	}
+	conn, cfg := c.stream.JS.Conn(), &c.Info.Config
+	batch, maxBytes := min(firstBatch<<min(2*c.pulls, 16), batchMessages), 0
+	switch largest := int(max(conn.MaxPayload(), 1)); {
+	case c.durable && !c.windowed():
+		batch = 1
+	case !c.listing():
+		maxBytes = within(max(batchBytes, 2*largest), cfg.MaxRequestMaxBytes)
+	case !cfg.HeadersOnly && !isOutline(cfg):
+		batch = min(max(listBytes/largest, 1), batch)
+	}
+	c.pulls++
+	c.owed = within(within(batch, c.limit), cfg.MaxRequestBatch)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, c.owed, maxBytes, c.expiry())
+	return conn.PublishRequest(c.stream.subject("CONSUMER.MSG.NEXT", c.Info.Name), c.inbox+strconv.Itoa(c.pulls), request)
+}
+
+// isOutline reports whether a consumer reads only markers, checkpoints and heartbeats, which are small.
+func isOutline(cfg *jetstream.ConsumerConfig) bool {
+	for filter := range strings.FieldsSeq(cfg.FilterSubject + " " + strings.Join(cfg.FilterSubjects, " ")) {
+		subject, _ := event.ParseSubject(filter)
+		if subject.Name != event.TokenResync && subject.Name != event.TokenCheckpoint && subject.Source != event.TokenBridge {
+			return false
+		}
+	}
+	return cfg.FilterSubject != "" || len(cfg.FilterSubjects) > 0
+}
