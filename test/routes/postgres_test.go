@@ -91,10 +91,10 @@ func TestTableThroughKillsAndRetention(t *testing.T) {
 	churn()
 	d.equalsCluster()
 
-	d.Postgres.Kill()
+	d.Kill()
 	churn()
 	d.shows(others[0], "routes.0.state", "failing")
-	d.Postgres.Start(t)
+	d.Start(t)
 	d.equalsCluster()
 	d.shows(others[0], "routes.0.state", "running")
 

@@ -24,8 +24,8 @@ func CompileDocument(name, document string, options Options) (*Document, error) 
 
 func (d *Document) add(name string, r gjson.Result, options Options) error {
 	write := func(text string) { d.pieces[len(d.pieces)-1].fixed += text }
-	switch {
-	case r.Type == gjson.String:
+	switch r.Type {
+	case gjson.String:
 		t, err := Compile(name, r.Str, options)
 		if err != nil {
 			return err
@@ -33,7 +33,7 @@ func (d *Document) add(name string, r gjson.Result, options Options) error {
 		d.Earlier, d.Token = d.Earlier || t.Earlier, d.Token || t.Token
 		d.pieces[len(d.pieces)-1].template = t
 		d.pieces = append(d.pieces, piece{})
-	case r.Type == gjson.JSON:
+	case gjson.JSON:
 		brackets, separator := "[]", ""
 		if r.IsObject() {
 			brackets = "{}"

@@ -77,9 +77,9 @@ func functions(options Options) template.FuncMap {
 
 		"index":    index,
 		"len":      length,
-		"print":    func(vs ...value) string { return fmt.Sprint(printable(vs)...) },
-		"println":  func(vs ...value) string { return fmt.Sprintln(printable(vs)...) },
-		"printf":   func(format string, vs ...value) string { return fmt.Sprintf(format, printable(vs)...) },
+		"print":    printer(fmt.Sprint),
+		"println":  printer(fmt.Sprintln),
+		"printf":   printf,
 		"html":     func(vs ...value) string { return template.HTMLEscapeString(join("", vs)) },
 		"js":       func(vs ...value) string { return template.JSEscapeString(join("", vs)) },
 		"urlquery": func(vs ...value) string { return url.QueryEscape(join("", vs)) },
@@ -155,6 +155,15 @@ func length(v value) int {
 type nothing struct{}
 
 func (nothing) Format(fmt.State, rune) {}
+
+func printer(format func(...value) string) func(...value) string {
+	return func(vs ...value) string {
+		shown := printable(vs)
+		return format(shown...)
+	}
+}
+
+func printf(format string, vs ...value) string { return fmt.Sprintf(format, printable(vs)...) }
 
 func printable(vs []value) []value {
 	for i, v := range vs {
