@@ -2,23 +2,17 @@ package rule
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/testenv/transcript"
 )
-
-var update = flag.Bool("update", false, "rewrite the transcripts' output")
 
 // TestTranscripts plays the lines that start with "> ", and compares what they give with the indented lines.
 //
@@ -30,33 +24,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts' output")
 //	forget                        drops the throttle's old marks
 //	answers STATUS[/RETRY-AFTER]… what a receiver says to the tries of one event
 func TestTranscripts(t *testing.T) {
-	files, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(files) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, file := range files {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			want, err := os.ReadFile(file)
-			must(t, err)
-			var got strings.Builder
-			p := &player{T: t, now: epoch}
-			for line := range strings.Lines(string(want)) {
-				if !strings.HasPrefix(line, "    ") {
-					got.WriteString(line)
-				}
-				if command, ok := strings.CutPrefix(strings.TrimSpace(line), "> "); ok {
-					for _, out := range p.play(command) {
-						got.WriteString("    " + out + "\n")
-					}
-				}
-			}
-			if *update {
-				must(t, os.WriteFile(file, []byte(got.String()), 0o600))
-			} else if diff := cmp.Diff(string(want), got.String()); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
+	transcript.Run(t, "testdata/*.txt", func(t *testing.T) func(string) []string { return (&player{T: t, now: epoch}).play })
 }
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
