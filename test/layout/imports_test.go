@@ -34,11 +34,12 @@ func under(path string, roots []string) bool {
 
 func TestImportsAreAllowed(t *testing.T) {
 	const nats, backoff = "github.com/nats-io/nats.go", "github.com/cenkalti/backoff/v4"
+	const errgroup = "golang.org/x/sync/errgroup"
 	for dir, allowed := range map[string][]string{
 		"event":           nil,
 		"pipeline":        {"event"},
-		"sources":         {"pipeline", "event", "k8s.io", backoff, "github.com/tidwall/gjson"},
-		"sinks/nats":      {"pipeline", "event", "internal/stream", nats, backoff},
+		"sources":         {"pipeline", "event", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson"},
+		"sinks/nats":      {"pipeline", "event", "internal/stream", nats, backoff, errgroup},
 		"consumer":        {"event", "internal/stream", nats},
 		"internal/stream": {"event", nats, "github.com/tidwall/gjson"},
 	} {
