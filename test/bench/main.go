@@ -34,6 +34,7 @@ var works = []struct {
 	{"quiet", "a quiet feed's delay during another's first sync", (*bench).quietFeed},
 	{"catchup", "catching up on watch events", (*bench).catchUp},
 	{"changes", "catching up with changes, and with previous", (*bench).catchUpWithChanges},
+	{"routes", "a route beside a bare HTTP client", (*bench).routes},
 	{"expired", "a 410 with 1% changed", (*bench).expired},
 	{"many", "ten times the objects: time, live heap and a restart", (*bench).manyObjects},
 	{"durable", "a durable beside a plain consumer, and workers", (*bench).durables},
