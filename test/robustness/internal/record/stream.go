@@ -20,6 +20,8 @@ import (
 type Stream struct {
 	// reading is held from a read until it has been noted.
 	reading sync.Mutex
+	// replaced is when the stream was last deleted. A replica that has not heard of that yet still answers with older messages.
+	replaced time.Time
 
 	mu     sync.Mutex
 	state  State
@@ -68,7 +70,7 @@ func (s *Stream) read(ctx context.Context, stream jetstream.Stream, etcd *client
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	state := s.State()
-	batch := readAfter(ctx, stream, state.Last()-state.Base)
+	batch := readAfter(ctx, stream, state.Last()-state.Base, s.replaced)
 	if len(batch) == 0 {
 		return
 	}
@@ -101,6 +103,7 @@ func (s *Stream) Replace(remove func(last uint64)) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	last := s.State().Last()
+	s.replaced = time.Now()
 	remove(last)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -126,12 +129,12 @@ func (s *Stream) Rewind(after uint64) (tail []history.Message) {
 }
 
 // readAfter stops at the stream's end or at any error: the next call tries again.
-func readAfter(ctx context.Context, stream jetstream.Stream, last uint64) (batch []*jetstream.RawStreamMsg) {
+func readAfter(ctx context.Context, stream jetstream.Stream, last uint64, notBefore time.Time) (batch []*jetstream.RawStreamMsg) {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
 	for {
 		raw, err := stream.GetMsg(ctx, last+1, jetstream.WithGetMsgSubject(">"))
-		if err != nil {
+		if err != nil || raw.Time.Before(notBefore) {
 			return batch
 		}
 		batch, last = append(batch, raw), raw.Sequence
