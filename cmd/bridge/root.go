@@ -64,6 +64,7 @@ Exit status: 0 fine, 1 failed or differs, 2 bad usage or config.`,
 	for _, build := range commands {
 		root.AddCommand(build(g))
 	}
+	groupCommands(root)
 	return root
 }
 

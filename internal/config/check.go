@@ -23,7 +23,7 @@ func checkSettings(c *Config, places map[string]place, r *report) {
 	n := c.NATS
 	embedded := n.URL == ""
 	rule(!embedded && c.Cluster == "", "nats.url", "cluster",
-		"cluster must be set too, so that two clusters never share subjects; add `cluster: prod` or set KUBEWAKE_CLUSTER")
+		"cluster must be set too, so that two clusters never share subjects; add `cluster: prod` or set KUBEWAKE_CLUSTER, or pass --cluster")
 	rule(embedded && c.LeaderElection.Enabled, "leaderElection.enabled", "nats.url",
 		"each replica would have an embedded server of its own; set nats.url, or turn election off")
 	rule(embedded && n.Stream.Replicas > 1, "nats.stream.replicas", "nats.url",

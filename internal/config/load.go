@@ -35,6 +35,8 @@ type Input struct {
 	// Reading is for a command that only reads the stream. It is held to cluster and nats alone, so that it
 	// works beside a file whose reload was rejected, or another program's. It gets no sources.
 	Reading bool
+	// EveryCluster is for a command that reads all of a hub, and so needs no cluster.
+	EveryCluster bool
 	// Flags, if set, holds the flags of [AddFlags].
 	Flags *pflag.FlagSet
 }
@@ -59,7 +61,7 @@ func Load(in Input) (*Config, error) {
 	_, hasSources := file["sources"]
 	_, hasRoutes := file["routes"]
 	onlyRoutes := in.RoutesSuffice && hasRoutes && !hasSources
-	if onlyRoutes && c.NATS.Stream.Name != "" {
+	if in.EveryCluster || onlyRoutes && c.NATS.Stream.Name != "" {
 		c.Cluster = cmp.Or(c.Cluster, defaultCluster)
 	}
 	checkSettings(c, places, doc.report)
@@ -97,7 +99,7 @@ func (d *document) readerErr() error {
 		return top != "" && top != "cluster" && top != "nats"
 	})
 	if last := len(d.problems) - 1; last >= 0 && d.problems[last].Origin == d.path && d.problems[last].Line > 0 {
-		d.problems[last].Message += " (to ignore the file, pass --config " + os.DevNull + " and set KUBEWAKE_CLUSTER and KUBEWAKE_NATS_URL)"
+		d.problems[last].Message += " (to ignore the file, pass --config " + os.DevNull + " with --cluster and --nats-url)"
 	}
 	return d.err()
 }
@@ -178,6 +180,20 @@ func layer(c *Config, doc *document, file map[string]pair, flags *pflag.FlagSet)
 		if flags != nil && flags.Changed(flagNames[s.key]) {
 			_ = layers.BindPFlag(s.key, flags.Lookup(flagNames[s.key])) // fails only for a nil flag
 			places[s.key] = place{origin: "--" + flagNames[s.key]}
+		}
+	}
+	if flags != nil && flags.Changed(contextFlag) {
+		name := flags.Lookup(contextFlag).Value.String()
+		from := place{origin: "--" + contextFlag}
+		keys, err := contextKeys(name)
+		if err != nil {
+			doc.add(from, "", "%v; `nats context ls` lists the contexts, and `nats context edit` changes one", err)
+		}
+		for key, text := range keys {
+			if !flags.Changed(flagNames[key]) {
+				layers.Set(key, text)
+				places[key] = from
+			}
 		}
 	}
 	_ = layers.MergeConfigMap(fromFile.AllSettings()) // never fails

@@ -120,12 +120,17 @@ func envNames(key string) []string {
 
 // flagNames holds the flag of each key that has one.
 var flagNames = map[string]string{
+	"cluster":               "cluster",
+	"nats.url":              "nats-url",
 	"kubernetes.kubeconfig": "kubeconfig",
 	"kubernetes.context":    "context",
 }
 
 // AddFlags defines the flags that override keys. Pass the parsed set as [Input.Flags].
 func AddFlags(flags *pflag.FlagSet) {
+	flags.String(flagNames["cluster"], "", "the cluster's `NAME` in subjects and in its stream's name")
+	flags.String(flagNames["nats.url"], "", "reach NATS at `URL`")
+	flags.String(contextFlag, "", "reach NATS and log in as the nats CLI's context `NAME` says")
 	flags.String(flagNames["kubernetes.kubeconfig"], "", "reach the cluster through the kubeconfig in `FILE`")
 	flags.String(flagNames["kubernetes.context"], "", "use the kubeconfig's context `NAME`")
 }
