@@ -31,6 +31,7 @@ It exits 1 if there is a difference, or if the state at either time is not known
 	addMomentFlag(cmd, &options.Since, "from", "compare the state at `TIME`")
 	addMomentFlag(cmd, &options.Until, "to", "with that at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
+	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if options.Since.IsZero() {
 			return usagef("say what to compare with, as in --from 1h or --from 14:00")
@@ -38,7 +39,7 @@ It exits 1 if there is a difference, or if the state at either time is not known
 		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "from", "to")); err != nil {
 			return err
 		}
-		return g.withSession(cmd, func(s *cli.Session) error { return s.Diff(cmd.Context(), options) })
+		return g.withClusters(cmd, func(v view) error { return v.Diff(cmd.Context(), options) })
 	}
 	return cmd
 }

@@ -33,6 +33,7 @@ It never prints an object that was cut, such as a Secret without its values: it 
 	var at time.Time
 	addQueryFlags(cmd, &query)
 	addMomentFlag(cmd, &at, "at", "the state at `TIME` instead of now")
+	addHubFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withSession(cmd, func(s *cli.Session) error {
 			// A second of two words that is no source is a NAME.

@@ -19,6 +19,7 @@ For YAML that is safe to apply, use export.
 ` + queryHelp,
 		Example: `  kubewake get pods -n shop -l app=web
   kubewake get deploy shop/web --at 2h -o yaml
+  kubewake get deploy --all-clusters
   kubewake get cm -n shop --deleted
   kubewake get nodes --at 14:30 -o name`,
 		Args:              sourceArgs(1, 2),
@@ -29,11 +30,12 @@ For YAML that is safe to apply, use export.
 	addQueryFlags(cmd, &options.Query)
 	addMomentFlag(cmd, &options.At, "at", "the state at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.Deleted, "deleted", false, "show the last form of objects that are gone instead")
+	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := readQuery(&options.Query, args); err != nil {
 			return err
 		}
-		return g.withSession(cmd, func(s *cli.Session) error { return s.Get(cmd.Context(), options) })
+		return g.withClusters(cmd, func(v view) error { return v.Get(cmd.Context(), options) })
 	}
 	return cmd
 }

@@ -32,6 +32,7 @@ Where the stream did not follow the cluster, it says so. With -o json, each line
 	addMomentFlag(cmd, &options.Until, "until", "end at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
 	cmd.Flags().BoolVar(&options.Related, "related", false, "add what NAME owns, and the Events about those")
+	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "since", "until")); err != nil {
 			return err
@@ -39,7 +40,7 @@ Where the stream did not follow the cluster, it says so. With -o json, each line
 		if options.Related && (options.Name == "" || options.Labels != nil) {
 			return usagef("--related takes one object and no -l, as in `kubewake history deploy shop/web --related`")
 		}
-		return g.withSession(cmd, func(s *cli.Session) error { return s.History(cmd.Context(), options) })
+		return g.withClusters(cmd, func(v view) error { return v.History(cmd.Context(), options) })
 	}
 	return cmd
 }

@@ -10,16 +10,13 @@ import (
 
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/cli/render"
-	"github.com/kubewake/kubewake/internal/config"
 )
 
 const sourceHelp = `SOURCE is a source's name, or its resource as kubectl takes it: deployments.apps, deployment, deploy.`
 
 // withSession loads the config and opens its stream.
 func (g *globals) withSession(cmd *cobra.Command, use func(*cli.Session) error) error {
-	input := g.input()
-	input.Reading = true
-	cfg, err := config.Load(input)
+	cfg, err := g.readingConfig(cmd, false)
 	if err != nil {
 		return err
 	}
@@ -57,8 +54,8 @@ func (g *globals) completeSource(cmd *cobra.Command, args []string, typed string
 		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
 		defer cancel()
 		cmd.SetContext(ctx)
-		_ = g.withSession(cmd, func(s *cli.Session) error {
-			for _, name := range s.Sources(true) {
+		_ = g.withClusters(cmd, func(v view) error {
+			for _, name := range v.Sources(true) {
 				if strings.HasPrefix(name, typed) {
 					names = append(names, render.Text(name))
 				}

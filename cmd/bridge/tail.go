@@ -32,6 +32,7 @@ With -o json, each line is a CloudEvent, and large objects come whole.
 	addMomentFlag(cmd, &options.Until, "until", "exit at `TIME`; needs --since")
 	cmd.Flags().BoolVar(&options.SkipSnapshots, "no-snapshots", false, "leave out snapshots, which are not changes")
 	cmd.Flags().BoolVar(&options.NoFollow, "no-follow", false, "exit at the end of the stream; needs --since")
+	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if options.NoFollow && options.Since.IsZero() {
 			return usagef("--no-follow would show nothing; add --since, as in --since 10m")
@@ -42,7 +43,7 @@ With -o json, each line is a CloudEvent, and large objects come whole.
 		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "since", "until")); err != nil {
 			return err
 		}
-		err := g.withSession(cmd, func(s *cli.Session) error { return s.Tail(cmd.Context(), options) })
+		err := g.withClusters(cmd, func(v view) error { return v.Tail(cmd.Context(), options) })
 		if cmd.Context().Err() != nil && !options.NoFollow && options.Until.IsZero() {
 			return nil
 		}

@@ -37,10 +37,12 @@ const (
 type Console struct {
 	Out, Err render.Screen
 	Format   Format
+	// Cluster is set where a command reads several clusters, and is the one that its lines and remarks are about.
+	Cluster string
 }
 
 // Notice writes a remark apart from the output.
-func (c Console) Notice(text string) { c.Err.Say("kubewake: " + text) }
+func (c Console) Notice(text string) { c.Err.Say("kubewake: " + c.about(text)) }
 
 // notices turns a reader's log into remarks.
 type notices struct {

@@ -36,9 +36,11 @@ const (
 
 // difference is one object that is not the same at both ends of a window.
 type difference struct {
-	Source string    `json:"source"`
-	Ref    event.Ref `json:"ref"`
-	Action string    `json:"action"`
+	// Cluster is set where a command reads several.
+	Cluster string    `json:"cluster,omitempty"`
+	Source  string    `json:"source"`
+	Ref     event.Ref `json:"ref"`
+	Action  string    `json:"action"`
 	// Changes are set for "changed". They are empty if only something changed that is not published.
 	Changes []event.Change `json:"changes,omitzero"`
 
@@ -52,19 +54,52 @@ type difference struct {
 type diffResult struct {
 	Differences []difference `json:"differences"`
 	Incomplete  []string     `json:"incomplete,omitempty"`
+
+	hidden hidden
 }
 
 // Diff prints the net difference over a window. It fails if there is one, or if the state at either end is not known.
 func (s *Session) Diff(ctx context.Context, options DiffOptions) error {
-	sc, err := s.scope(options.Query)
+	result, err := s.diff(ctx, options)
 	if err != nil {
 		return err
 	}
+	return s.concludeDiff(result, options.Window)
+}
+
+// Diff is [Session.Diff] for every cluster.
+func (h *Hub) Diff(ctx context.Context, options DiffOptions) error {
+	clusters, err := h.having(options.Source)
+	if err != nil {
+		return err
+	}
+	results := make([]diffResult, len(clusters))
+	err = forEach(ctx, clusters, func(ctx context.Context, i int, s *Session) (err error) {
+		results[i], err = s.diff(ctx, options)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	all := diffResult{Differences: []difference{}, hidden: hidden{}}
+	for i, result := range results {
+		all.Differences = append(all.Differences, result.Differences...)
+		all.Incomplete = append(all.Incomplete, clusters[i].allAbout(result.Incomplete)...)
+		all.hidden.add(result.hidden)
+	}
+	return h.Whole.concludeDiff(all, options.Window)
+}
+
+func (s *Session) diff(ctx context.Context, options DiffOptions) (diffResult, error) {
+	sc, err := s.scope(options.Query)
+	if err != nil {
+		return diffResult{}, err
+	}
 	n := &netChanges{session: s, scope: sc, window: options.Window, all: options.All, objects: map[stream.Key]*ends{}, hidden: hidden{}}
-	n.recall = stream.Recall{Reader: sc.reader, FromStart: options.Since.Before(s.Info.State.FirstTime), Keep: func(e *stream.Event) bool {
+	n.recall = stream.Recall{Reader: sc.reader, FromStart: options.Since.Before(s.First), Keep: func(e *stream.Event) bool {
 		return n.wants(e.Ref, e.Object)
 	}}
-	result := diffResult{Differences: []difference{}}
+	result := diffResult{Differences: []difference{}, hidden: n.hidden}
 	w := &walk{scope: sc, Window: options.Window, onEvent: n.event, onOutage: func(o stream.Outage) error {
 		// An outage between the ends has been caught up with, and a feed that closes says so through its objects.
 		if atAnEnd := o.From.Before(options.Since) || o.To.IsZero() || options.passed(o.To); atAnEnd && o.Cause != stream.FeedClosed {
@@ -73,19 +108,21 @@ func (s *Session) Diff(ctx context.Context, options DiffOptions) error {
 		return nil
 	}}
 	if err := s.walk(ctx, w); err != nil {
-		return err
+		return result, err
 	}
 	result.Incomplete = slices.DeleteFunc(append(result.Incomplete, s.missingStart(options.Since), w.unfollowed()), func(text string) bool { return text == "" })
-	if err := n.sum(&result); err != nil {
-		return err
-	}
-	if err := s.printDiff(result, options.Window); err != nil {
+	err = n.sum(&result)
+	return result, err
+}
+
+func (s *Session) concludeDiff(result diffResult, window Window) error {
+	if err := s.printDiff(result, window); err != nil {
 		return err
 	}
 	if len(result.Differences)+len(result.Incomplete) == 0 && s.Format == Text {
-		s.Notice("no difference" + between(options.Window))
+		s.Notice("no difference" + between(window))
 	}
-	n.hidden.tell(s.Console)
+	result.hidden.tell(s.Console)
 	switch {
 	case len(result.Incomplete) > 0:
 		return incomplete(result.Incomplete)
@@ -107,6 +144,7 @@ func (n *netChanges) sum(result *diffResult) error {
 			left[key.Source]++
 		}
 		d, err := o.difference(key.Source, n.all)
+		d.Cluster = n.session.Cluster
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s %s: %w", key.Source, ObjectName(key.Namespace, key.Name), err)
@@ -176,7 +214,7 @@ func (d difference) lines(from, to time.Time) (_ []render.Cell, err error) {
 	}
 	old, errOld := render.DiffableYAML(before)
 	current, errCurrent := render.DiffableYAML(after)
-	name, action := d.Source+" "+ObjectName(d.Ref.Namespace, d.Ref.Name), d.Action
+	name, action := strings.TrimSpace(d.Cluster+" "+d.Source+" "+ObjectName(d.Ref.Namespace, d.Ref.Name)), d.Action
 	if len(d.managers) > 0 {
 		action += " by " + strings.Join(d.managers, ", ")
 	}

@@ -29,40 +29,35 @@ var eventColors = map[event.Type]render.Color{
 // With -o json it prints the events themselves, and what is not an event as a remark.
 type timeline struct {
 	Console
-	columns render.Columns
-	layout  string
-	// maxChanges is how many of a modification's changes a line has.
-	maxChanges int
+	*sheet
 	// told holds when each source last had a line for an outage of one of its feeds.
 	told map[string]time.Time
 }
 
-// timeline starts wide enough for most lines, so that they do not shift as they come.
-func (s *Session) timeline(source string, since time.Time, maxChanges int) *timeline {
-	width := len(source)
-	if source == "" {
-		for _, name := range s.Sources(true) {
-			width = min(max(width, len(name)), 24)
-		}
-	}
-	if since.Before(s.Info.State.FirstTime) {
-		since = s.Info.State.FirstTime
-	}
-	return &timeline{s.Console, render.Columns{0, len("resync.begin"), width, 28}, dated(since, "15:04:05.000"), maxChanges, map[string]time.Time{}}
+func (s *Session) timeline(out *sheet) *timeline {
+	return &timeline{s.Console, out, map[string]time.Time{}}
 }
 
-func (t *timeline) row(at time.Time, cells ...render.Cell) error {
-	return t.Out.Row(&t.columns, slices.Insert(cells, 0, render.Cell{Text: at.Local().Format(t.layout), Color: render.Dim})...)
+// lead returns the cells that start a line: its time, and its cluster if there are several.
+func (t *timeline) lead(at time.Time) []render.Cell {
+	cells := []render.Cell{{Text: at.Local().Format(t.layout), Color: render.Dim}}
+	if t.Cluster != "" {
+		cells = append(cells, render.Cell{Text: t.Cluster})
+	}
+	return cells
 }
 
 // hole writes a line on what is not known.
 func (t *timeline) hole(at time.Time, what, text string) error {
-	if t.Format == JSON {
-		t.Notice(text)
-		return nil
-	}
-	columns := slices.Clone(t.columns[:2])
-	return t.Out.Row(&columns, render.Cell{Text: at.Local().Format(t.layout), Color: render.Dim}, render.Cell{Text: what, Color: render.Red}, render.Cell{Text: text})
+	return t.write(at, func() error {
+		if t.Format == JSON {
+			t.Notice(text)
+			return nil
+		}
+		cells := append(t.lead(at), render.Cell{Text: what, Color: render.Red})
+		columns := slices.Clone(t.columns[:len(cells)])
+		return t.Out.Row(&columns, append(cells, render.Cell{Text: text})...)
+	})
 }
 
 // feedHole is hole for one feed. What strikes the feeds of many namespaces at once gets one line, and a second that says so.
@@ -94,7 +89,8 @@ func (t *timeline) event(st *step) error {
 		if err != nil {
 			return err
 		}
-		return render.JSONLine(t.Out, out)
+		out.Cluster = t.Cluster
+		return t.write(st.Time, func() error { return render.JSONLine(t.Out, out) })
 	}
 	what := render.Cell{Text: strings.TrimPrefix(strings.TrimPrefix(string(st.Type), "io.kubewake."), "object."), Color: eventColors[st.Type]}
 	who := render.Cell{Text: ObjectName(st.Feed.Namespace, "*")}
@@ -120,10 +116,13 @@ func (t *timeline) event(st *step) error {
 	if !st.lateSince.IsZero() {
 		detail.Text = strings.TrimSpace(detail.Text + " (seen late: at some time since " + clock(st.lateSince) + ")")
 	}
-	if err := t.row(st.Time, what, render.Cell{Text: st.Feed.Source}, who, detail); err != nil {
-		return err
-	}
-	return t.Out.Lines(strings.Repeat(" ", len(t.layout)+4), below)
+	cells := append(t.lead(st.Time), what, render.Cell{Text: st.Feed.Source}, who, detail)
+	return t.write(st.Time, func() error {
+		if err := t.Out.Row(&t.columns, cells...); err != nil {
+			return err
+		}
+		return t.Out.Lines(strings.Repeat(" ", len(t.layout)+4), below)
+	})
 }
 
 func heartbeatDetail(beat event.Heartbeat) render.Cell {

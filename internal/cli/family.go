@@ -48,7 +48,7 @@ func (s *Session) familyOf(ctx context.Context, sc scope) (*family, error) {
 		return nil, err
 	}
 	if f.root.Name == "" {
-		return nil, fmt.Errorf("%s has no object %q, and had none that the stream remembers", sc.Source, ObjectName(sc.Namespace, sc.Name))
+		return nil, sc.neverHad()
 	}
 
 	// owned holds the UIDs of each owner's objects. likely holds the kinds of owners that are named after the root.

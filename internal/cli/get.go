@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,7 +19,7 @@ import (
 // GetOptions say what get shows. All but Source is optional.
 type GetOptions struct {
 	Query
-	// At is a past time on the NATS server's clock. Zero is now.
+	// At is a past time, as [stream.Event.At] tells it. Zero is now.
 	At time.Time
 	// Deleted asks for the objects that are gone, in place of those that are there.
 	Deleted bool
@@ -26,7 +27,9 @@ type GetOptions struct {
 
 // Object is an object as it was last published.
 type Object struct {
-	Ref event.Ref `json:"ref"`
+	// Cluster is set where a command reads several.
+	Cluster string    `json:"cluster,omitempty"`
+	Ref     event.Ref `json:"ref"`
 	// Time and Sequence are those of its last event.
 	Time     time.Time      `json:"time"`
 	Sequence event.Sequence `json:"sequence"`
@@ -52,16 +55,55 @@ type getResult struct {
 
 // Get prints objects as the stream has them. If the answer is incomplete, it prints what there is and fails.
 func (s *Session) Get(ctx context.Context, options GetOptions) error {
-	sc, err := s.scope(options.Query)
+	result, err := s.gather(ctx, options)
 	if err != nil {
 		return err
+	}
+	return s.concludeGet(result, options)
+}
+
+// Get is [Session.Get] for every cluster.
+func (h *Hub) Get(ctx context.Context, options GetOptions) error {
+	clusters, err := h.having(options.Source)
+	if err != nil {
+		return err
+	}
+	results := make([]getResult, len(clusters))
+	err = forEach(ctx, clusters, func(ctx context.Context, i int, s *Session) (err error) {
+		results[i], err = s.gather(ctx, options)
+		// A cluster that joined later must not keep the others from being shown.
+		if errors.Is(err, stream.ErrTooEarly) {
+			results[i].Incomplete, err = []string{err.Error()}, nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	all := getResult{Source: results[0].Source, At: options.At, Objects: []*Object{}}
+	for i, result := range results {
+		all.Objects = append(all.Objects, result.Objects...)
+		all.Incomplete = append(all.Incomplete, clusters[i].allAbout(result.Incomplete)...)
+		if all.AsOf.IsZero() || !result.AsOf.IsZero() && result.AsOf.Before(all.AsOf) {
+			all.AsOf = result.AsOf
+		}
+	}
+	return h.Whole.concludeGet(all, options)
+}
+
+// gather reads one cluster's objects. With an error, the result still has its Source.
+func (s *Session) gather(ctx context.Context, options GetOptions) (getResult, error) {
+	sc, err := s.scope(options.Query)
+	result := getResult{Source: sc.Source, At: options.At}
+	if err != nil {
+		return result, err
 	}
 	keep := func(e *stream.Event) *Object {
 		// One whose content is lost may have any labels.
 		if e.Object != nil && !sc.selects(e) {
 			return nil
 		}
-		object := &Object{Ref: e.Ref, Time: e.Time, Sequence: e.Sequence}
+		object := &Object{Cluster: s.Cluster, Ref: e.Ref, Time: e.Time, Sequence: e.Sequence}
 		if s.Format == JSON || s.Format == YAML {
 			object.Body = e.Object
 			object.Cut, object.described = s.cutOf(e)
@@ -69,46 +111,54 @@ func (s *Session) Get(ctx context.Context, options GetOptions) error {
 		return object
 	}
 	var state stream.State[*Object]
-	noun := "object"
 	if options.Deleted {
-		noun = "deleted object"
 		state, err = s.deleted(ctx, sc, options.At, keep)
 	} else {
 		state, err = stream.Read(ctx, sc.reader, options.At, keep)
 	}
 	if err != nil {
-		return err
+		return result, err
 	}
 	asOf, stale, err := s.lag(ctx, sc, options.At, state.Feeds)
-	if err != nil {
-		return err
-	}
-	objects, doubts := slices.DeleteFunc(state.Objects, func(o *Object) bool { return o == nil }), slices.Concat(stale, state.Doubts)
-	result := getResult{sc.Source, options.At, asOf, len(doubts) == 0, doubts, objects}
+	result.AsOf, result.Incomplete = asOf, slices.Concat(stale, state.Doubts)
+	result.Objects = slices.DeleteFunc(state.Objects, func(o *Object) bool { return o == nil })
+	return result, err
+}
+
+func (s *Session) concludeGet(result getResult, options GetOptions) error {
+	result.Complete = len(result.Incomplete) == 0
 	if err := printObjects(s.Out, result, s.Format, options.Deleted); err != nil {
 		return err
 	}
 	s.warnOfCuts(result)
-	switch {
+	noun, feed := "object", stream.Key{Source: result.Source, Namespace: options.Namespace}.FeedName()
+	if options.Deleted {
+		noun = "deleted object"
+	}
+	switch none := len(result.Objects) == 0; {
 	case !result.Complete:
-		return incomplete(doubts)
-	case len(objects) == 0 && sc.Name != "":
-		return fmt.Errorf("%s has no %s %q%s", sc.Source, noun, ObjectName(sc.Namespace, sc.Name), atTime(options.At))
-	case len(objects) == 0 && s.Format == Text && sc.Labels != nil:
-		s.Notice(fmt.Sprintf("%s has no %ss with %s%s", stream.Key{Source: sc.Source, Namespace: sc.Namespace}.FeedName(), noun, sc.Labels, atTime(options.At)))
-	case len(objects) == 0 && s.Format == Text:
-		s.Notice(fmt.Sprintf("%s has no %ss%s", stream.Key{Source: sc.Source, Namespace: sc.Namespace}.FeedName(), noun, atTime(options.At)))
+		return incomplete(result.Incomplete)
+	case none && options.Name != "":
+		return fmt.Errorf("%s has no %s %q%s", result.Source, noun, ObjectName(options.Namespace, options.Name), atTime(options.At))
+	case none && s.Format == Text && options.Labels != nil:
+		s.Notice(fmt.Sprintf("%s has no %ss with %s%s", feed, noun, options.Labels, atTime(options.At)))
+	case none && s.Format == Text:
+		s.Notice(fmt.Sprintf("%s has no %ss%s", feed, noun, atTime(options.At)))
 	}
 	return nil
 }
 
-// incomplete gives the first few reasons, since a thousand feeds can fail at once.
 func incomplete(reasons []string) error {
+	return errors.New("the answer is incomplete: " + firstFew(reasons))
+}
+
+// firstFew joins the first few reasons, since a thousand feeds can fail at once.
+func firstFew(reasons []string) string {
 	const most = 8
 	if len(reasons) > most {
 		reasons = append(reasons[:most:most], fmt.Sprintf("and %d more", len(reasons)-most))
 	}
-	return fmt.Errorf("the answer is incomplete: %s", strings.Join(reasons, "; "))
+	return strings.Join(reasons, "; ")
 }
 
 // deleted returns the objects whose last event, now or at a time, was their deletion.
@@ -116,8 +166,9 @@ func (s *Session) deleted(ctx context.Context, sc scope, at time.Time, keep func
 	gone, window := map[stream.Key]*Object{}, Window{Until: at}
 	err := sc.reader.Subscribe(ctx, stream.Subscription{State: at.IsZero(), Finite: true}, func(_ context.Context, e *stream.Event) error {
 		switch {
-		case window.passed(e.Stored):
+		case s.beyond(window, e.At()):
 			return stream.ErrEnough
+		case window.passed(e.At()):
 		case e.Type == event.TypeDeleted:
 			gone[e.Key] = keep(e)
 		case e.IsObject():
@@ -134,7 +185,7 @@ func (s *Session) deleted(ctx context.Context, sc scope, at time.Time, keep func
 			state.Feeds = append(state.Feeds, fd)
 		}
 	}
-	if s.Info.State.FirstSeq > 1 {
+	if s.Dropped {
 		s.Notice(s.missingStart(time.Time{}) + ", with the objects that were deleted by then")
 	}
 	return state, err
@@ -149,8 +200,11 @@ func (s *Session) lag(ctx context.Context, sc scope, at time.Time, feeds []*stre
 	const lead = "this may be out of date: "
 	writer := s.Writer(ctx)
 	if writer.State != WriterRunning {
-		s.Notice(lead + "the bridge is " + string(writer.State) + ", and last wrote " + ago(s.Info.TimeStamp, s.Info.State.LastTime))
-		return asOf, nil, nil
+		last, err := s.last(ctx)
+		if err == nil {
+			s.Notice(lead + "the bridge is " + string(writer.State) + ", and last wrote " + ago(s.Info.TimeStamp, last))
+		}
+		return asOf, nil, err
 	}
 	if writer.Error != "" {
 		s.Notice(lead + writer.Error)
@@ -191,22 +245,39 @@ func printObjects(screen render.Screen, result getResult, format Format, deleted
 	case format == JSON:
 		return render.JSON(screen, result)
 	case format == Text && len(result.Objects) > 0:
-		return screen.Table(objectRows(result.Objects, deleted))
+		return screen.Table(withClusters(objectRows(result.Objects, deleted), result.Objects))
 	}
 	for _, o := range result.Objects {
+		var comments []string
+		if o.Cluster != "" {
+			comments = append(comments, "cluster: "+o.Cluster)
+		}
+		if o.Cut != "" {
+			comments = append(comments, "kubewake: this object was cut ("+o.Cut+"). Do not apply it: that erases what is missing here.")
+		}
 		switch {
 		case format == Name:
-			err = screen.Lines("", render.Cells(strings.ToLower(manifest.Kind(o.Ref))+"/"+o.Ref.Name))
-		case o.Body != nil && o.Cut != "":
-			err = render.YAML(screen, o.Body, "kubewake: this object was cut ("+o.Cut+"). Do not apply it: that erases what is missing here.")
+			err = screen.Lines("", render.Cells(strings.TrimSpace(o.Cluster+" "+strings.ToLower(manifest.Kind(o.Ref))+"/"+o.Ref.Name)))
 		case o.Body != nil:
-			err = render.YAML(screen, o.Body)
+			err = render.YAML(screen, o.Body, comments...)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// withClusters puts a CLUSTER column before a heading and a row for each object, if the objects name their clusters.
+func withClusters(rows [][]render.Cell, objects []*Object) [][]render.Cell {
+	if objects[0].Cluster == "" {
+		return rows
+	}
+	rows[0] = slices.Insert(rows[0], 0, render.Cell{Text: "CLUSTER"})
+	for i, o := range objects {
+		rows[i+1] = slices.Insert(rows[i+1], 0, render.Cell{Text: o.Cluster})
+	}
+	return rows
 }
 
 func objectRows(objects []*Object, deleted bool) [][]render.Cell {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -34,39 +35,114 @@ func (s *Session) History(ctx context.Context, options HistoryOptions) error {
 	if err != nil {
 		return err
 	}
-	if options.Since.IsZero() && options.Name == "" {
-		options.Since = cmp.Or(options.Until, s.Info.TimeStamp).Add(-defaultHistory)
+	options = options.withStart(s.Info.TimeStamp)
+	h, err := s.historian(ctx, sc, options)
+	if err != nil {
+		return err
 	}
+	if missing := s.missingStart(options.Since); missing != "" && (!options.Since.IsZero() || s.Dropped) {
+		s.Notice(missing)
+	}
+	if err := h.run(ctx, newSheet([]*Session{s}, h.scope.Source, options.Since, maxChangesInHistory)); err != nil {
+		return err
+	}
+	return concludeHistory(s.Console, sc, options, []*historian{h})
+}
+
+// History is [Session.History] for every cluster, in the order of time.
+func (h *Hub) History(ctx context.Context, options HistoryOptions) error {
+	clusters, err := h.having(options.Source)
+	if err != nil {
+		return err
+	}
+	first, err := clusters[0].scope(options.Query)
+	if err != nil {
+		return err
+	}
+	options = options.withStart(h.Whole.Info.TimeStamp)
+	h.noticeLateStarts(clusters, options.Window)
+	out, runs := newSheet(clusters, first.Source, options.Since, maxChangesInHistory), make([]*historian, len(clusters))
+	err = forEach(ctx, clusters, func(ctx context.Context, i int, s *Session) error {
+		sc, err := s.scope(options.Query)
+		if err != nil {
+			return err
+		}
+		if runs[i], err = s.historian(ctx, sc, options); errors.Is(err, errNoObject) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return runs[i].run(ctx, out)
+	})
+	if err := cmp.Or(err, out.release()); err != nil {
+		return err
+	}
+	runs = slices.DeleteFunc(runs, func(run *historian) bool { return run == nil })
+	if len(runs) == 0 {
+		return first.neverHad()
+	}
+	return concludeHistory(h.Console, first, options, runs)
+}
+
+func (o HistoryOptions) withStart(now time.Time) HistoryOptions {
+	if o.Since.IsZero() && o.Name == "" {
+		o.Since = cmp.Or(o.Until, now).Add(-defaultHistory)
+	}
+	return o
+}
+
+var errNoObject = errors.New("has no object")
+
+func (sc scope) neverHad() error {
+	return fmt.Errorf("%s %w %q, and had none that the stream remembers", sc.Source, errNoObject, ObjectName(sc.Namespace, sc.Name))
+}
+
+func (s *Session) historian(ctx context.Context, sc scope, options HistoryOptions) (_ *historian, err error) {
 	h := &historian{session: s, scope: sc, window: options.Window, all: options.All, hidden: hidden{}}
 	if options.Related {
 		if h.family, err = s.familyOf(ctx, sc); err != nil {
-			return err
+			return nil, err
 		}
 		h.scope = scope{Query{Namespace: h.family.namespace}, s.Reader.Select("", h.family.namespace)}
 	}
-	h.lines = s.timeline(h.scope.Source, options.Since, maxChangesInHistory)
-	h.recall = stream.Recall{Reader: h.scope.reader, FromStart: options.Since.Before(s.Info.State.FirstTime), Keep: func(e *stream.Event) bool {
+	h.recall = stream.Recall{Reader: h.scope.reader, FromStart: options.Since.Before(s.First), Keep: func(e *stream.Event) bool {
 		return h.selects(e) && h.objectNoise(e) == noise{}
 	}}
-	if missing := s.missingStart(options.Since); missing != "" && (!options.Since.IsZero() || s.Info.State.FirstSeq > 1) {
-		s.Notice(missing)
-	}
-	w := &walk{scope: h.scope, Window: options.Window, onEvent: h.event, onOutage: h.lines.outage}
-	if err := s.walk(ctx, w); err != nil {
-		return err
+	return h, nil
+}
+
+func (h *historian) run(ctx context.Context, out *sheet) error {
+	h.lines = h.session.timeline(out)
+	w := &walk{scope: h.scope, Window: h.window, onEvent: h.event, onOutage: h.lines.outage}
+	err := h.session.walk(ctx, w)
+	// A command that reads many clusters keeps its historians to the end, and needs no more of them than their counts.
+	h.unfollowed, h.recall = w.unfollowed(), stream.Recall{}
+	return err
+}
+
+// concludeHistory says what the lines of a history do not show.
+func concludeHistory(console Console, sc scope, options HistoryOptions, runs []*historian) error {
+	shown, unknown, allHidden := 0, 0, hidden{}
+	var unfollowed []string
+	for _, h := range runs {
+		shown, unknown = shown+h.shown, unknown+h.unknown
+		allHidden.add(h.hidden)
+		if h.unfollowed != "" {
+			unfollowed = append(unfollowed, h.session.about(h.unfollowed))
+		}
 	}
 	switch {
-	case h.shown == 0 && len(h.hidden) == 0 && options.Window == Window{} && options.Labels == nil:
-		return fmt.Errorf("%s has no object %q, and had none that the stream remembers", sc.Source, ObjectName(sc.Namespace, sc.Name))
-	case w.unfollowed() != "":
-		s.Notice(w.unfollowed())
-	case h.shown == 0:
-		s.Notice("the stream has no changes to show" + between(options.Window))
+	case shown == 0 && len(allHidden) == 0 && options.Window == Window{} && options.Labels == nil:
+		return sc.neverHad()
+	case len(unfollowed) > 0:
+		console.Notice(firstFew(unfollowed))
+	case shown == 0:
+		console.Notice("the stream has no changes to show" + between(options.Window))
 	}
-	if h.unknown > 0 && s.Format == JSON {
-		s.Notice(Counted(h.unknown, "modification") + " with no changes: the earlier form has left the stream")
+	if unknown > 0 && console.Format == JSON {
+		console.Notice(Counted(unknown, "modification") + " with no changes: the earlier form has left the stream")
 	}
-	h.hidden.tell(s.Console)
+	allHidden.tell(console)
 	return nil
 }
 
@@ -80,7 +156,7 @@ func between(w Window) (text string) {
 	return text + " to " + clock(w.Until)
 }
 
-// historian is a run of history.
+// historian is a run of history on one cluster.
 type historian struct {
 	session *Session
 	scope   scope
@@ -94,6 +170,8 @@ type historian struct {
 	hidden hidden
 	// unknown counts those of the shown events whose changes could not be found.
 	shown, unknown int
+	// unfollowed is [walk.unfollowed], once the run has ended.
+	unfollowed string
 }
 
 func (h *historian) selects(e *stream.Event) bool {
@@ -168,12 +246,12 @@ func (h *historian) objectNoise(e *stream.Event) noise {
 // marker shows a list that may stand for changes which the stream never saw.
 func (h *historian) marker(e *stream.Event) error {
 	if e.Type != event.TypeResyncEnd || !e.Marker.Gap || e.Marker.Reason == event.ReasonClosed ||
-		h.window.passed(e.Stored) || !h.session.concerns(h.scope.Query, e.Feed) {
+		h.window.passed(e.At()) || !h.session.concerns(h.scope.Query, e.Feed) {
 		return nil
 	}
 	if e.Marker.Reason == event.ReasonInitial {
-		return h.lines.feedHole(e.Feed, e.Stored, firstSync, e.Feed.FeedName()+" is followed from "+clock(e.Stored)+" on")
+		return h.lines.feedHole(e.Feed, e.At(), firstSync, e.Feed.FeedName()+" is followed from "+clock(e.At())+" on")
 	}
-	return h.lines.feedHole(e.Feed, e.Stored, "gap", fmt.Sprintf("%s was listed again at %s (%s): of what the watch missed, at most the net effect is known",
-		e.Feed.FeedName(), clock(e.Stored), e.Marker.Reason))
+	return h.lines.feedHole(e.Feed, e.At(), "gap", fmt.Sprintf("%s was listed again at %s (%s): of what the watch missed, at most the net effect is known",
+		e.Feed.FeedName(), clock(e.At()), e.Marker.Reason))
 }

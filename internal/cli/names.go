@@ -10,6 +10,8 @@ import (
 	"github.com/kubewake/kubewake/internal/stream"
 )
 
+var errNoFeedYet = errors.New("has no feed yet")
+
 // Sources returns the names of the stream's sources, sorted. Closed ones count, if asked for, while the stream holds them.
 func (s *Session) Sources(closed bool) (names []string) {
 	for _, feed := range s.Outline.Feeds {
@@ -17,7 +19,7 @@ func (s *Session) Sources(closed bool) (names []string) {
 			names = append(names, feed.Key.Source)
 		}
 	}
-	return slices.Compact(names)
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // Source returns the name of the source that a user means. No name gives none, which means all sources.
@@ -36,7 +38,7 @@ func (s *Session) Source(typed string, more ...string) (string, error) {
 	}
 	for _, w := range s.lastWriter().Waiting {
 		if _, err := catalog.ResolveSource(typed, []string{event.Escape(w.Resource)}); err == nil || w.Name == typed {
-			return "", fmt.Errorf("source %q has no feed yet: %s", typed, w.Reason)
+			return "", fmt.Errorf("source %q %w: %s", typed, errNoFeedYet, w.Reason)
 		}
 	}
 	return "", fmt.Errorf("stream %s has %w", s.Reader.Stream.Name, err)

@@ -64,7 +64,7 @@ func (n *netChanges) event(ctx context.Context, e *stream.Event, _ time.Time) (e
 	if n.first == 0 {
 		n.first = e.Place
 	}
-	if !e.IsObject() || n.window.passed(e.Stored) {
+	if !e.IsObject() || n.window.passed(e.At()) {
 		return nil
 	}
 	defer n.recall.See(e)

@@ -28,6 +28,12 @@ var (
 // hidden counts what was hidden.
 type hidden map[noise]int
 
+func (h hidden) add(more hidden) {
+	for kind, n := range more {
+		h[kind] += n
+	}
+}
+
 func (h hidden) tell(console Console) {
 	var parts []string
 	for _, kind := range []noise{snapshots, statusChanges, statusOnlyDiffs, controlled, normalEvents, anyEvents, configReleases} {

@@ -30,12 +30,17 @@ type scope struct {
 func (s *Session) scope(query Query) (scope, error) {
 	var err error
 	query.Source, err = s.Source(query.Source)
+	return s.scopeOf(query), err
+}
+
+// scopeOf is scope for a query whose Source is resolved.
+func (s *Session) scopeOf(query Query) scope {
 	reader := s.Reader.Select(query.Source, query.Namespace)
 	reader.Name = query.Name
 	if query.Namespace != "" {
 		reader.Namespaces = append(reader.Namespaces, "")
 	}
-	return scope{query, reader}, err
+	return scope{query, reader}
 }
 
 // covers reports whether an object is in the scope's namespace, or is that Namespace itself.

@@ -67,6 +67,47 @@ func (s *Session) Status(ctx context.Context, options StatusOptions) error {
 	if err != nil {
 		return err
 	}
+	status := s.status(ctx, options.All)
+	if s.Format == JSON {
+		err = render.JSON(s.Out, status)
+	} else {
+		err = printStatus(s.Out, status)
+	}
+	return cmp.Or(err, options.verdict(s.Console, status))
+}
+
+// hubStatus is the output of status --all-clusters -o json.
+type hubStatus struct {
+	Healthy  bool     `json:"healthy"`
+	Clusters []Status `json:"clusters"`
+}
+
+// Status is [Session.Status] for every cluster.
+func (h *Hub) Status(ctx context.Context, options StatusOptions) error {
+	statuses, err := h.Statuses(ctx, options.All)
+	if err != nil {
+		return err
+	}
+	if h.Format == JSON {
+		err = render.JSON(h.Out, hubStatus{allHealthy(statuses), statuses})
+	} else {
+		err = printHubStatus(h.Out, statuses)
+	}
+	return cmp.Or(err, options.verdict(h.Console, statuses...))
+}
+
+// Statuses returns what the hub says about each cluster's bridge, with the closed feeds if asked.
+func (h *Hub) Statuses(ctx context.Context, closed bool) (statuses []Status, _ error) {
+	if err := h.Whole.Reader.Recount(ctx, h.Whole.Outline); err != nil {
+		return nil, err
+	}
+	for _, s := range h.Clusters {
+		statuses = append(statuses, s.status(ctx, closed))
+	}
+	return statuses, nil
+}
+
+func (s *Session) status(ctx context.Context, closed bool) Status {
 	writer, state := s.Writer(ctx), s.Info.State
 	status := Status{
 		Cluster: s.Reader.Cluster,
@@ -77,29 +118,36 @@ func (s *Session) Status(ctx context.Context, options StatusOptions) error {
 		Feeds:   []Feed{},
 	}
 	if state.Msgs > 0 {
-		status.Stream.Oldest = state.FirstTime
+		status.Stream.Oldest = s.First
 	}
 	for _, fd := range s.Outline.Feeds {
-		if options.All || fd.Phase != stream.Closed {
+		if closed || fd.Phase != stream.Closed {
 			status.Feeds = append(status.Feeds, feedOf(fd))
 		}
 	}
 	if slices.ContainsFunc(status.Feeds, func(f Feed) bool { return f.State == event.StateFailing }) {
 		status.Healthy = false
 	}
-	if s.Format == JSON {
-		err = render.JSON(s.Out, status)
-	} else {
-		err = printStatus(s.Out, status)
+	return status
+}
+
+func allHealthy(statuses []Status) bool {
+	return !slices.ContainsFunc(statuses, func(s Status) bool { return !s.Healthy })
+}
+
+// verdict fails if a check was asked for, and does not pass.
+func (o StatusOptions) verdict(console Console, statuses ...Status) error {
+	healthy := allHealthy(statuses)
+	unsettled := slices.ContainsFunc(statuses, func(s Status) bool {
+		return len(s.Writer.Waiting) > 0 || len(s.Writer.Warnings) > 0 || s.Writer.ReloadError != ""
+	})
+	if o.Check && !o.Strict && healthy && unsettled {
+		console.Notice("the check passes, but not all of the config is in effect; --strict fails on that")
 	}
-	unsettled := len(writer.Waiting) > 0 || len(writer.Warnings) > 0 || writer.ReloadError != ""
-	if options.Check && !options.Strict && status.Healthy && unsettled {
-		s.Notice("the check passes, but not all of the config is in effect; --strict fails on that")
-	}
-	if err == nil && ((options.Check || options.Strict) && !status.Healthy || options.Strict && unsettled) {
+	if (o.Check || o.Strict) && !healthy || o.Strict && unsettled {
 		return ErrReported
 	}
-	return err
+	return nil
 }
 
 func feedOf(fd *stream.Feed) Feed {

@@ -21,40 +21,70 @@ func printStatus(screen render.Screen, s Status) error {
 	if s.Writer.Instance != "" {
 		head = append(head, render.Cells("Writer:", fmt.Sprintf("%s, version %s, epoch %s", s.Writer.Instance, s.Writer.Version, s.Writer.Epoch)))
 	}
-	if s.Writer.Error != "" {
-		head = append(head, []render.Cell{{Text: "Error:"}, {Text: s.Writer.Error, Color: render.Red}})
+	if err := screen.Table(append(append(head, troubleRows(s.Writer)...), nil)); err != nil {
+		return err
 	}
-	if s.Writer.ReloadError != "" {
-		for line := range strings.Lines("the new config was rejected, and the old one runs on:\n" + s.Writer.ReloadError) {
-			head = append(head, []render.Cell{{Text: "Reload:"}, {Text: strings.TrimSpace(line), Color: render.Red}})
+	return screen.Table(feedRows([]Status{s}, false))
+}
+
+func printHubStatus(screen render.Screen, statuses []Status) error {
+	head := [][]render.Cell{render.Cells("CLUSTER", "BRIDGE")}
+	for _, s := range statuses {
+		head = append(head, []render.Cell{{Text: s.Cluster}, writerCell(s.Writer, s.Time)})
+		for _, row := range troubleRows(s.Writer) {
+			head = append(head, []render.Cell{{Text: s.Cluster}, {Text: row[0].Text + " " + row[1].Text, Color: row[1].Color}})
 		}
-	}
-	for _, warning := range s.Writer.Warnings {
-		head = append(head, []render.Cell{{Text: "Warning:"}, {Text: warning, Color: render.Yellow}})
-	}
-	for _, w := range s.Writer.Waiting {
-		head = append(head, []render.Cell{{Text: "Waiting:"}, {Text: cmp.Or(w.Name, w.Resource) + ": " + w.Reason, Color: render.Yellow}})
 	}
 	if err := screen.Table(append(head, nil)); err != nil {
 		return err
 	}
-	if len(s.Feeds) == 0 {
-		return screen.Table([][]render.Cell{render.Cells("No feeds.")})
+	return screen.Table(feedRows(statuses, true))
+}
+
+// troubleRows has a label and a text for each thing that a writer reports of itself.
+func troubleRows(writer Writer) (rows [][]render.Cell) {
+	if writer.Error != "" {
+		rows = append(rows, []render.Cell{{Text: "Error:"}, {Text: writer.Error, Color: render.Red}})
 	}
-	rows := [][]render.Cell{render.Cells("SOURCE", "NAMESPACE", "STATE", "OBJECTS", "LAST RESYNC")}
-	if s.Writer.State != WriterRunning {
-		rows[0][2].Text = "LAST STATE"
+	if writer.ReloadError != "" {
+		for line := range strings.Lines("the new config was rejected, and the old one runs on:\n" + writer.ReloadError) {
+			rows = append(rows, []render.Cell{{Text: "Reload:"}, {Text: strings.TrimSpace(line), Color: render.Red}})
+		}
 	}
-	if slices.ContainsFunc(s.Feeds, func(f Feed) bool { return f.Error != "" }) {
-		rows[0] = append(rows[0], render.Cell{Text: "ERROR"})
+	for _, warning := range writer.Warnings {
+		rows = append(rows, []render.Cell{{Text: "Warning:"}, {Text: warning, Color: render.Yellow}})
 	}
-	for _, f := range s.Feeds {
-		rows = append(rows, []render.Cell{
-			{Text: f.Source}, {Text: cmp.Or(f.Namespace, "*")}, stateCell(f.State), {Text: strconv.Itoa(f.Objects)},
-			{Text: resyncSummary(f.LastResync, s.Time)}, {Text: f.Error, Color: render.Red},
-		})
+	for _, w := range writer.Waiting {
+		rows = append(rows, []render.Cell{{Text: "Waiting:"}, {Text: cmp.Or(w.Name, w.Resource) + ": " + w.Reason, Color: render.Yellow}})
 	}
-	return screen.Table(rows)
+	return rows
+}
+
+func feedRows(statuses []Status, withCluster bool) [][]render.Cell {
+	first := 1
+	if withCluster {
+		first = 0
+	}
+	var rows [][]render.Cell
+	state, failure := "STATE", ""
+	for _, s := range statuses {
+		if s.Writer.State != WriterRunning {
+			state = "LAST STATE"
+		}
+		for _, f := range s.Feeds {
+			if f.Error != "" {
+				failure = "ERROR"
+			}
+			rows = append(rows, []render.Cell{
+				{Text: s.Cluster}, {Text: f.Source}, {Text: cmp.Or(f.Namespace, "*")}, stateCell(f.State), {Text: strconv.Itoa(f.Objects)},
+				{Text: resyncSummary(f.LastResync, s.Time)}, {Text: f.Error, Color: render.Red},
+			}[first:])
+		}
+	}
+	if len(rows) == 0 {
+		return [][]render.Cell{render.Cells("No feeds.")}
+	}
+	return slices.Insert(rows, 0, render.Cells("CLUSTER", "SOURCE", "NAMESPACE", state, "OBJECTS", "LAST RESYNC", failure)[first:])
 }
 
 func writerCell(w Writer, now time.Time) render.Cell {

@@ -66,11 +66,13 @@ type cloudEvent struct {
 	event.Envelope
 	// LateSince is an extension attribute, so its name is in lower case.
 	LateSince time.Time `json:"latesince,omitzero"`
+	// Cluster is an extension attribute that is set where a command reads several.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 // cloudEvent returns the event, with the changes that were found in place of its own.
 func (st *step) cloudEvent() (cloudEvent, error) {
-	out := cloudEvent{st.Envelope, st.lateSince}
+	out := cloudEvent{Envelope: st.Envelope, LateSince: st.lateSince}
 	if st.before == nil {
 		return out, nil
 	}

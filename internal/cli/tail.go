@@ -31,41 +31,63 @@ func (s *Session) Tail(ctx context.Context, options TailOptions) error {
 	if err != nil {
 		return err
 	}
-	t := &tailer{TailOptions: options, scope: sc, forms: stream.Forms{Reader: sc.reader}, news: newsFilter{}}
-	t.lines = s.timeline(sc.Source, cmp.Or(options.Since, time.Now()), maxChangesInTail)
-	w := &walk{scope: sc, Window: options.Window, follow: !options.NoFollow && options.Until.IsZero(), onEvent: t.event, onOutage: t.outage}
-	if options.Since.IsZero() {
-		w.Since = s.Info.State.LastTime.Add(time.Nanosecond)
-	} else if missing := s.missingStart(options.Since); missing != "" {
+	t := s.tailer(sc, options, newSheet([]*Session{s}, sc.Source, cmp.Or(options.Since, time.Now()), maxChangesInTail))
+	if missing := s.missingStart(options.Since); missing != "" && !options.Since.IsZero() {
 		s.Notice(missing)
 	}
-	if !w.follow {
-		return s.walk(ctx, w)
+	if err := t.start(ctx); err != nil {
+		return err
 	}
-	if writer := s.Writer(ctx); writer.State != WriterRunning {
-		t.down = true
-		s.Notice(fmt.Sprintf("the bridge is %s; waiting for it", writer.State))
+	if !options.follows() {
+		return s.walk(ctx, t.walk)
 	}
-	t.arrived, t.heard = time.Now(), s.Info.State.LastTime
 	ctx, stop := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
-	watcher.Go(func() { t.watchSilence(ctx, stream.SilenceOf(s.Info.Config.MaxAge)) })
+	watcher.Go(func() { t.watchSilence(ctx) })
 	defer watcher.Wait()
 	defer stop()
-	return s.walk(ctx, w)
+	return s.walk(ctx, t.walk)
 }
 
-// tailer is a run of tail.
+func (o TailOptions) follows() bool { return !o.NoFollow && o.Until.IsZero() }
+
+func (s *Session) tailer(sc scope, options TailOptions, out *sheet) *tailer {
+	t := &tailer{TailOptions: options, session: s, scope: sc, forms: stream.Forms{Reader: sc.reader}, news: newsFilter{}, lines: s.timeline(out)}
+	t.walk = &walk{scope: sc, Window: options.Window, follow: options.follows(), onEvent: t.event, onOutage: t.outage}
+	t.walk.coverage.Silence = s.silence()
+	t.heard, t.arrived = s.Info.TimeStamp, time.Now()
+	return t
+}
+
+// start finds where the cluster's messages end, and says if no more are to be expected.
+func (t *tailer) start(ctx context.Context) (err error) {
+	if !t.follows() {
+		return nil
+	}
+	if t.heard, err = t.session.last(ctx); err != nil {
+		return err
+	}
+	t.walk.Since = cmp.Or(t.Since, t.heard.Add(time.Nanosecond))
+	if writer := t.session.Writer(ctx); writer.State != WriterRunning {
+		t.down = true
+		t.session.Notice(fmt.Sprintf("the bridge is %s; waiting for it", writer.State))
+	}
+	return nil
+}
+
+// tailer is a run of tail on one cluster.
 type tailer struct {
 	TailOptions
-	scope scope
-	forms stream.Forms
-	news  newsFilter
+	session *Session
+	walk    *walk
+	scope   scope
+	forms   stream.Forms
+	news    newsFilter
 
 	// mu guards the rest, which the watch for silence shares.
 	mu    sync.Mutex
 	lines *timeline
-	// heard is when the last message was stored, and arrived when this program had done with it.
+	// heard is the last message's [stream.Event.At], and arrived when this program had done with it.
 	heard, arrived time.Time
 	// down is set while the user has been told that the bridge is not there.
 	down bool
@@ -80,7 +102,7 @@ func (t *tailer) outage(o stream.Outage) error {
 func (t *tailer) event(ctx context.Context, e *stream.Event, lateSince time.Time) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	defer func() { t.heard, t.arrived, t.down = e.Stored, time.Now(), e.Heartbeat != nil && e.Heartbeat.Stopped }()
+	defer func() { t.heard, t.arrived, t.down = e.At(), time.Now(), e.Heartbeat != nil && e.Heartbeat.Stopped }()
 	st, shown := &step{Event: e, lateSince: lateSince}, t.news.passes(e) && t.holds(e, lateSince)
 	if e.IsObject() && t.scope.covers(e.Ref) {
 		shown = shown && (e.Type != event.TypeSnapshot || !t.SkipSnapshots)
@@ -112,7 +134,7 @@ func (t *tailer) earlier(ctx context.Context, e *stream.Event) (json.RawMessage,
 }
 
 // watchSilence says when the bridge has missed its heartbeats, since one that crashes cannot.
-func (t *tailer) watchSilence(ctx context.Context, silence time.Duration) {
+func (t *tailer) watchSilence(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
@@ -122,7 +144,7 @@ func (t *tailer) watchSilence(ctx context.Context, silence time.Duration) {
 		case <-ticker.C:
 		}
 		t.mu.Lock()
-		if !t.down && time.Since(t.arrived) > silence {
+		if !t.down && time.Since(t.arrived) > t.session.silence() {
 			t.down = true
 			// If the output is broken, the next event's line reports that.
 			_ = t.lines.hole(time.Now(), "silence", "nothing has come from the bridge since "+clock(t.heard)+": it is down, or cut off")

@@ -11,7 +11,10 @@ import (
 	"github.com/kubewake/kubewake/internal/stream"
 )
 
-// Window is a stretch of time on the NATS server's clock, with both its ends.
+// commandReader tells an operator who lists the stream's consumers whose these are.
+const commandReader = "kubewake command"
+
+// Window is a stretch of time as [stream.Event.At] tells it, with both its ends.
 type Window struct {
 	// Since is zero for the stream's oldest message, and Until for now.
 	Since, Until time.Time
@@ -23,6 +26,8 @@ type walk struct {
 	Window
 	// follow goes on past the stream's present end.
 	follow bool
+	// upTo, if set, is the last place to read. If the walk follows, its caller brings the later events.
+	upTo uint64
 	// onEvent gets each event. lateSince is set on one that was caught up after an outage which began then.
 	// Events from past the window come too, for as long as some of them may be changes that were made inside it.
 	onEvent func(ctx context.Context, e *stream.Event, lateSince time.Time) error
@@ -30,54 +35,96 @@ type walk struct {
 	onOutage func(stream.Outage) error
 
 	coverage stream.Coverage
+	repeats  stream.Repeats
 	// followed is set once the scope's source has had an open feed in the window.
 	followed bool
 }
 
 // holds reports whether an event happened, or may have happened, before the window's end.
 func (w Window) holds(e *stream.Event, lateSince time.Time) bool {
-	return !w.passed(e.Stored) || !lateSince.IsZero() && !w.passed(lateSince)
+	return !w.passed(e.At()) || !lateSince.IsZero() && !w.passed(lateSince)
 }
 
 func (w Window) passed(t time.Time) bool { return !w.Until.IsZero() && t.After(w.Until) }
 
+// beyond reports whether no event of the window can follow one at a time.
+func (s *Session) beyond(w Window, t time.Time) bool {
+	if s.onHub() {
+		t = t.Add(-stream.Disorder)
+	}
+	return w.passed(t)
+}
+
 func (s *Session) walk(ctx context.Context, w *walk) error {
-	w.coverage.Silence = stream.SilenceOf(s.Info.Config.MaxAge)
-	if w.Since.After(s.Info.State.FirstTime) {
-		if err := w.reader.Lead(ctx, w.Since, func(e *stream.Event) { w.coverage.See(e) }); err != nil {
-			return err
-		}
-	}
-	report := func(outages []stream.Outage) error {
-		for _, outage := range outages {
-			if !w.passed(outage.From) && s.concerns(w.Query, outage.Feed) {
-				if err := w.onOutage(outage); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	}
-	w.followed = w.coverage.Follows(w.Source)
-	sub := stream.Subscription{Start: stream.FromTime(w.Since), Finite: !w.follow, Description: "kubewake command"}
-	err := w.reader.Subscribe(ctx, sub, func(ctx context.Context, e *stream.Event) error {
-		// Only the first message past the window shows whether the bridge was still there at its end.
-		ended, lateSince := w.coverage.See(e)
-		if err := report(ended); err != nil {
-			return err
-		}
-		if !w.followed && !w.passed(e.Stored) && w.Source != "" {
-			w.followed = w.coverage.Follows(w.Source)
-		}
-		if w.passed(e.Stored) && !w.coverage.Owes(w.Until) {
-			return stream.ErrEnough
-		}
-		return w.onEvent(ctx, e, lateSince)
-	})
+	start, err := s.lead(ctx, w)
 	if err != nil {
 		return err
 	}
-	return report(s.openOutages(ctx, w))
+	w.followed = w.coverage.Follows(w.Source)
+	sub := stream.Subscription{Start: start, Finite: !w.follow || w.upTo != 0, Description: commandReader}
+	err = w.reader.Subscribe(ctx, sub, func(ctx context.Context, e *stream.Event) error { return s.step(ctx, w, e) })
+	if err != nil || w.follow {
+		return err
+	}
+	return s.report(w, s.openOutages(ctx, w))
+}
+
+// lead tells a walk how things stood before its window, and returns where it is to read on.
+func (s *Session) lead(ctx context.Context, w *walk) (stream.Start, error) {
+	see := func(e *stream.Event) {
+		w.repeats.Seen(e)
+		w.coverage.See(e)
+	}
+	w.coverage.Silence = s.silence()
+	switch {
+	case s.onHub() && w.Since.After(s.First):
+		return w.reader.HubLead(ctx, w.Since, s.Info.State.LastSeq, see)
+	case s.onHub():
+		return stream.Start{}, nil
+	case w.Since.After(s.First):
+		return stream.FromTime(w.Since), w.reader.Lead(ctx, w.Since, see)
+	}
+	return stream.FromTime(w.Since), nil
+}
+
+// silence returns how long the bridge may write nothing.
+func (s *Session) silence() time.Duration { return stream.SilenceOf(s.Info.Config.MaxAge) }
+
+// step takes a walk's next event.
+func (s *Session) step(ctx context.Context, w *walk, e *stream.Event) error {
+	if w.upTo != 0 && e.Place > w.upTo {
+		return stream.ErrEnough
+	}
+	if w.repeats.Seen(e) {
+		return nil
+	}
+	// Only the first message past the window shows whether the bridge was still there at its end.
+	ended, lateSince := w.coverage.See(e)
+	if e.Copied && e.At().Before(w.Since) {
+		w.followed = w.coverage.Follows(w.Source)
+		return nil
+	}
+	if err := s.report(w, ended); err != nil {
+		return err
+	}
+	if !w.followed && !w.passed(e.At()) && w.Source != "" {
+		w.followed = w.coverage.Follows(w.Source)
+	}
+	if s.beyond(w.Window, e.At()) && !w.coverage.Owes(w.Until) {
+		return stream.ErrEnough
+	}
+	return w.onEvent(ctx, e, lateSince)
+}
+
+func (s *Session) report(w *walk, outages []stream.Outage) error {
+	for _, outage := range outages {
+		if !w.passed(outage.From) && s.concerns(w.Query, outage.Feed) {
+			if err := w.onOutage(outage); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // openOutages returns those that last beyond the walk. A bridge that crashed has left no message to say so.
@@ -131,15 +178,15 @@ func span(d time.Duration) string {
 
 // missingStart says what the stream lacks of the time from since on, or nothing.
 func (s *Session) missingStart(since time.Time) string {
-	switch state := s.Info.State; {
-	case state.Msgs == 0:
+	switch {
+	case s.Info.State.Msgs == 0:
 		return "the stream has no messages"
-	case !since.Before(state.FirstTime):
+	case !since.Before(s.First):
 		return ""
-	case state.FirstSeq > 1:
-		return "retention has removed what came before " + clock(state.FirstTime)
+	case s.Dropped:
+		return "retention has removed what came before " + clock(s.First)
 	}
-	return "the stream began at " + clock(s.Info.State.FirstTime) + ", and knows nothing earlier"
+	return "the stream began at " + clock(s.First) + ", and knows nothing earlier"
 }
 
 // unfollowed says that a walk's source had no open feed, or nothing.

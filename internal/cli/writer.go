@@ -66,9 +66,9 @@ func (s *Session) lastWriter() Writer {
 // shows a bridge whose heartbeats NATS does not store. For a user who may not ask, heartbeats decide.
 func (s *Session) Writer(ctx context.Context) Writer {
 	w := s.lastWriter()
-	// A hub's stream has no subjects, and no way to the bridge.
+	// A hub, or a mirror with its lack of subjects, has no way to the bridge.
 	reply, err := control.ResyncReply{}, errors.ErrUnsupported
-	if len(s.Info.Config.Subjects) > 0 {
+	if len(s.Info.Config.Subjects) > 0 && !s.onHub() {
 		reply, err = s.ask(ctx, hintTimeout, control.ResyncRequest{Source: event.TokenBridge})
 	}
 	switch {

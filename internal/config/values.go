@@ -268,3 +268,18 @@ func validPort(port string) bool {
 	_, err := strconv.ParseUint(port, 10, 16)
 	return port == "" || err == nil
 }
+
+// CheckNATSName refuses a name from the command line that no stream or domain can have.
+func CheckNATSName(text string) error {
+	if text == "" {
+		return errors.New("the name is empty")
+	}
+	_, err := parseNATSName(text)
+	return err
+}
+
+// CheckCluster refuses a name from the command line that the key cluster would refuse.
+func CheckCluster(text string) error {
+	_, err := parseToken(text)
+	return err
+}

@@ -123,7 +123,7 @@ func (c *Copy) open(ctx context.Context) (_ *Cursor, spans []Span, _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	span := Span{Filters: c.filters(), Start: FromLastOfEach()}
+	span := Span{Filters: c.filters(), Start: FromLastOfEach(), Description: CopyDescription}
 	if len(c.churned(found)) > 0 {
 		span.Start = FromNow()
 	}

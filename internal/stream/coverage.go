@@ -23,7 +23,7 @@ const (
 	FeedClosed   Cause = "closed"
 )
 
-// Outage is a time in which changes were not stored as they happened. Its times are on the NATS server's clock.
+// Outage is a time in which changes were not stored as they happened. Its times are those of [Event.At].
 type Outage struct {
 	Cause Cause
 	// Feed has only a Cluster if the outage is the bridge's.
@@ -45,7 +45,7 @@ const (
 type Coverage struct {
 	// Silence is how long the bridge may write nothing. See [SilenceOf].
 	Silence time.Duration
-	// Heard is when the last event was stored, and zero before the first.
+	// Heard is the last event's [Event.At], and zero before the first.
 	Heard time.Time
 
 	epoch uint64
@@ -85,7 +85,7 @@ func (c *Coverage) See(e *Event) (ended []Outage, lateSince time.Time) {
 		fd = new(feedCoverage)
 		c.feeds[e.Feed] = fd
 	}
-	burstOver := !fd.resumed.IsZero() && (e.Stored.Sub(fd.last) > burstPause || e.Stored.Sub(fd.resumed) > longestBurst)
+	burstOver := !fd.resumed.IsZero() && (e.At().Sub(fd.last) > burstPause || e.At().Sub(fd.resumed) > longestBurst)
 	// A list leaves nothing to catch up on.
 	if burstOver || e.Type == event.TypeResyncEnd {
 		fd.behind, fd.resumed = time.Time{}, time.Time{}
@@ -98,7 +98,7 @@ func (c *Coverage) See(e *Event) (ended []Outage, lateSince time.Time) {
 	if !e.IsObject() || e.Type == event.TypeSnapshot {
 		return ended, time.Time{}
 	}
-	fd.last = e.Stored
+	fd.last = e.At()
 	return ended, fd.behind
 }
 
@@ -111,17 +111,17 @@ func (c *Coverage) seeBridge(e *Event) (ended *Outage) {
 		delete(c.open, bridge)
 	case epoch != c.epoch:
 		ended = &Outage{Cause: BridgeLost, Feed: bridge, From: c.Heard}
-	case e.Stored.Sub(c.Heard) > c.Silence:
+	case e.At().Sub(c.Heard) > c.Silence:
 		ended = &Outage{Cause: BridgeSilent, Feed: bridge, From: c.Heard}
 	}
-	c.Heard, c.epoch = e.Stored, epoch
+	c.Heard, c.epoch = e.At(), epoch
 	if e.Heartbeat != nil && e.Heartbeat.Stopped {
-		c.open[bridge] = &Outage{Cause: BridgeStopped, Feed: bridge, From: e.Stored}
+		c.open[bridge] = &Outage{Cause: BridgeStopped, Feed: bridge, From: e.At()}
 	}
 	if ended == nil {
 		return nil
 	}
-	ended.To = e.Stored
+	ended.To = e.At()
 	for key, fd := range c.feeds {
 		if open := c.open[key]; open != nil && open.Cause == FeedClosed {
 			continue
@@ -129,7 +129,7 @@ func (c *Coverage) seeBridge(e *Event) (ended *Outage) {
 		fd.fallBehind(ended.From)
 		// A bridge that was only cut off from NATS goes on with the watches that it has.
 		if ended.Cause == BridgeSilent && fd.watching {
-			fd.resumed, fd.last = e.Stored, e.Stored
+			fd.resumed, fd.last = e.At(), e.At()
 		}
 	}
 	return ended
@@ -146,20 +146,20 @@ func (c *Coverage) seeCheckpoint(fd *feedCoverage, e *Event) (ended *Outage) {
 	state, open := e.Checkpoint.State, c.open[e.Feed]
 	if open != nil && (state == event.StateWatching || (state == event.StateClosed) != (open.Cause == FeedClosed)) {
 		ended, open = open, nil
-		ended.To = e.Stored
+		ended.To = e.At()
 		delete(c.open, e.Feed)
 	}
 	switch state {
 	case event.StateWatching:
 		if !fd.behind.IsZero() && fd.resumed.IsZero() {
-			fd.resumed, fd.last = e.Stored, e.Stored
+			fd.resumed, fd.last = e.At(), e.At()
 		}
 	case event.StateFailing:
-		open = cmp.Or(open, &Outage{Cause: FeedFailing, Feed: e.Feed, From: e.Stored})
+		open = cmp.Or(open, &Outage{Cause: FeedFailing, Feed: e.Feed, From: e.At()})
 		open.Error, c.open[e.Feed] = e.Checkpoint.Error, open
 		fd.fallBehind(open.From)
 	case event.StateClosed:
-		c.open[e.Feed] = cmp.Or(open, &Outage{Cause: FeedClosed, Feed: e.Feed, From: e.Stored})
+		c.open[e.Feed] = cmp.Or(open, &Outage{Cause: FeedClosed, Feed: e.Feed, From: e.At()})
 		*fd = feedCoverage{}
 	case event.StateListing, event.StateResuming:
 		fd.resumed = time.Time{}

@@ -43,7 +43,7 @@ func (r *Reader) Descriptions(ctx context.Context) (Descriptions, error) {
 func (all Descriptions) add(e *Event) {
 	var d *event.Description
 	if e.Type == event.TypeDescription && readData(e.Data, &d) && d.Resource != "" {
-		all[e.Feed] = append(all[e.Feed], Described{*d, e.Stored})
+		all[e.Feed] = append(all[e.Feed], Described{*d, e.At()})
 	}
 }
 

@@ -20,6 +20,8 @@ var (
 	ErrUnknownCluster = errors.New("unknown cluster")
 	// ErrNewerFormat means that the stream's writer is too new for this program.
 	ErrNewerFormat = errors.New("newer stream format")
+	// ErrTooEarly means that the stream has no message from a time or before it.
+	ErrTooEarly = errors.New("no messages")
 	// ErrEnough is returned by a callback to end a read early. The read then returns nil.
 	ErrEnough = errors.New("enough")
 )

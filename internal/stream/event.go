@@ -28,6 +28,8 @@ type Event struct {
 	Address string
 	Place   uint64
 	Stored  time.Time
+	// Copied is set if the stream is a hub, which has the message from another. See [Event.At].
+	Copied bool
 	// Count and Digest are what the feed held after this message. Count is -1 if the message does not say.
 	Count  int
 	Digest event.Digest

@@ -36,7 +36,7 @@ type Feed struct {
 	Resync *Resync
 	// Count is how many objects the feed itself last said that it has.
 	Count int
-	// Heard, Stored and Place are the time, the stored time and the place of its newest message.
+	// Heard, Stored and Place are the own time, the [Event.At] and the place of its newest message.
 	Heard, Stored time.Time
 	Place         uint64
 
@@ -97,6 +97,11 @@ func (fd *Feed) resumedAfter(sequence event.Sequence) bool {
 	return fd.State == event.StateWatching && fd.writer > epochOf(string(sequence))
 }
 
+// repeats reports whether an event is an old checkpoint that a hub has copied again. Its count would be that of long ago.
+func (fd *Feed) repeats(e *Event) bool {
+	return e.Copied && e.Checkpoint != nil && e.Time.Before(fd.Heard) && epochOf(e.ID) <= max(fd.writer, epochOf(string(fd.last)))
+}
+
 // phaseAfter returns the phase that a message leads to, where Whole stands for "listed, and to be checked".
 func (fd *Feed) phaseAfter(e *Event, seesAll bool) Phase {
 	switch {
@@ -117,7 +122,7 @@ func (fd *Feed) phaseAfter(e *Event, seesAll bool) Phase {
 
 // Bridge is what a fold knows of a cluster's writer.
 type Bridge struct {
-	// Heartbeat is the newest one, and Beat when it was stored. Both are zero if there is none.
+	// Heartbeat is the newest one, and Beat its [Event.At]. Both are zero if there is none.
 	event.Heartbeat
 	Beat time.Time
 	// Heard is the latest time in any of the cluster's messages.

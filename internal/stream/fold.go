@@ -95,13 +95,16 @@ func (f *fold) apply(e *Event) error {
 			return fmt.Errorf("feed %s has a hole: %s came after %s", fd.Source, e.Sequence, fd.last)
 		}
 	}
+	if f.following && fd.repeats(e) {
+		return nil
+	}
 	if e.Sequence != "" {
 		fd.last = e.Sequence
 	}
 	if !known {
 		return nil
 	}
-	fd.Count, fd.stated, fd.Heard, fd.Stored, fd.Place = e.Count, e.Digest, e.Time, e.Stored, e.Place
+	fd.Count, fd.stated, fd.Heard, fd.Stored, fd.Place = e.Count, e.Digest, e.Time, e.At(), e.Place
 	switch {
 	case e.Type.Puts():
 		f.put(fd, e)
@@ -144,8 +147,9 @@ func (f *fold) noteBridge(e *Event) {
 	if e.Time.After(b.Heard) {
 		b.Heard = e.Time
 	}
-	if e.Heartbeat != nil {
-		b.Heartbeat, b.Beat = *e.Heartbeat, e.Stored
+	// A hub that copies a cluster again brings the heartbeats of earlier writers again.
+	if e.Heartbeat != nil && (!e.Copied || e.Heartbeat.Epoch >= b.Epoch) {
+		b.Heartbeat, b.Beat = *e.Heartbeat, e.At()
 	}
 }
 

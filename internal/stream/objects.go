@@ -79,7 +79,7 @@ func (f *fold) forget(key Key) bool {
 }
 
 func (f *fold) mark(fd *Feed, e *Event) {
-	fd.Resync = &Resync{Marker: *e.Marker, Finished: e.Type == event.TypeResyncEnd, Stored: e.Stored, Place: e.Place}
+	fd.Resync = &Resync{Marker: *e.Marker, Finished: e.Type == event.TypeResyncEnd, Stored: e.At(), Place: e.Place}
 	if !fd.Resync.Finished {
 		return
 	}

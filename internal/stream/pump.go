@@ -53,6 +53,9 @@ func (s *subscriber) pump(ctx, alive context.Context, q *queue, fill func(contex
 // enqueue decodes a message for the handlers.
 func (s *subscriber) enqueue(ctx context.Context, q *queue, msg Message, initial bool) error {
 	e, err := s.decode(ctx, msg)
+	if e != nil && err == nil && s.Skip != nil && s.Skip(e) {
+		e = nil
+	}
 	switch {
 	case err != nil:
 		return err

@@ -79,7 +79,7 @@ func (c *Recall) load(ctx context.Context, e *Event) error {
 	r := c.Reader.Select(e.Key.Source, "")
 	return r.retry(ctx, func(func()) error {
 		// In the middle of a full resync the floor is still that of the one before, which has the forms that this one replaces.
-		m, err := r.moment(ctx, e.Stored)
+		m, err := r.moment(ctx, e.At())
 		if err != nil || e.Place == 1 {
 			return err
 		}

@@ -28,6 +28,8 @@ type Subscription struct {
 	Workers int
 	// Began, if set, is called before the first event of each turn. Other programs may have had the events since the last.
 	Began func(context.Context) error
+	// Skip, if set, is shown each event as it is read, in the stream's order and perhaps beside handlers. Those that it takes get no handler.
+	Skip func(*Event) bool
 	// Behind, if set, is told when retention has taken messages that a durable had not read.
 	// It may run beside handlers, and needs the right to ask for the stream's info.
 	Behind func(context.Context) error

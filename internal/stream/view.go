@@ -1,11 +1,14 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
 )
@@ -26,10 +29,11 @@ type State[T any] struct {
 	// Doubts says why objects may be missing. It is empty if none can be.
 	Doubts []string
 	// Place is one up to which the state has all. That of now may have a little more.
+	// A past state of a hub is at no single place, and has nothing from after this one.
 	Place uint64
 }
 
-// Read returns the state at a time on the NATS server's clock, or with the zero time that of now.
+// Read returns the state at a time, as [Event.At] tells it, or with the zero time that of now.
 // Of each object it holds only what keep makes of its last event. It needs the right to ask for the stream's info.
 func Read[T any](ctx context.Context, r *Reader, at time.Time, keep func(*Event) T) (State[T], error) {
 	return attempt(ctx, r, func() (State[T], error) {
@@ -76,6 +80,8 @@ type moment struct {
 	past bool
 	// place is the last one before the moment.
 	place uint64
+	// own is set for a past moment of a hub. Of the messages up to place, those with a later time of their own do not count.
+	own time.Time
 	// from is a place before which nothing matters to a past state. spans hold the state of now.
 	from    uint64
 	spans   []Span
@@ -96,12 +102,13 @@ func (r *Reader) moment(ctx context.Context, at time.Time) (m moment, _ error) {
 		}
 		return m, err
 	}
-	dropped := info.State.FirstSeq > 1
-	if info.State.Msgs == 0 || at.Before(info.State.FirstTime) {
-		return m, tooEarly(r.Stream.Name, at, info.State.FirstTime, dropped)
-	}
 	m.past, m.markers = true, survey{}
-	if _, m.place, err = r.Stream.measure(ctx, Span{Start: FromTime(at.Add(time.Nanosecond))}); err != nil {
+	locate := r.locate
+	if IsHub(info) {
+		locate, m.own = r.locateInHub, at
+	}
+	var dropped bool
+	if m.place, dropped, err = locate(ctx, info, at); err != nil {
 		return m, err
 	}
 	now, err := r.outline(ctx)
@@ -109,7 +116,7 @@ func (r *Reader) moment(ctx context.Context, at time.Time) (m moment, _ error) {
 		return m, err
 	}
 	filters := r.subjects(event.TokenResync)
-	err = r.Stream.searchBack(ctx, filters, m.place+1, m.markers.add, func() bool {
+	err = r.Stream.searchBack(ctx, filters, m.place+1, m.upTo(m.markers.add), func() bool {
 		return !slices.ContainsFunc(now.Feeds, func(fd *Feed) bool { return m.markers[fd.Key].floorPlace() == 0 })
 	})
 	if err != nil {
@@ -129,7 +136,11 @@ func (r *Reader) moment(ctx context.Context, at time.Time) (m moment, _ error) {
 	}
 	// A feed whose next marker begins its first list did not exist yet. Any other may have left objects anywhere.
 	opensLater := map[Key]bool{}
-	err = r.Stream.Scan(ctx, Span{Filters: filters, Start: FromPlace(m.place + 1)}, r.decoder().each(ctx, func(e *Event) error {
+	later := Span{Filters: filters, Start: FromPlace(m.place + 1)}
+	if IsHub(info) {
+		later.Start = Start{} // The markers that those feeds still have are all later, wherever they lie.
+	}
+	err = r.Stream.Scan(ctx, later, r.decoder().each(ctx, func(e *Event) error {
 		if _, known := opensLater[e.Feed]; !known {
 			opensLater[e.Feed] = e.Type == event.TypeResyncBegin && e.Marker.Reason == event.ReasonInitial
 		}
@@ -142,6 +153,47 @@ func (r *Reader) moment(ctx context.Context, at time.Time) (m moment, _ error) {
 	return m, err
 }
 
+// locate returns the last place that was stored by a time, and whether retention has removed any message.
+func (r *Reader) locate(ctx context.Context, info *jetstream.StreamInfo, at time.Time) (place uint64, dropped bool, err error) {
+	dropped = info.State.FirstSeq > 1
+	if info.State.Msgs == 0 || at.Before(info.State.FirstTime) {
+		return 0, dropped, tooEarly(r.Stream.Name, at, info.State.FirstTime, dropped)
+	}
+	_, place, err = r.Stream.measure(ctx, Span{Start: FromTime(at.Add(time.Nanosecond))})
+	return place, dropped, err
+}
+
+// locateInHub is locate for a hub, where the place is one after which the selection has nothing from that time or before.
+func (r *Reader) locateInHub(ctx context.Context, info *jetstream.StreamInfo, at time.Time) (place uint64, dropped bool, _ error) {
+	if r.Cluster == "" {
+		// Any of the clusters may have been copied last, and may have lost its start.
+		return info.State.LastSeq, true, nil
+	}
+	oldest, err := r.Oldest(ctx)
+	if err != nil {
+		return 0, false, err
+	}
+	dropped = oldest.Origin > 1
+	if oldest.At.IsZero() || at.Before(oldest.At) {
+		return 0, dropped, tooEarly(r.Stream.Name, at, oldest.At, dropped)
+	}
+	place, err = r.beatAfter(ctx, at.Add(Disorder))
+	return cmp.Or(place, info.State.LastSeq), dropped, err
+}
+
+// upTo keeps from each the messages that a hub has before the moment's place, but that happened after the moment.
+func (m moment) upTo(each func(Message) error) func(Message) error {
+	if m.own.IsZero() {
+		return each
+	}
+	return func(msg Message) error {
+		if msg.at().After(m.own) {
+			return nil
+		}
+		return each(msg)
+	}
+}
+
 func tooEarly(stream string, at, first time.Time, dropped bool) error {
 	why := "it began later"
 	if dropped {
@@ -150,13 +202,14 @@ func tooEarly(stream string, at, first time.Time, dropped bool) error {
 	if first.After(at) {
 		why += "; its oldest message is from " + first.Local().Format(time.RFC3339Nano)
 	}
-	return fmt.Errorf("stream %s has no messages from %s or before: %s", stream, at.Local().Format(time.RFC3339), why)
+	return fmt.Errorf("stream %s has %w from %s or before: %s", stream, ErrTooEarly, at.Local().Format(time.RFC3339), why)
 }
 
 // scan passes each the messages that make up the state.
 func (m moment) scan(ctx context.Context, r *Reader, headersOnly bool, each func(Message) error) error {
 	if m.past {
-		return r.Stream.Scan(ctx, Span{Filters: r.filters(), Start: FromPlace(m.from), Until: m.place, HeadersOnly: headersOnly}, each)
+		// An event's own time is in its body.
+		return r.Stream.Scan(ctx, Span{Filters: r.filters(), Start: FromPlace(m.from), Until: m.place, HeadersOnly: headersOnly && m.own.IsZero()}, m.upTo(each))
 	}
 	return r.Stream.scanLast(ctx, m.spans, headersOnly, each)
 }
