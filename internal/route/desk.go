@@ -170,7 +170,7 @@ func (d *Desk) Test(ctx context.Context, name string, since time.Time, remark fu
 	if err != nil {
 		return tally, err
 	}
-	if first := info.State.FirstTime; first.After(since) && info.State.FirstSeq > 1 {
+	if first := info.State.FirstTime; first.After(since) && info.State.FirstSeq > 1 && !stream.IsHub(info) {
 		remark("retention has taken what came before " + first.Local().Format(time.DateTime))
 	}
 	selected, warning, err := narrow(ctx, d.all, route)
@@ -190,7 +190,12 @@ func (d *Desk) Test(ctx context.Context, name string, since time.Time, remark fu
 	if err != nil {
 		return tally, err
 	}
+	var repeats stream.Repeats
 	err = selected.Subscribe(ctx, stream.Subscription{Start: stream.FromTime(since), Finite: true}, func(ctx context.Context, e *stream.Event) error {
+		// A hub may have copied a cluster's earlier history since then, or a part of it twice.
+		if e.At().Before(since) || repeats.Seen(e) {
+			return nil
+		}
 		if chooser.rule.Select(e) != nil {
 			tally.Selected++
 		}

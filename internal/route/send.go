@@ -30,6 +30,8 @@ type delivery struct {
 	chooser *chooser
 	// newest is when the stream stored the event that was last handled, in Unix nanoseconds.
 	newest atomic.Int64
+	// ledger is that of the present turn, or of the last. It is nil before the first.
+	ledger atomic.Pointer[sentLedger]
 
 	mu sync.Mutex
 	// waiting holds the events of this turn that their handler will get again.
@@ -65,11 +67,13 @@ func (r *runner) send(ctx context.Context, selected *stream.Reader) (err error) 
 	if settled := presence.Settled.Add(-clockSlack); settled.After(from) {
 		from = settled
 	}
+	defer d.saveLastLedger(ctx)
 	var turns sync.WaitGroup
 	defer turns.Wait()
 	return selected.Subscribe(ctx, stream.Subscription{
 		Durable: identity.Durable, Start: stream.FromTime(from), Description: "kubewake's route " + r.route.Name,
 		Workers: d.sender.Workers, Behind: d.behind,
+		Skip:  func(e *stream.Event) bool { return d.ledger.Load().skip(e) },
 		Began: func(turn context.Context) error { return d.begin(turn, &turns) },
 	}, d.handle)
 }
@@ -81,10 +85,16 @@ func (d *delivery) begin(turn context.Context, turns *sync.WaitGroup) error {
 	if err == nil && d.route.Throttle.For > 0 {
 		marks, err = d.store.Marks(turn, d.route.Name)
 	}
+	var ledger *sentLedger
+	if err == nil {
+		d.saveLastLedger(turn)
+		ledger, err = d.loadLedger(turn)
+	}
 	if err != nil {
 		d.health.setProblem(err)
 		return err
 	}
+	d.ledger.Store(ledger)
 	d.chooser.restart(marks)
 	d.mu.Lock()
 	d.waiting, d.troubled = map[*stream.Event]*parcel{}, map[*parcel]time.Time{}
@@ -92,6 +102,7 @@ func (d *delivery) begin(turn context.Context, turns *sync.WaitGroup) error {
 	d.health.setProblem(nil)
 	end := d.health.beginTurn(last)
 	d.log.Info("this replica delivers the route")
+	turns.Go(func() { d.keepLedger(turn, ledger) })
 	turns.Go(func() {
 		defer end()
 		for sleep(turn, forgetEvery) {
@@ -125,6 +136,7 @@ func (d *delivery) handle(ctx context.Context, e *stream.Event) error {
 	defer d.mu.Unlock()
 	if done {
 		delete(d.waiting, e)
+		d.ledger.Load().finish(e)
 		return nil
 	}
 	d.waiting[e] = p

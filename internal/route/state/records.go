@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/route/rule"
 	"github.com/kubewake/kubewake/internal/stream"
 )
@@ -140,7 +141,30 @@ func (s *Store) Marks(ctx context.Context, route string) (map[string]rule.Mark, 
 
 // DropMarks removes the marks that were stored before a time. Their events were stored earlier still.
 func (s *Store) DropMarks(ctx context.Context, route string, before time.Time) error {
-	filter := s.subject(route, "throttle", "*")
+	return s.dropBefore(ctx, s.subject(route, "throttle", "*"), before)
+}
+
+// PutSent stores the sequence up to which a route has finished with a feed of a hub. feed is a [rule.FeedKey].
+func (s *Store) PutSent(ctx context.Context, route, feed string, done event.Sequence) error {
+	return s.put(ctx, s.subject(route, "sent", feed), []byte(done))
+}
+
+// Sent returns what [Store.PutSent] has stored, by feed.
+func (s *Store) Sent(ctx context.Context, route string) (map[string]event.Sequence, error) {
+	sent := map[string]event.Sequence{}
+	err := s.scan(ctx, s.subject(route, "sent", "*"), func(msg stream.Message) error {
+		sent[strings.TrimPrefix(msg.Subject, s.subject(route, "sent", ""))] = event.Sequence(msg.Data)
+		return nil
+	})
+	return sent, err
+}
+
+// DropSent removes those of a route's feeds that it last moved on before a time.
+func (s *Store) DropSent(ctx context.Context, route string, before time.Time) error {
+	return s.dropBefore(ctx, s.subject(route, "sent", "*"), before)
+}
+
+func (s *Store) dropBefore(ctx context.Context, filter string, before time.Time) error {
 	var keepFrom uint64
 	err := s.scan(ctx, filter, func(msg stream.Message) error {
 		if !msg.Stored.Before(before) {
