@@ -19,8 +19,8 @@ import (
 // DefaultHub is the hub's stream unless --hub names another.
 const DefaultHub = "FLEET"
 
-// clustersAtOnce bounds the consumers that a command makes at once, since an account may allow few.
-const clustersAtOnce = 4
+// ClustersAtOnce bounds the consumers that a command makes at once, since an account may allow few.
+const ClustersAtOnce = 4
 
 // Hub is a command's view of every cluster in a stream. Each has its own writer, clock and outages, and so its own session.
 type Hub struct {
@@ -105,7 +105,7 @@ func (h *Hub) having(typed string) (clusters []*Session, _ error) {
 // forEach does something for each cluster, a few at a time. The first error ends all, and names its cluster.
 func forEach(ctx context.Context, clusters []*Session, do func(ctx context.Context, i int, s *Session) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(clustersAtOnce)
+	group.SetLimit(ClustersAtOnce)
 	for i, s := range clusters {
 		group.Go(func() error { return s.named(do(ctx, i, s)) })
 	}

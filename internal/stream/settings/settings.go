@@ -31,7 +31,7 @@ func Vet(c *jetstream.StreamConfig, subjects string, maxPayload int64) error {
 		bad   bool
 		fault string
 	}{
-		{!slices.ContainsFunc(c.Subjects, func(s string) bool { return covers(s, subjects) }), "its subjects do not include " + subjects},
+		{!slices.ContainsFunc(c.Subjects, func(s string) bool { return Covers(s, subjects) }), "its subjects do not include " + subjects},
 		{c.Retention != jetstream.LimitsPolicy, "retention must be limits, or reading removes records"},
 		{c.MaxMsgs > 0, "max_msgs must be unlimited: limit the stream by age or bytes"},
 		{c.MaxMsgsPerSubject > 0, "max_msgs_per_subject must be unlimited, or changes vanish from the middle of the log"},
@@ -62,8 +62,8 @@ func VetFormat(name, found string) error {
 	return nil
 }
 
-// covers reports whether every subject that matches inner also matches outer.
-func covers(outer, inner string) bool {
+// Covers reports whether every subject that matches inner also matches outer.
+func Covers(outer, inner string) bool {
 	outers, inners := strings.Split(outer, "."), strings.Split(inner, ".")
 	for i, token := range outers {
 		switch {
