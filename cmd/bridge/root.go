@@ -82,6 +82,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitFine
 	}
+	if status, ok := errors.AsType[exitStatusError](err); ok {
+		return int(status)
+	}
 	if errors.Is(err, cli.ErrReported) {
 		return exitFailed
 	}

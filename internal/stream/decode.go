@@ -21,6 +21,7 @@ var errBroken = errors.New("it is not a kubewake event in JSON")
 
 func newEvent(msg Message) *Event {
 	e := &Event{Address: msg.Subject, Place: msg.Place, Stored: msg.Stored, Copied: originPlace(msg.Header) != 0, Fingerprint: fingerprintOf(msg.Header)}
+	e.state = feedState(msg.Header.Get(headerFeed))
 	var err error
 	e.Count, err = strconv.Atoi(msg.Header.Get(event.HeaderCount))
 	if err != nil || e.Digest.UnmarshalText([]byte(msg.Header.Get(event.HeaderDigest))) != nil {

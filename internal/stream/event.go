@@ -37,6 +37,9 @@ type Event struct {
 	Fingerprint string
 	// Initial marks what a subscription from the current state found at its start.
 	Initial bool
+
+	// state is the Kubewake-Feed header.
+	state feedState
 }
 
 // IsObject reports whether the event puts or removes an object.

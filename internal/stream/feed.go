@@ -40,6 +40,8 @@ type Feed struct {
 	Heard, Stored time.Time
 	Place         uint64
 
+	// state is the Kubewake-Feed header of its newest message.
+	state feedState
 	// stated is the digest that came with Count.
 	stated event.Digest
 	// objects are those that the fold has. digest covers them all, and bodiless counts those whose parts are lost.

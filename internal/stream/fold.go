@@ -105,6 +105,7 @@ func (f *fold) apply(e *Event) error {
 		return nil
 	}
 	fd.Count, fd.stated, fd.Heard, fd.Stored, fd.Place = e.Count, e.Digest, e.Time, e.At(), e.Place
+	fd.state = e.state
 	switch {
 	case e.Type.Puts():
 		f.put(fd, e)

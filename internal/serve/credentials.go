@@ -1,0 +1,97 @@
+package serve
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/subtle"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kubewake/kubewake/internal/daemon/natsconn"
+)
+
+// rereadAfter is how long a certificate is used before its files are read again.
+const rereadAfter = 5 * time.Second
+
+// Credentials are the server's certificate and the token that it asks for. They are safe for concurrent use.
+type Credentials struct {
+	token func() string
+	// certFile and keyFile are empty for a fresh certificate.
+	certFile, keyFile string
+
+	mu          sync.Mutex
+	certificate *tls.Certificate
+	read        time.Time
+}
+
+// NewCredentials reads the files that are named, and makes a fresh certificate or token in place of
+// those that are not. The files may be replaced later. While one cannot be read, its last content holds.
+func NewCredentials(certFile, keyFile, tokenFile string) (*Credentials, error) {
+	secret, err := natsconn.Secret("--token-file", rand.Text()+rand.Text(), tokenFile)
+	if err != nil {
+		return nil, err
+	}
+	c := &Credentials{token: func() string { return strings.TrimSpace(secret()) }, certFile: certFile, keyFile: keyFile, read: time.Now()}
+	if token := c.token(); token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, fmt.Errorf("--token-file: %s must hold one token of printable ASCII, and nothing else", tokenFile)
+	}
+	if certFile == "" {
+		c.certificate, err = freshCertificate()
+		return c, err
+	}
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("reading --tls-cert and --tls-key, which must be PEM with no byte order mark: %w", err)
+	}
+	c.certificate = &pair
+	return c, nil
+}
+
+// freshCertificate is for loopback. client-go's maker of such certificates uses RSA, which would double a short command's time.
+func freshCertificate() (*tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "kubewake"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
+		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		IsCA: true, BasicConstraintsValid: true, DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := x509.ParseCertificate(der)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
+}
+
+func (c *Credentials) current() *tls.Certificate {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.certFile == "" || time.Since(c.read) < rereadAfter {
+		return c.certificate
+	}
+	c.read = time.Now()
+	if pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile); err == nil {
+		c.certificate = &pair
+	}
+	return c.certificate
+}
+
+func (c *Credentials) tlsConfig() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.current(), nil }}
+}
+
+func (c *Credentials) admits(r *http.Request) bool {
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.EqualFold(scheme, "Bearer") && given != "" && subtle.ConstantTimeCompare([]byte(given), []byte(c.token())) == 1
+}

@@ -1,0 +1,152 @@
+// Package serve answers the read side of the Kubernetes API from a stream, now or at a past moment. It needs NATS alone.
+//
+// An answer that may differ from the cluster's carries a Warning header. A watch gives every change after its
+// version or ends with 410, and a slow one holds up nobody. Objects are sent as the bytes that were published.
+package serve
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kubewake/kubewake/internal/stream"
+)
+
+// The limits that docs/serve.md states.
+const (
+	maxRequests      = 128
+	maxWatches       = 2000
+	maxSelectorBytes = 4 << 10
+	maxHeaderBytes   = 32 << 10
+	maxBodyBytes     = 64 << 10
+	maxMoments       = 4
+	// maxReads bounds the reads of the stream that requests cause, apart from a resource's first.
+	maxReads = 2
+	// writePatience is how long a client may take to accept one chunk of an answer.
+	writePatience = 10 * time.Second
+)
+
+// Options say what a [Server] serves.
+type Options struct {
+	// Reader selects the whole stream: one cluster, or with none all of a hub.
+	Reader *stream.Reader
+	// Cluster is also served with no /clusters/<name> before the path. So is a stream's only one.
+	Cluster string
+	// At is the moment that is served where the path names none. Zero is now, and follows the stream.
+	At time.Time
+	// ParseTime reads the time in a path.
+	ParseTime   func(string) (time.Time, error)
+	Credentials *Credentials
+	// Patient makes the server wait for NATS and the stream for ever, where it would else fail at its start.
+	Patient bool
+	Log     *slog.Logger
+}
+
+// Server is the API. Make one with [New].
+type Server struct {
+	Options
+	// directory is nil until opened is closed.
+	directory atomic.Pointer[directory]
+	opened    chan struct{}
+
+	requests, watches, reads *semaphore.Weighted
+	live                     liveResources
+	moments                  moments
+	pages                    *pages
+}
+
+// New returns a server, which does nothing until [Server.Serve].
+func New(options Options) *Server {
+	return &Server{
+		Options: options, opened: make(chan struct{}), pages: newPages(),
+		requests: semaphore.NewWeighted(maxRequests), watches: semaphore.NewWeighted(maxWatches), reads: semaphore.NewWeighted(maxReads),
+	}
+}
+
+// Serve answers on a listener until ctx ends. ready is called once the stream has been read, with its clusters and
+// the one that needs no path. Serve ends with ready's error, and returns only after ready has.
+func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(clusters []string, main string) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// HTTP/1.1 gives each watcher a connection of its own, so one that stalls shares no window with another.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	web := &http.Server{
+		Handler: s, TLSConfig: s.Credentials.tlsConfig(), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: writePatience, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	s.live.start = func(run func(context.Context)) context.CancelFunc {
+		own, stop := context.WithCancel(ctx)
+		group.Go(func() error {
+			run(own)
+			return nil
+		})
+		return stop
+	}
+	group.Go(func() error {
+		if err := web.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		s.live.close()
+		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = web.Shutdown(brief) // Close ends what is left.
+		return web.Close()
+	})
+	group.Go(func() error { return s.followDirectory(ctx) })
+	group.Go(func() error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.opened:
+		}
+		d := s.directory.Load()
+		main, err := d.main(s.Cluster)
+		if err == nil && !s.At.IsZero() {
+			// A time that the stream does not have is better refused now than in every answer.
+			_, err = s.momentOf(ctx, main, "")
+		}
+		if err != nil && !s.Patient && len(d.clusters) <= 1 {
+			return err
+		}
+		return ready(d.names(), main)
+	})
+	return group.Wait()
+}
+
+func (s *Server) followDirectory(ctx context.Context) error {
+	open := sync.OnceFunc(func() { close(s.opened) })
+	guesses := map[stream.Key]source{}
+	for {
+		err := s.Reader.FollowOutline(ctx, func(outline stream.Outline, described stream.Descriptions) error {
+			d := s.newDirectory(ctx, outline, described, guesses)
+			s.directory.Store(d)
+			s.live.retire(d)
+			open()
+			return nil
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		if !s.Patient {
+			return err
+		}
+		s.Log.Warn("waiting for the stream", "reason", err)
+		select {
+		case <-ctx.Done():
+		case <-time.After(2 * time.Second):
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/daemon/natsconn"
+	"github.com/kubewake/kubewake/internal/stream"
+)
+
+// gcPercent keeps the process close to the JSON that it holds. Those bytes have no pointers, so a collection is cheap.
+const gcPercent = 20
+
+// Service is one run of `kubewake serve`.
+type Service struct {
+	Config *config.Config
+	Listen string
+	// At and ParseTime are as in [Options].
+	At        time.Time
+	ParseTime func(string) (time.Time, error)
+	// CertFile and KeyFile are both set or both empty.
+	CertFile, KeyFile, TokenFile string
+	// Kubeconfig is where to write one. If it is empty and clients need one, that is a temporary file.
+	Kubeconfig string
+	// Client, if set, is run once the server is ready, with the environment that leads to it. The service ends when it does.
+	Client func(env []string) error
+	Log    *slog.Logger
+}
+
+// errClientDone ends the server when its client has.
+var errClientDone = errors.New("the client has ended")
+
+// Run serves until ctx ends, or Client has.
+func (s *Service) Run(ctx context.Context) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	credentials, err := NewCredentials(s.CertFile, s.KeyFile, s.TokenFile)
+	if err != nil {
+		return err
+	}
+	// With nothing to write or run, it is a service that may well start before its bridge.
+	patient := s.Client == nil && s.Kubeconfig == "" && s.CertFile != "" && s.TokenFile != ""
+	var conn *nats.Conn
+	if patient {
+		conn, err = natsconn.Service(s.Config.NATS, s.Log)
+	} else {
+		conn, err = natsconn.Command(ctx, s.Config.NATS)
+	}
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, err := natsconn.JetStream(conn, s.Config.NATS)
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+
+	server := New(Options{
+		Reader: &stream.Reader{
+			Stream: &stream.Stream{JS: js, Name: s.Config.NATS.Stream.Name}, Selection: stream.Selection{Prefix: s.Config.NATS.SubjectPrefix}, Log: s.Log,
+		},
+		Cluster: s.Config.Cluster, At: s.At, ParseTime: s.ParseTime, Credentials: credentials, Patient: patient, Log: s.Log,
+	})
+	kubeconfig, scratch := s.Kubeconfig, ""
+	if s.Client != nil || kubeconfig == "" && !patient {
+		if scratch, err = os.MkdirTemp("", "kubewake-serve-"); err != nil {
+			return fmt.Errorf("making a directory for the kubeconfig: %w; set TMPDIR", err)
+		}
+		defer os.RemoveAll(scratch)
+	}
+	if kubeconfig == "" && !patient {
+		kubeconfig = filepath.Join(scratch, "kubeconfig")
+	}
+	err = server.Serve(ctx, listener, func(clusters []string, main string) error {
+		log := s.Log.With("address", "https://"+listener.Addr().String(), "clusters", strings.Join(clusters, ","))
+		if kubeconfig != "" {
+			if err := credentials.writeKubeconfig(kubeconfig, listener.Addr(), clusters, main); err != nil {
+				return err
+			}
+			log = log.With("kubeconfig", kubeconfig)
+		}
+		log.Info("serving the Kubernetes API")
+		if s.Client == nil {
+			return nil
+		}
+		// kubectl caches discovery by address, and would keep a directory for every free port.
+		if err := s.Client([]string{"KUBECONFIG=" + kubeconfig, "KUBECACHEDIR=" + filepath.Join(scratch, "cache")}); err != nil {
+			return err
+		}
+		return errClientDone
+	})
+	if errors.Is(err, errClientDone) {
+		return nil
+	}
+	return err
+}
