@@ -116,6 +116,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	// A small stream is ready at once, and a lost request should not hold up a failover.
 	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)
 	s.reader = &stream.Stream{JS: a.js, Name: o.Stream, Timeout: patience, NoConsumerInfo: true}
+	s.confirmed = a.connection()
 	if o.Held != nil {
 		if err := o.Held(ctx); err != nil {
 			return err

@@ -53,6 +53,10 @@ func (s *Sink) step(ctx context.Context, c *commit) error {
 		return s.settle(ctx, c) // never resend blind
 	}
 	waiting, connection := len(c.rest), s.api.connection()
+	if err := s.confirm(ctx, connection); err != nil {
+		c.unsure = true // so that the next try looks for another writer's claim
+		return err
+	}
 	err := s.send(ctx, c, connection)
 	if !errors.Is(err, errNoAnswer) || s.api.connection() != connection {
 		return err
@@ -61,6 +65,19 @@ func (s *Sink) step(ctx context.Context, c *commit) error {
 		return err
 	}
 	return s.silence()
+}
+
+// confirm asks [Options.Held] before the first write on a new connection. NATS may have had a power cut meanwhile,
+// and if that took a successor's claim, the stream ends just where this writer left it and the fence would let it in.
+func (s *Sink) confirm(ctx context.Context, connection uint64) error {
+	if s.confirmed == connection || s.options.Held == nil {
+		return nil
+	}
+	if err := s.options.Held(ctx); err != nil {
+		return fmt.Errorf("after reconnecting to NATS: %w", err)
+	}
+	s.confirmed = connection
+	return nil
 }
 
 // silence is the error for a write that was neither answered nor stored, by a server that answers other requests.

@@ -2,8 +2,10 @@ package nats
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -88,6 +90,41 @@ func TestADeposedWriterAddsNothing(t *testing.T) {
 	testenv.Must(t, r.stream().Purge(r.ctx(), jetstream.WithPurgeSubject("k8s.c._bridge._._")))
 	if err := old.Commit(r.ctx(), r.next(1, 10)); !errors.Is(err, ErrDeposed) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAPowerCutThatTakesAClaimDoesNotBringTheOldWriterBack(t *testing.T) {
+	r, server := start(t, testenv.NATSOptions{})
+	var deposed atomic.Bool
+	r.options.Held = func(context.Context) error {
+		if deposed.Load() {
+			return errors.New("the Lease has another holder")
+		}
+		return nil
+	}
+	old := r.claim()
+	r.commit(old, 2)
+	server.Stop(t)
+	before := t.TempDir() + "/store"
+	testenv.Must(t, os.CopyFS(before, os.DirFS(server.Dir)))
+	server.Start(t)
+	r.options.Held = nil
+	next := r.claim()
+	deposed.Store(true)
+	server.Wipe(t)
+	testenv.Must(t, os.Rename(before, server.Dir))
+	server.Start(t)
+
+	batch, ended := r.next(3, 10), make(chan error, 1)
+	go func() { ended <- old.Commit(r.ctx(), batch) }()
+	r.waitLog("the Lease has another holder")
+	r.expectStored(2)
+
+	// With no Lease to stop it, the old writer makes the stream longer than its successor left it.
+	deposed.Store(false)
+	testenv.Must(t, <-ended)
+	if err := next.Commit(r.ctx(), r.next(1, 10)); !errors.Is(err, ErrStreamLost) {
+		t.Errorf("the writer whose claim was lost gets %v", err)
 	}
 }
 

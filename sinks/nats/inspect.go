@@ -17,27 +17,25 @@ const secondLook = time.Second
 // inspect makes sure that the stream is still this writer's, and holds all that was acknowledged.
 func (s *Sink) inspect(ctx context.Context) (*streamInfo, error) {
 	acknowledged := s.last.Load()
-	info, err := s.api.info(ctx)
-	if err == nil && info.State.LastSeq < acknowledged && info.Config.Replicas > 1 {
+	info, epoch, err := s.look(ctx)
+	if err == nil && info.Config.Replicas > 1 && (info.State.LastSeq < acknowledged || s.follows(epoch)) {
 		select {
 		case <-time.After(secondLook):
 		case <-ctx.Done():
 		}
-		info, err = s.api.info(ctx)
+		info, epoch, err = s.look(ctx)
 	}
-	if err != nil {
-		return nil, lostIfMissing(err)
-	}
-	claim, _, err := s.lastClaim(ctx)
 	if err != nil {
 		return nil, lostIfMissing(err)
 	}
 	now := s.api.limitsOf(&info.Config)
-	switch epoch := epochOf(claim.header); {
+	switch {
 	case epoch > s.epoch:
 		err = fmt.Errorf("%w, with epoch %d", ErrDeposed, epoch)
 	case info.State.LastSeq < acknowledged:
 		err = fmt.Errorf("%w: it ends at sequence %d, but %d was acknowledged", ErrStreamLost, info.State.LastSeq, acknowledged)
+	case s.follows(epoch):
+		err = fmt.Errorf("%w: this writer's claim is gone, and the last one has epoch %d", ErrStreamLost, epoch)
 	case now.id != s.limits.id && now.id != "" && s.limits.id != "":
 		err = fmt.Errorf("%w: it was created again", ErrStreamLost)
 	case now != s.limits || s.api.vet(&s.options, &info.Config) != nil:
@@ -47,6 +45,19 @@ func (s *Sink) inspect(ctx context.Context) (*streamInfo, error) {
 	}
 	return nil, backoff.Permanent(err)
 }
+
+// look returns the stream's state, and the epoch of its last claim or zero.
+func (s *Sink) look(ctx context.Context) (*streamInfo, uint64, error) {
+	info, err := s.api.info(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	claim, _, err := s.lastClaim(ctx)
+	return info, epochOf(claim.header), err
+}
+
+// follows reports whether epoch is that of an earlier writer.
+func (s *Sink) follows(epoch uint64) bool { return epoch != 0 && epoch < s.epoch }
 
 // settle finds out what became of a commit that was refused or not acknowledged.
 func (s *Sink) settle(ctx context.Context, c *commit) error {

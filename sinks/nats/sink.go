@@ -43,7 +43,7 @@ type Options struct {
 	// Announce returns the claim's message, of at most limit bytes. previous is the last
 	// writer's heartbeat, or zero. An error refuses the stream before anything is changed.
 	Announce func(epoch uint64, previous event.Heartbeat, limit int) (pipeline.Message, error)
-	// Held, if set, is asked right before the claim. An error puts it off.
+	// Held, if set, is asked right before the claim, and before the first write after a reconnect. An error puts that off.
 	Held func(context.Context) error
 	// Trouble, if set, is told why the sink is stuck, with the remedy, and is told nil when that ends. It must not block.
 	Trouble func(error)
@@ -73,6 +73,8 @@ type Sink struct {
 	// Owned by Commit.
 	out    publisher
 	router router
+	// confirmed is the connection on which Held last agreed. Nothing is written on another.
+	confirmed uint64
 }
 
 // Epoch returns the term's epoch.
