@@ -1,4 +1,4 @@
-// Package layout tests which packages may import which.
+// Package layout tests the shape of the tree: which packages may import which, and that the manual's pages hang together.
 package layout
 
 import (
