@@ -1,7 +1,6 @@
 package columns
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -94,10 +93,10 @@ func fieldsOf(d event.Description) (f fieldSet, refusal string) {
 	case "replicationcontrollers":
 		f["status.replicas"] = stringOr("status.replicas", "0")
 	case "events":
-		f.addEvent("involvedObject", "reportingComponent")
-		f["source"] = func(o *object) string { return cmp.Or(o.str("source.component"), o.str("reportingComponent")) }
+		f.addEvent(coreEvent)
+		f["source"] = coreEvent.component
 	case "events.k8s.io/events":
-		f.addEvent("regarding", "reportingController")
+		f.addEvent(groupEvent)
 	case "batch/jobs":
 		f["status.successful"] = stringOr("status.succeeded", "0")
 		refusal = "field label %q not supported for Job"
@@ -120,10 +119,10 @@ func fieldsOf(d event.Description) (f fieldSet, refusal string) {
 // blank reads a field that the server accepts, but never gives a value.
 func blank(*object) string { return "" }
 
-func (f fieldSet) addEvent(subject, reporter string) {
-	f.add("reason", "type", reporter)
+func (f fieldSet) addEvent(k eventKeys) {
+	f.add("reason", "type", k.reporter)
 	for _, key := range []string{"kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath"} {
-		f.add(subject + "." + key)
+		f.add(k.subject + "." + key)
 	}
 }
 

@@ -2,6 +2,8 @@ package columns
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 const (
 	none    = "<none>"
 	unknown = "<unknown>"
+	unset   = "<unset>"
 )
 
 // object is one object while its row is made, or while a selector is matched against it.
@@ -82,4 +85,38 @@ func stringAt(path string) func(*object) string { return stringOr(path, "") }
 
 func stringOr(path, missing string) func(*object) string {
 	return func(o *object) string { return cmp.Or(o.str(path), missing) }
+}
+
+func numberAt(path string) func(*object) int64 {
+	return func(o *object) int64 { return o.get(path).Int() }
+}
+
+// texts returns the strings of an array.
+func (o *object) texts(path string) []string {
+	var all []string
+	for _, value := range o.get(path).Array() {
+		all = append(all, value.String())
+	}
+	return all
+}
+
+func listAt(path string) func(*object) string {
+	return func(o *object) string { return commas(o.texts(path)) }
+}
+
+func commas(words []string) string { return strings.Join(words, ",") }
+
+// distinct sorts words, and leaves out repeats and the empty one.
+func distinct(words []string) []string {
+	slices.Sort(words)
+	return slices.DeleteFunc(slices.Compact(words), func(word string) bool { return word == "" })
+}
+
+// firstFew joins the start of a list, and says how many of a total that leaves out.
+func firstFew(words []string, most, total int, separator string) string {
+	shown := strings.Join(words[:min(most, len(words))], separator)
+	if total > most {
+		return fmt.Sprintf("%s + %d more...", shown, total-most)
+	}
+	return shown
 }

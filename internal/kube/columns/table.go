@@ -16,7 +16,7 @@ import (
 
 // Table has the columns of one resource. It is safe for concurrent use.
 type Table struct {
-	// Definitions start with the name. Those with a priority above 0 are for -o wide.
+	// Definitions are in the order of a row's cells. Those with a priority above 0 are for -o wide.
 	Definitions []metav1.TableColumnDefinition
 
 	columns []column
@@ -58,6 +58,42 @@ func columnsOf(d event.Description) []column {
 	switch apiPath(d) {
 	case "v1/pods":
 		return podColumns()
+	case "v1/replicationcontrollers":
+		return replicaColumns(labelsAt("spec.selector"))
+	case "apps/v1/replicasets":
+		return replicaColumns(selectorAt("spec.selector"))
+	case "apps/v1/deployments":
+		return deploymentColumns()
+	case "apps/v1/statefulsets":
+		return statefulSetColumns()
+	case "apps/v1/daemonsets":
+		return daemonSetColumns()
+	case "batch/v1/jobs":
+		return jobColumns()
+	case "batch/v1/cronjobs":
+		return cronJobColumns()
+	case "autoscaling/v2/horizontalpodautoscalers":
+		return autoscalerColumns()
+	case "v1/services":
+		return serviceColumns()
+	case "networking.k8s.io/v1/ingresses":
+		return ingressColumns()
+	case "v1/nodes":
+		return nodeColumns()
+	case "v1/namespaces":
+		return namespaceColumns()
+	case "v1/events":
+		return coreEvent.columns()
+	case "events.k8s.io/v1/events":
+		return groupEvent.columns()
+	case "v1/configmaps":
+		return configMapColumns()
+	case "v1/secrets":
+		return secretColumns()
+	case "v1/persistentvolumes":
+		return volumeColumns()
+	case "v1/persistentvolumeclaims":
+		return claimColumns()
 	}
 	plain := []column{name(), age()}
 	plain[1].Type = "date" // as the server has it for a CRD that names no columns
@@ -81,6 +117,15 @@ func newColumn[T string | int64](kind, title, description string, read func(*obj
 }
 
 func text(title, description string, read func(*object) string) column {
+	return newColumn("string", title, description, read)
+}
+
+func integer(title, description string, read func(*object) int64) column {
+	return newColumn("integer", title, description, read)
+}
+
+// tally is a column of numbers that the server declares as strings.
+func tally(title, description string, read func(*object) int64) column {
 	return newColumn("string", title, description, read)
 }
 
