@@ -17,7 +17,7 @@ If retention or an outage makes the answer incomplete, it shows what there is, s
 For YAML that is safe to apply, use export.
 
 ` + queryHelp,
-		Example: `  kubewake get pods -n shop -l app=web
+		Example: `  kubewake get pods -n shop -l app=web -o wide
   kubewake get deploy shop/web --at 2h -o yaml
   kubewake get deploy --all-clusters
   kubewake get cm -n shop --deleted
@@ -26,7 +26,7 @@ For YAML that is safe to apply, use export.
 		ValidArgsFunction: g.completeSource,
 	}
 	var options cli.GetOptions
-	addOutputFlag(cmd, cli.YAML, cli.Name)
+	addOutputFlag(cmd, cli.Wide, cli.YAML, cli.Name)
 	addQueryFlags(cmd, &options.Query)
 	addMomentFlag(cmd, &options.At, "at", "the state at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.Deleted, "deleted", false, "show the last form of objects that are gone instead")

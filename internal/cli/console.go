@@ -31,6 +31,7 @@ const (
 	JSON Format = "json"
 	YAML Format = "yaml"
 	Name Format = "name"
+	Wide Format = "wide"
 )
 
 // Console is where a command writes, and in what format.

@@ -40,6 +40,8 @@ type Object struct {
 
 	// described is false if only the object's looks could tell whether it is cut.
 	described bool
+	// row is nil unless the format is a table.
+	row *tableRow
 }
 
 // getResult is the output of get -o json.
@@ -98,6 +100,7 @@ func (s *Session) gather(ctx context.Context, options GetOptions) (getResult, er
 	if err != nil {
 		return result, err
 	}
+	table := tabulator{session: s, at: options.At}
 	keep := func(e *stream.Event) *Object {
 		// One whose content is lost may have any labels.
 		if e.Object != nil && !sc.selects(e) {
@@ -107,6 +110,8 @@ func (s *Session) gather(ctx context.Context, options GetOptions) (getResult, er
 		if s.Format == JSON || s.Format == YAML {
 			object.Body = e.Object
 			object.Cut, object.described = s.cutOf(e)
+		} else if s.Format.isTable() {
+			object.row = table.row(e)
 		}
 		return object
 	}
@@ -131,6 +136,7 @@ func (s *Session) concludeGet(result getResult, options GetOptions) error {
 		return err
 	}
 	s.warnOfCuts(result)
+	s.warnOfCutRows(result.Objects)
 	noun, feed := "object", stream.Key{Source: result.Source, Namespace: options.Namespace}.FeedName()
 	if options.Deleted {
 		noun = "deleted object"
@@ -140,9 +146,9 @@ func (s *Session) concludeGet(result getResult, options GetOptions) error {
 		return incomplete(result.Incomplete)
 	case none && options.Name != "":
 		return fmt.Errorf("%s has no %s %q%s", result.Source, noun, ObjectName(options.Namespace, options.Name), atTime(options.At))
-	case none && s.Format == Text && options.Labels != nil:
+	case none && s.Format.isTable() && options.Labels != nil:
 		s.Notice(fmt.Sprintf("%s has no %ss with %s%s", feed, noun, options.Labels, atTime(options.At)))
-	case none && s.Format == Text:
+	case none && s.Format.isTable():
 		s.Notice(fmt.Sprintf("%s has no %ss%s", feed, noun, atTime(options.At)))
 	}
 	return nil
@@ -244,8 +250,8 @@ func printObjects(screen render.Screen, result getResult, format Format, deleted
 	switch {
 	case format == JSON:
 		return render.JSON(screen, result)
-	case format == Text && len(result.Objects) > 0:
-		return screen.Table(withClusters(objectRows(result.Objects, deleted), result.Objects))
+	case format.isTable() && len(result.Objects) > 0:
+		return printTable(screen, result.Objects, deleted)
 	}
 	for _, o := range result.Objects {
 		var comments []string
@@ -266,31 +272,4 @@ func printObjects(screen render.Screen, result getResult, format Format, deleted
 		}
 	}
 	return nil
-}
-
-// withClusters puts a CLUSTER column before a heading and a row for each object, if the objects name their clusters.
-func withClusters(rows [][]render.Cell, objects []*Object) [][]render.Cell {
-	if objects[0].Cluster == "" {
-		return rows
-	}
-	rows[0] = slices.Insert(rows[0], 0, render.Cell{Text: "CLUSTER"})
-	for i, o := range objects {
-		rows[i+1] = slices.Insert(rows[i+1], 0, render.Cell{Text: o.Cluster})
-	}
-	return rows
-}
-
-func objectRows(objects []*Object, deleted bool) [][]render.Cell {
-	first, when := 1, "PUBLISHED"
-	if slices.ContainsFunc(objects, func(o *Object) bool { return o.Ref.Namespace != "" }) {
-		first = 0
-	}
-	if deleted {
-		when = "DELETED"
-	}
-	rows := [][]render.Cell{render.Cells("NAMESPACE", "NAME", "RESOURCE VERSION", when)[first:]}
-	for _, o := range objects {
-		rows = append(rows, render.Cells(o.Ref.Namespace, o.Ref.Name, o.Ref.ResourceVersion, o.Time.Local().Format(time.DateTime))[first:])
-	}
-	return rows
 }

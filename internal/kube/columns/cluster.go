@@ -19,7 +19,7 @@ func nodeColumns() []column {
 		text("Internal-IP", "Its first address inside the cluster.", stringOr(`status.addresses.#(type=="InternalIP").address`, none)).wide(),
 		text("External-IP", "Its first address outside the cluster.", stringOr(`status.addresses.#(type=="ExternalIP").address`, none)).wide(),
 		text("OS-Image", "Its operating system.", stringOr("status.nodeInfo.osImage", unknown)).wide(),
-		text("Kernel-Version", "Its kernel.", stringOr("status.nodeInfo.kernelVersion", unknown)).wide(),
+		text("Kernel-Version", "Its kernel, and the processor's architecture.", nodeKernel).wide(),
 		text("Container-Runtime", "What runs its containers.", stringOr("status.nodeInfo.containerRuntimeVersion", unknown)).wide(),
 	}
 }
@@ -35,6 +35,14 @@ func nodeStatus(o *object) string {
 		status += ",SchedulingDisabled"
 	}
 	return status
+}
+
+func nodeKernel(o *object) string {
+	kernel := cmp.Or(o.str("status.nodeInfo.kernelVersion"), unknown)
+	if architecture := o.str("status.nodeInfo.architecture"); architecture != "" {
+		return kernel + " (" + architecture + ")"
+	}
+	return kernel
 }
 
 func nodeRoles(o *object) string {

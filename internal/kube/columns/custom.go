@@ -40,12 +40,15 @@ func customCell(c event.Column) func(*object) cell {
 		searching.Lock()
 		defer searching.Unlock()
 		found, err := path.FindResults(o.decoded)
-		if err != nil || len(found) == 0 || len(found[0]) == 0 || found[0][0].Interface() == nil {
+		if err != nil || len(found) == 0 || len(found[0]) == 0 {
 			return nil
 		}
 		value := found[0][0].Interface()
 		if c.Type != "string" {
 			return o.typed(c.Type, value)
+		}
+		if value == nil {
+			return "<no value>"
 		}
 		var printed strings.Builder
 		if path.PrintResults(&printed, []reflect.Value{reflect.ValueOf(value)}) != nil {

@@ -3,7 +3,6 @@ package columns
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -49,7 +48,7 @@ func (s FieldSelector) Matches(body []byte) bool {
 	if s.Empty() {
 		return true
 	}
-	o := parse(body, time.Time{})
+	o := &object{unparsed: body}
 	for _, t := range s.terms {
 		if (t.read(o) == t.value) != t.equal {
 			return false
@@ -102,8 +101,11 @@ func fieldsOf(d event.Description) (f fieldSet, refusal string) {
 		refusal = "field label %q not supported for Job"
 	case "certificates.k8s.io/certificatesigningrequests", "certificates.k8s.io/clustertrustbundles":
 		f.add("spec.signerName")
+	case "certificates.k8s.io/podcertificaterequests":
+		f.add("spec.signerName", "spec.podName", "spec.nodeName")
 	case "resource.k8s.io/resourceslices":
-		f.add("spec.nodeName", "spec.driver")
+		f.add("spec.nodeName", "spec.driver", "spec.pool.name")
+		refusal = "field label not supported for resource.k8s.io/" + d.Version + ", Kind=ResourceSlice: %s"
 	default:
 		if builtIn(d.Group) {
 			f.add("metadata.namespace")

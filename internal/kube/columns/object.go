@@ -20,6 +20,8 @@ const (
 
 // object is one object while its row is made, or while a selector is matched against it.
 type object struct {
+	// unparsed is set in place of all below where only a field or two are read, since each search can then stop early.
+	unparsed []byte
 	// The three large parts are found once, so that a path into one does not scan the others.
 	whole, metadata, spec, status gjson.Result
 	now                           time.Time
@@ -45,6 +47,9 @@ func parse(body []byte, now time.Time) *object {
 
 // get takes a gjson path.
 func (o *object) get(path string) gjson.Result {
+	if o.unparsed != nil {
+		return gjson.GetBytes(o.unparsed, path)
+	}
 	switch part, rest, _ := strings.Cut(path, "."); part {
 	case "metadata":
 		return o.metadata.Get(rest)

@@ -156,22 +156,23 @@ func survivesCuts(t *testing.T, s sample) {
 	}
 }
 
-// TestOfferedFields asks every resource for the fields of every other, and for some that none may have.
+// TestOfferedFields asks each resource for the fields of all others, and for some that none may have.
 func TestOfferedFields(t *testing.T) {
 	t.Parallel()
 	candidates := fieldSet{}
-	candidates.add("bogus", "name", "metadata.uid", "spec.pool.name", "spec.podName", "spec.suspend", "spec.volumeName")
+	candidates.add("bogus", "name", "metadata.uid", "spec.suspend", "spec.volumeName")
 	for _, d := range resources {
 		offered, _ := fieldsOf(d)
 		maps.Copy(candidates, offered)
 	}
 	for _, d := range resources {
-		offered, _ := fieldsOf(d)
-		for field := range candidates {
-			// One field of each of an event's subjects is enough for a resource that has none of them.
-			if offered[field] == nil && (strings.HasPrefix(field, "involvedObject.") || strings.HasPrefix(field, "regarding.")) && !strings.HasSuffix(field, ".name") {
-				continue
-			}
+		_, refusal := fieldsOf(d)
+		asked := slices.Sorted(maps.Keys(candidates))
+		// This refusal lists all that the resource has, so one of it settles the rest.
+		if strings.Contains(refusal, "only") {
+			asked = []string{"metadata.name", "metadata.namespace", "bogus"}
+		}
+		for _, field := range asked {
 			selector := fields.OneTermEqualSelector(field, "x")
 			_, want := sample{Description: d, namespace: map[bool]string{true: "default"}[d.Namespaced]}.list(t, "application/json", selector.String())
 			if _, got := Select(d, selector); verdict(got) != verdict(want) {
