@@ -22,7 +22,6 @@ archives:
     name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     files:
       - README*
-      - LICENSE*
       - config.yaml
       - docs/*
 

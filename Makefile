@@ -2,20 +2,25 @@ GO       ?= go
 DURATION ?= 10m
 SEED     ?= 0
 REPLICAS ?= 3
+# For `make image`.
+ARCHS    ?= amd64 arm64
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+COMMIT   ?= $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
 
 gobin   = $(or $(shell $(GO) env GOBIN),$(firstword $(subst :, ,$(shell $(GO) env GOPATH)))/bin)
 # Go compiles every package again for another -trimpath or CGO_ENABLED. So all targets use its defaults,
 # and share what they compile, unless STATIC=1 asks for the flags of a release.
 compile = $(if $(STATIC),CGO_ENABLED=0) $(GO) build $(if $(STATIC),-trimpath) -ldflags '-s -w'
+stamps  = $(addprefix -X=github.com/kubewake/kubewake/internal/daemon/version.,version=$(VERSION) commit=$(COMMIT))
 # The race detector needs a C compiler. `make test RACE=` turns it off.
 RACE   ?= $(if $(and $(filter 1,$(shell $(GO) env CGO_ENABLED)),$(shell command -v $$($(GO) env CC))),-race)
-# tools/ only pins versions, and has no code.
+# The module in tools/ only pins versions, and has no code.
 modules = $(filter-out ./tools,$(patsubst %/go.mod,%,$(shell find . -name node_modules -prune -o -name go.mod -print)))
 tested  = $(CURDIR)/bin/kubewake-test
 # Most tests wait on servers, so more of them run at once than there are cores.
 gotest  = KUBEWAKE_TEST_BINARY='$(tested)' $(GO) test $(RACE) -count=1 -timeout 20m -parallel 8
 
-.PHONY: help build install demo test compat tested lint test-matrix test-release robustness bench servers clean
+.PHONY: help build install image demo test compat tested lint test-matrix test-release robustness bench servers clean
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,6 +30,13 @@ build: ## Build bin/kubewake (STATIC=1 links it statically, as a release is)
 
 install: ## Install kubewake into GOBIN
 	$(compile) -o '$(gobin)/kubewake' ./cmd/bridge
+
+image: ## Build an OCI image in bin/image, with no container engine (VERSION=v0.1.0 PUSH=registry.example.com/kubewake)
+	for arch in $(ARCHS); do \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch $(GO) build -trimpath -ldflags '-s -w $(stamps)' -o bin/linux-$$arch/kubewake ./cmd/bridge || exit; \
+	done
+	$(GO) run -C tools/image . -out '$(CURDIR)/bin/image' -push '$(PUSH)' -version '$(VERSION)' -commit '$(COMMIT)' \
+		-created $$(git log -1 --format=%ct 2>/dev/null || echo 0) $(foreach arch,$(ARCHS),'linux/$(arch)=$(CURDIR)/bin/linux-$(arch)/kubewake')
 
 demo: servers ## Show a real API server through a 410, and an incident with its restore
 	@echo 'compiling the demo' >&2
@@ -55,8 +67,8 @@ lint: ## Run the linter and go vet
 test-matrix: ## Run the integration tests on older servers; needs micromamba (PAIRS=1.33/v2.11.17)
 	tools/matrix.sh $(PAIRS)
 
-test-release: ## Test `go install` and the release archive
-	$(GO) test -tags release -count=1 -timeout 30m -run Release ./test/deploy
+test-release: servers ## Test `go install`, the release archive and the image, from the last commit
+	$(GO) test -tags release -count=1 -timeout 30m -run '^TestRelease[A-Z]' ./test/deploy
 
 robustness: servers ## Run random traffic and faults (DURATION=10m SEED=0 REPLICAS=3)
 	$(GO) test -count=1 -timeout 0 -v -run '^TestRobustness$$' ./test/robustness -duration=$(DURATION) -seed=$(SEED) -replicas=$(REPLICAS)

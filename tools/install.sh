@@ -98,12 +98,28 @@ ready_made() {
 	if fits "$unpacked/$name"; then bin=$unpacked/$name; fi
 }
 
+# Sets bin to a goreleaser from PATH or conda-forge, if there is one: it takes longer to compile than all the servers.
+ready_made_goreleaser() {
+	prefix=$cache/goreleaser
+	if command -v goreleaser >/dev/null; then
+		bin=$(command -v goreleaser)
+		return
+	fi
+	if [ ! -d "$prefix" ] && [ ! -x "$bin" ] && command -v micromamba >/dev/null; then
+		micromamba create -y -q --no-deps -p "$prefix" --override-channels -c conda-forge 'goreleaser>=2.11,<3' >&2 || rm -rf "$prefix"
+	fi
+	if [ -x "$prefix/bin/goreleaser" ]; then bin=$prefix/bin/goreleaser; fi
+}
+
 for spec; do
 	name=${spec%@*}
 	lookup "$name"
 	case $spec in *@*) version=${spec#*@} ;; esac
 	bin=$cache/$name-$version/$name
-	case $spec in etcd | kube-apiserver | nats-server) ready_made ;; esac
+	case $spec in
+	etcd | kube-apiserver | nats-server) ready_made ;;
+	goreleaser) ready_made_goreleaser ;;
+	esac
 	[ -x "$bin" ] || install
 	echo "$bin"
 done

@@ -41,11 +41,10 @@ func launch(t TB, cmd *exec.Cmd) *Process {
 	if cmd.Stderr == nil {
 		cmd.Stderr = io.MultiWriter(&p.stderr, &p.all)
 	}
-	attributes := childAttributes()
-	if cmd.SysProcAttr != nil {
-		attributes.Credential = cmd.SysProcAttr.Credential
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.SysProcAttr = attributes
+	tieToParent(cmd.SysProcAttr)
 	cmd.WaitDelay = 10 * time.Second
 	started := make(chan error)
 	go func() {

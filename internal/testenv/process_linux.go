@@ -2,7 +2,7 @@ package testenv
 
 import "syscall"
 
-// childAttributes keeps a child from outliving a test that was killed, and from the terminal's Ctrl-C.
-func childAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+// tieToParent keeps a child from outliving a test that was killed, and from the terminal's Ctrl-C.
+func tieToParent(child *syscall.SysProcAttr) {
+	child.Pdeathsig, child.Setpgid = syscall.SIGKILL, true
 }
