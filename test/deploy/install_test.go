@@ -203,7 +203,7 @@ func TestTheNamespacesRefuseAPodThatIsNotRestricted(t *testing.T) {
 	t.Parallel()
 	release := restrictedNamespace(t)
 	install(t, kube.Kubeconfig(t), release, external, "securityContext: {capabilities: {add: [NET_ADMIN]}}")
-	if _, err := admit(t, release); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "restricted") {
+	if _, err := admit(t, deployment(t, release)); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "restricted") {
 		t.Errorf("creating the pod: %v, want a refusal by Pod Security", err)
 	}
 }

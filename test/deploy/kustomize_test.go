@@ -47,7 +47,7 @@ func TestKustomizeBaseInstallsAsItIs(t *testing.T) {
 	t.Parallel()
 	kube.Apply(t, "", "{apiVersion: v1, kind: Namespace, metadata: {name: kubewake, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
 	kube.Apply(t, "", kustomize(t, inCheckout(t, base), "build"))
-	_, err := admit(t, "kubewake")
+	_, err := admit(t, deployment(t, "kubewake"))
 	testenv.Must(t, err)
 }
 

@@ -1,7 +1,10 @@
 package deploy
 
 import (
+	"cmp"
+	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -30,17 +33,22 @@ func restrictedNamespace(t *testing.T) string {
 
 func deployment(t *testing.T, namespace string) *appsv1.Deployment {
 	t.Helper()
-	d, err := kube.Client.AppsV1().Deployments(namespace).Get(t.Context(), "kubewake", metav1.GetOptions{})
+	return deploymentNamed(t, namespace, "kubewake")
+}
+
+func deploymentNamed(t *testing.T, namespace, name string) *appsv1.Deployment {
+	t.Helper()
+	d, err := kube.Client.AppsV1().Deployments(namespace).Get(t.Context(), name, metav1.GetOptions{})
 	testenv.Must(t, err)
 	return d
 }
 
-// admit creates a pod from the Deployment's template, as its ReplicaSet would.
-func admit(t *testing.T, namespace string) (*corev1.Pod, error) {
+// admit creates a pod from a Deployment's template, as its ReplicaSet would.
+func admit(t *testing.T, d *appsv1.Deployment) (*corev1.Pod, error) {
 	t.Helper()
-	template := deployment(t, namespace).Spec.Template
-	template.GenerateName = "kubewake-"
-	return kube.Client.CoreV1().Pods(namespace).Create(t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
+	template := d.Spec.Template
+	template.GenerateName = d.Name + "-"
+	return kube.Client.CoreV1().Pods(d.Namespace).Create(t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
 }
 
 // pod does a kubelet's work for one pod: it runs the binary with the container's arguments,
@@ -51,6 +59,17 @@ type pod struct {
 	object    *corev1.Pod
 	container corev1.Container
 	root      string
+	// chrooted says that the process sees root as /, so that its paths stay as the chart wrote them.
+	chrooted bool
+}
+
+func newPod(t *testing.T, d *appsv1.Deployment, root string) *pod {
+	t.Helper()
+	object, err := admit(t, d)
+	testenv.Must(t, err)
+	_, err = kube.Client.CoreV1().ServiceAccounts(d.Namespace).Get(t.Context(), object.Spec.ServiceAccountName, metav1.GetOptions{})
+	testenv.Must(t, err)
+	return &pod{object: object, container: object.Spec.Containers[0], root: root}
 }
 
 func startPod(t *testing.T, namespace string) *pod {
@@ -61,35 +80,66 @@ func startPod(t *testing.T, namespace string) *pod {
 // startPodIn keeps the volumes in root, where a later pod finds the persistent one again.
 func startPodIn(t *testing.T, namespace, root string) *pod {
 	t.Helper()
-	object, err := admit(t, namespace)
-	testenv.Must(t, err)
-	p := &pod{object: object, container: object.Spec.Containers[0], root: root}
-	p.syncVolumes(t)
+	p := newPod(t, deployment(t, namespace), root)
+	p.start(t)
+	return p
+}
 
-	account := object.Spec.ServiceAccountName
-	_, err = kube.Client.CoreV1().ServiceAccounts(namespace).Get(t.Context(), account, metav1.GetOptions{})
-	testenv.Must(t, err)
-	options := testenv.BridgeOptions{Kubeconfig: kube.KubeconfigFor(t, kube.Addr, kube.ServiceAccountToken(t, namespace, account))}
-	for _, arg := range p.container.Args {
-		options.Args = append(options.Args, p.mapPaths(arg))
+// start runs the container, with further variables, and waits for its probes.
+func (p *pod) start(t *testing.T, env ...string) {
+	t.Helper()
+	p.syncVolumes(t)
+	args, served := p.args(t)
+	options := testenv.BridgeOptions{Args: args, Env: append(p.env(t), env...)}
+	if token := p.token(t); token != "" {
+		options.Kubeconfig = kube.KubeconfigFor(t, kube.Addr, token)
 	}
+	p.Bridge = testenv.StartBridge(t, options)
+	p.HTTP = cmp.Or(served, p.HTTP)
+	p.passProbes(t)
+}
+
+// token returns the ServiceAccount's token, or nothing if the pod does without.
+func (p *pod) token(t *testing.T) string {
+	t.Helper()
+	if !*p.object.Spec.AutomountServiceAccountToken {
+		return ""
+	}
+	return kube.ServiceAccountToken(t, p.object.Namespace, p.object.Spec.ServiceAccountName)
+}
+
+// args returns the container's arguments, and for serve the URL that its --listen has moved to.
+func (p *pod) args(t *testing.T) (args []string, served string) {
+	t.Helper()
+	for _, arg := range p.container.Args {
+		if address, ok := strings.CutPrefix(arg, "--listen="); ok {
+			p.mustBeReachable(t, p.container.Ports[0], address)
+			free := testenv.FreeAddr(t)
+			arg, served = "--listen="+free, "https://"+free
+		}
+		args = append(args, p.mapPaths(arg))
+	}
+	return args, served
+}
+
+func (p *pod) env(t *testing.T) (env []string) {
+	t.Helper()
 	for _, variable := range p.container.Env {
 		if from := variable.ValueFrom; from != nil {
 			if from.FieldRef == nil || from.FieldRef.FieldPath != "metadata.namespace" {
 				t.Fatalf("cannot supply the variable %s", variable.Name)
 			}
-			variable.Value = namespace
+			variable.Value = p.object.Namespace
 		}
-		options.Env = append(options.Env, variable.Name+"="+variable.Value)
+		env = append(env, variable.Name+"="+variable.Value)
 	}
-	p.Bridge = testenv.StartBridge(t, options)
-	p.probe(t, p.container.StartupProbe)
-	p.probe(t, p.container.LivenessProbe)
-	p.probe(t, p.container.ReadinessProbe)
-	return p
+	return env
 }
 
 func (p *pod) mapPaths(text string) string {
+	if p.chrooted {
+		return text
+	}
 	var pairs []string
 	for _, mount := range p.container.VolumeMounts {
 		pairs = append(pairs, mount.MountPath, filepath.Join(p.root, mount.MountPath))
@@ -106,7 +156,7 @@ func (p *pod) syncVolumes(t *testing.T) {
 			t.Fatalf("%s is mounted with subPath, which a kubelet never updates", mount.MountPath)
 		}
 		dir := filepath.Join(p.root, mount.MountPath)
-		testenv.Must(t, os.MkdirAll(dir, 0o700))
+		testenv.Must(t, os.MkdirAll(dir, 0o755))
 		volume := p.object.Spec.Volumes[slices.IndexFunc(p.object.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
 		files := map[string]string{}
 		switch {
@@ -116,6 +166,12 @@ func (p *pod) syncVolumes(t *testing.T) {
 			p.checkListeners(t, stored.Data["config.yaml"])
 			for name, content := range stored.Data {
 				files[name] = p.mapPaths(content)
+			}
+		case volume.Secret != nil:
+			stored, err := core.Secrets(namespace).Get(ctx, volume.Secret.SecretName, metav1.GetOptions{})
+			testenv.Must(t, err)
+			for name, content := range stored.Data {
+				files[name] = string(content)
 			}
 		case volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {
@@ -139,8 +195,9 @@ func swapFiles(t *testing.T, dir string, files map[string]string) {
 	t.Helper()
 	version, err := os.MkdirTemp(dir, "..")
 	testenv.Must(t, err)
+	testenv.Must(t, os.Chmod(version, 0o755))
 	for name, content := range files {
-		testenv.Must(t, os.WriteFile(filepath.Join(version, name), []byte(content), 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(version, name), []byte(content), 0o644))
 		if err := os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)); !os.IsExist(err) {
 			testenv.Must(t, err)
 		}
@@ -154,29 +211,46 @@ func (p *pod) checkListeners(t *testing.T, configFile string) {
 	t.Helper()
 	keys := map[string]string{"http": "http.listen", "nats": "nats.embedded.listen"}
 	for _, port := range p.container.Ports {
-		address := parseYAML(t, configFile).Get(keys[port.Name]).Str
-		host, number, _ := net.SplitHostPort(address)
-		if host != "" && host != "0.0.0.0" || number != strconv.Itoa(int(port.ContainerPort)) {
-			t.Fatalf("the container's port %s is %d, but the config listens on %q", port.Name, port.ContainerPort, address)
+		if key, ok := keys[port.Name]; ok {
+			p.mustBeReachable(t, port, parseYAML(t, configFile).Get(key).Str)
 		}
 	}
 }
 
-// probe waits until a probe succeeds.
-func (p *pod) probe(t *testing.T, probe *corev1.Probe) {
+func (p *pod) mustBeReachable(t *testing.T, port corev1.ContainerPort, address string) {
 	t.Helper()
-	if probe == nil {
-		return
+	host, number, _ := net.SplitHostPort(address)
+	if host != "" && host != "0.0.0.0" || number != strconv.Itoa(int(port.ContainerPort)) {
+		t.Fatalf("the container's port %s is %d, but the program listens on %q", port.Name, port.ContainerPort, address)
 	}
-	if port := probe.HTTPGet.Port.String(); port != "http" {
-		t.Fatalf("a probe asks port %s, want http", port)
-	}
-	p.Eventually(t, "the probe of "+probe.HTTPGet.Path, func() error {
-		if status, body := testenv.Get(p.HTTP + probe.HTTPGet.Path); status != http.StatusOK {
-			return fmt.Errorf("%d %s", status, body)
+}
+
+// passProbes waits until each probe succeeds. Like a kubelet, it has no token and checks no certificate.
+func (p *pod) passProbes(t *testing.T) {
+	t.Helper()
+	client := http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	_, address, _ := strings.Cut(p.HTTP, "://")
+	for _, probe := range []*corev1.Probe{p.container.StartupProbe, p.container.LivenessProbe, p.container.ReadinessProbe} {
+		if probe == nil {
+			continue
 		}
-		return nil
-	})
+		get := probe.HTTPGet
+		if port, want := get.Port.String(), p.container.Ports[0].Name; port != want {
+			t.Fatalf("a probe asks port %s, want %s", port, want)
+		}
+		p.Eventually(t, "the probe of "+get.Path, func() error {
+			response, err := client.Get(string(get.Scheme) + "://" + address + get.Path)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			if response.StatusCode != http.StatusOK {
+				body, _ := io.ReadAll(response.Body)
+				return fmt.Errorf("%s: %s", response.Status, body)
+			}
+			return nil
+		})
+	}
 }
 
 func (p *pod) leads() bool {

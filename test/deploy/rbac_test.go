@@ -106,8 +106,10 @@ func TestChartGrantsWhatTheRBACCommandPrints(t *testing.T) {
 			{resource: widgets.parts.example.com, namespaces: shop}, {resource: secrets, namespaces: [billing]}]}}`},
 		"mixed": {external, `config: {sources: [{resource: nodes}, {resource: pods, namespaces: [shop]}, {resource: secrets, excludeNamespaces: [kube-system]},
 			{name: web, resource: secrets, namespaces: [shop], labelSelector: tier=web}]}`},
-		"namespaceSelector": {external, "config: {sources: [{resource: pods, namespaceSelector: {}}]}"},
-		"wildcards":         {external, `config: {sources: [{resource: "*.parts.example.com"}, {resource: "*.batch", namespaces: [shop]}]}`},
+		"namespaceSelector":         {external, "config: {sources: [{resource: pods, namespaceSelector: {}}]}"},
+		"everything":                {external, `{rbac: {allowReadAll: true}, config: {sources: ["*"]}}`},
+		"everything in a namespace": {external, `{rbac: {allowReadAll: true, namespaced: true}, config: {sources: [{resource: "*", namespaces: [shop]}]}}`},
+		"wildcards":                 {external, `config: {sources: [{resource: "*.parts.example.com"}, {resource: "*.batch", namespaces: [shop]}]}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			objects := parseManifests(t, output(t, helm(t, kube.Kubeconfig(t), values,

@@ -4,6 +4,7 @@ package deploy
 
 import (
 	"debug/elf"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -36,25 +40,58 @@ func taggedClone(t *testing.T) (dir, commit string) {
 	return dir, run(t, dir, nil, "git", "rev-parse", "HEAD")
 }
 
-// doesTheMainJob runs a program in an empty directory, with its embedded server, and returns what `version` prints.
-func doesTheMainJob(t *testing.T, program string) string {
+// doesEveryJob runs a program in an empty directory, with its embedded server: `run` with a route, `history` and
+// `serve`. It returns what `version` prints.
+func doesEveryJob(t *testing.T, program string) string {
 	t.Helper()
-	t.Setenv("KUBEWAKE_TEST_BINARY", program)
-	namespace := kube.Namespace(t)
-	bridge := testenv.StartBridge(t, testenv.BridgeOptions{Kubeconfig: kube.Kubeconfig(t), Args: []string{"run", "configmaps"}})
+	namespace, receiver := kube.Namespace(t), testenv.StartReceiver(t)
+	bridge := testenv.StartBridge(t, testenv.BridgeOptions{Binary: program, Kubeconfig: kube.Kubeconfig(t), Config: fmt.Sprintf(
+		"{sources: [{resource: configmaps, namespaces: [%s]}], routes: [{name: all, webhook: {url: %q}}]}", namespace, receiver.URL)})
 	bridge.WaitReady(t)
-	publishes(t, testenv.ReadStream(t, testenv.Connect(t, bridge.NATS), "KUBEWAKE_local"), namespace, "in-"+namespace)
-	if status := bridge.Stop(t); status != 0 {
-		t.Errorf("exit status %d after SIGTERM, want 0", status)
+	stream := testenv.ReadStream(t, testenv.Connect(t, bridge.NATS), "KUBEWAKE_local")
+	publishes(t, stream, namespace, "settings")
+	delivers(t, bridge.Process, receiver, namespace)
+	tellsHistory(t, stream, namespace, "settings", func(args ...string) *testenv.Process { return bridge.Command(t, args...) })
+
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	server := bridge.Command(t, "serve", "--listen", testenv.FreeAddr(t), "--write-kubeconfig", kubeconfig)
+	server.Eventually(t, "serve's kubeconfig", func() error {
+		_, err := os.Stat(kubeconfig)
+		return err
+	})
+	client, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	testenv.Must(t, err)
+	serves(t, server, *client, namespace, "settings")
+
+	for _, process := range []*testenv.Process{server, bridge.Process} {
+		if status := process.Stop(t); status != 0 {
+			t.Errorf("exit status %d after SIGTERM, want 0", status)
+		}
 	}
 	return run(t, t.TempDir(), nil, program, "version")
 }
 
-func mustBeAStaticRelease(t *testing.T, program, commit string) {
+// tellsHistory changes a ConfigMap, and expects `history` to show the change.
+func tellsHistory(t *testing.T, stream *testenv.Stream, namespace, name string, start func(args ...string) *testenv.Process) {
 	t.Helper()
-	if said := doesTheMainJob(t, program); !strings.Contains(said, testTag) || !strings.Contains(said, commit[:7]) {
+	kube.PutConfigMap(t, namespace, name, map[string]string{"colour": "teal"})
+	stream.Wait(t, 0, testenv.Is(event.TypeModified), testenv.Named(name))
+	history := start("history", "configmaps", name, "-n", namespace)
+	if status := history.Wait(t); status != 0 || !strings.Contains(history.Stdout(), "teal") {
+		t.Errorf("history exited with %d, and does not show the change:\n%s", status, history.Log())
+	}
+}
+
+func mustNameTheRelease(t *testing.T, said, commit string) {
+	t.Helper()
+	if !strings.Contains(said, testTag) || !strings.Contains(said, commit[:7]) {
 		t.Errorf("version prints %q, want %s and commit %s", said, testTag, commit)
 	}
+}
+
+func mustBeAStaticRelease(t *testing.T, program, commit string) {
+	t.Helper()
+	mustNameTheRelease(t, doesEveryJob(t, program), commit)
 	if runtime.GOOS != "linux" {
 		return
 	}
@@ -77,20 +114,16 @@ func TestReleaseByGoInstall(t *testing.T) {
 		"GIT_ALLOW_PROTOCOL=file", "GONOPROXY=" + module, "GOSUMDB=off",
 		"GOPROXY=file://" + run(t, clone, nil, "go", "env", "GOMODCACHE") + "/cache/download",
 		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + bin,
-		// These let the three builds here share compiled packages.
+		// These let all the builds here share compiled packages.
 		"GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0",
 	}, "go", "install", module+"/cmd/bridge@"+testTag)
-	if said := doesTheMainJob(t, filepath.Join(bin, "bridge")); !strings.Contains(said, testTag) {
+	if said := doesEveryJob(t, filepath.Join(bin, "bridge")); !strings.Contains(said, testTag) {
 		t.Errorf("version prints %q, want %s", said, testTag)
 	}
 }
 
 func TestReleaseArchive(t *testing.T) {
 	clone, commit := taggedClone(t)
-	goreleaser, err := exec.LookPath("goreleaser")
-	if err != nil {
-		goreleaser = testenv.Tool(t, "goreleaser")
-	}
 	// `goreleaser release` has no flag for one target.
 	target := runtime.GOOS + "_" + runtime.GOARCH
 	oneTarget := regexp.MustCompile(`(?m)^ +- (linux|darwin)_\w+\n`).ReplaceAllStringFunc(read(t, ".goreleaser.yaml"), func(line string) string {
@@ -100,12 +133,17 @@ func TestReleaseArchive(t *testing.T) {
 		return ""
 	})
 	run(t, clone, nil, "git", "remote", "set-url", "origin", "https://"+module)
-	run(t, clone, nil, goreleaser, "release", "--skip=publish,announce", "--config", testenv.WriteFile(t, "goreleaser.yaml", oneTarget))
+	run(t, clone, nil, testenv.Tool(t, "goreleaser"), "release", "--skip=publish,announce", "--config", testenv.WriteFile(t, "goreleaser.yaml", oneTarget))
 
 	unpacked := t.TempDir()
 	run(t, unpacked, nil, "tar", "-xzf", filepath.Join(clone, "dist", "kubewake_"+testTag[1:]+"_"+target+".tar.gz"))
 	mustBeAStaticRelease(t, filepath.Join(unpacked, "kubewake"), commit)
 	run(t, unpacked, nil, "./kubewake", "validate")
+	for doc := range strings.FieldsSeq(run(t, clone, nil, "git", "ls-files", "README.md", "docs")) {
+		if _, err := os.Stat(filepath.Join(unpacked, doc)); err != nil {
+			t.Errorf("the archive lacks %s", doc)
+		}
+	}
 }
 
 // No container engine is needed, and none is tested: this runs the Dockerfile's build command on its build context.

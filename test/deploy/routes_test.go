@@ -84,3 +84,16 @@ func TestTheChartRefusesARoutesCredentialOrMissingFile(t *testing.T) {
 		}
 	}
 }
+
+// delivers creates a ConfigMap and waits until a route of the process has sent it to the receiver.
+func delivers(t *testing.T, p *testenv.Process, receiver *testenv.Receiver, namespace string) {
+	t.Helper()
+	name := "routed-" + namespace
+	kube.PutConfigMap(t, namespace, name, nil)
+	p.Eventually(t, "a delivery", func() error {
+		if !slices.ContainsFunc(receiver.Accepted(), func(d testenv.Delivery) bool { return strings.Contains(string(d.Body), name) }) {
+			return errors.New("it has not come")
+		}
+		return nil
+	})
+}

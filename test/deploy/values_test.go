@@ -186,9 +186,9 @@ func TestSecurityKeysReachTheConfig(t *testing.T) {
 func TestNetworkPolicyOpensThePortsInUse(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		`config: {cluster: a, nats: {url: "tls://a:7422, nats://b, ws://[fd00::1]/x"}}`: "in [8080] out [53,53,443,6443,8443,7422,4222,80]",
-		`config: {cluster: a, nats: {url: ["wss://a", "nats://b:4223"]}}`:               "in [8080] out [53,53,443,6443,8443,4223]",
-		"embedded: {enabled: true}": "in [8080,4222] out [53,53,443,6443,8443]",
+		`config: {cluster: a, nats: {url: "tls://a:7422, nats://b, ws://[fd00::1]/x"}}`: "in [8080] out [53,5353,53,5353,443,6443,8443,7422,4222,80]",
+		`config: {cluster: a, nats: {url: ["wss://a", "nats://b:4223"]}}`:               "in [8080] out [53,5353,53,5353,443,6443,8443,4223]",
+		"embedded: {enabled: true}": "in [8080,4222] out [53,5353,53,5353,443,6443,8443]",
 		"{embedded: {enabled: true}, networkPolicy: {egress: [{ports: [{port: 16443}]}]}}": "in [8080,4222] out [16443]",
 	} {
 		spec := render(t, "networkPolicy: {enabled: true}", values).only(t, "NetworkPolicy").Get("spec")
@@ -201,6 +201,7 @@ func TestNetworkPolicyOpensThePortsInUse(t *testing.T) {
 func TestBadValuesFailWithTheFix(t *testing.T) {
 	t.Parallel()
 	const embedded = "embedded: {enabled: true}"
+	const mounted = "extraVolumeMounts: [{name: vault, mountPath: /vault}]"
 	for _, c := range []struct{ base, values, want string }{
 		{"", "{}", "embedded.enabled=true"},
 		{"", `config: {nats: {url: "nats://a"}}`, "set config.cluster"},
@@ -221,6 +222,20 @@ func TestBadValuesFailWithTheFix(t *testing.T) {
 		{external, "extraEnv: [{name: KUBEWAKE_CLUSTER, value: b}]", "set it under config"},
 		{external, "serviceAccount: {create: false}", "set serviceAccount.name"},
 		{external, "resources: {limits: {memory: 512m}}", "write it like 512Mi"},
+		{external, "serviceAccount: {create: false, name: a, annotations: {a: b}}", "on your own ServiceAccount"},
+		{external, "rbac: {create: false, extraRules: [{verbs: [get]}]}", "put rbac.extraRules in your own"},
+		{external, "commonLabels: {version: 1}", "want string"},
+		{external, "extraVolumes: [{name: config}]", "rename it"},
+		{external, "extraVolumeMounts: [{name: a}]", "missing property 'mountPath'"},
+		{external, "{" + mounted + ", config: {nats: {credsFile: /vault-2/creds}}}", "a path under one of extraVolumeMounts"},
+		{external, "{" + mounted + ", config: {nats: {credsFile: /vault/../creds}}}", "a path under one of extraVolumeMounts"},
+		{external, "{" + mounted + ", config: {nats: {credsFile: /vault/a}}, natsSecrets: {creds: {name: s, key: k}}}", "remove one"},
+		{external, "{" + mounted + ", config: {nats: {credsFile: /vault/a}}, natsSecrets: {token: {name: s, key: k}}}", "keep one"},
+		{embedded, "{" + mounted + ", config: {nats: {credsFile: /vault/a}}}", "takes only natsSecrets.password"},
+		{external, "serve: {enabled: true, tokenSecret: {name: s, key: k}}", "set serve.tlsSecret"},
+		{external, "serve: {enabled: true, tlsSecret: s}", "set serve.tokenSecret"},
+		{external, "serve: {enabled: true, tlsSecret: s, tokenSecret: {name: s}}", "missing property 'key'"},
+		{external, "serve: {enabled: true, tlsSecret: s, tokenSecret: {name: s, key: k}, nats: {token: hunter2}}", "set serve.natsSecrets.token"},
 		{external, "replicas: 3", "'replicas' not allowed"},
 		{embedded, "natsSecrets: {token: {name: s, key: k}}", "remove natsSecrets.token"},
 		{embedded, "config: {nats: {tls: {handshakeFirst: true}}}", "remove config.nats.tls.handshakeFirst"},
@@ -233,7 +248,10 @@ func TestBadValuesFailWithTheFix(t *testing.T) {
 		{external, "config: {sources: [{resource: pods}, {resource: certificates}]}", "config.sources[1]: the chart cannot derive rights"},
 		{external, "config: {sources: [{resource: certificate.cert-manager.io}]}", "plural and its whole group"},
 		{external, "config: {sources: [{resource: certificates.cert-manager}]}", "plural and its whole group"},
-		{external, `config: {sources: [{resource: "*"}]}`, "read every Secret"},
+		{external, `config: {sources: [{resource: "*"}]}`, "accept that with rbac.allowReadAll=true"},
+		{external, `config: {sources: ["*.*"]}`, "read every Secret"},
+		{external, `{rbac: {allowReadAll: true}, config: {sources: ["*.core"]}}`, "read every Secret"},
+		{external, "rbac: {extraRules: [{verbs: [get], resources: [secrets], resourceName: [a]}]}", "'resourceName' not allowed"},
 		{external, "config: {sources: [{resource: nodes, namespaces: [a]}]}", "nodes is cluster-scoped"},
 		{external, "rbac: {namespaced: true}", "config.sources[0]: rbac.namespaced allows no cluster-wide right"},
 		{external, "{rbac: {namespaced: true}, config: {sources: [{resource: pods, namespaceSelector: {}}]}}", "list its namespaces"},

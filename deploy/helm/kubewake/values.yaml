@@ -43,6 +43,8 @@ imagePullSecrets: []
 
 nameOverride: ""
 fullnameOverride: ""
+# On every object and pod, and in no selector.
+commonLabels: {}
 
 # One writes, the others stand by. The embedded server always runs as one.
 replicaCount: 2
@@ -52,10 +54,15 @@ rbac:
   create: true
   # Roles only, and nothing cluster-wide. Each source must list its namespaces.
   namespaced: false
+  # Allow a source of "*". Its rule covers every Secret, though the bridge reads none for it.
+  allowReadAll: false
+  # Added to the ClusterRole, or with `namespaced` to each Role.
+  extraRules: []
 
 serviceAccount:
   create: true
   name: ""
+  annotations: {}
 
 # GOMEMLIMIT is 90% of the memory limit.
 resources:
@@ -80,6 +87,9 @@ securityContext:
 
 extraArgs: []
 extraEnv: []
+# config.nats and the routes may name files under these mounts.
+extraVolumes: []
+extraVolumeMounts: []
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
@@ -107,3 +117,27 @@ networkPolicy:
   from: []
   # Egress rules. Empty: any address, on the ports of DNS, the API server, config.nats.url and the routes.
   egress: []
+
+# `kubewake serve`, as a Deployment and a Service of its own. See docs/serve.md.
+serve:
+  enabled: false
+  # An existing Secret of type kubernetes.io/tls.
+  tlsSecret: ""
+  # The clients' bearer token, from an existing Secret, as {name, key}.
+  tokenSecret: {}
+  # A NATS login of its own, in place of natsSecrets and the user and files of config.nats.
+  natsSecrets: {}
+  # Laid over config.nats, such as {user: reader, inboxPrefix: _INBOX_reader}.
+  nats: {}
+  replicaCount: 1
+  extraArgs: []
+  # It holds in memory each resource that has been asked for.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+  networkPolicy:
+    # With networkPolicy.enabled, the peers that may reach it. Empty: any.
+    from: []

@@ -4,7 +4,7 @@
 {{- $unit := regexFind "[a-zA-Z]*$" (toString .) -}}
 {{- $number := toString . | trimSuffix $unit | float64 -}}
 {{- if not (and (hasKey $units $unit) (gt $number 0.0)) -}}
-  {{- fail (printf "resources.limits.memory is %v: write it like 512Mi or 2Gi" .) -}}
+  {{- fail (printf "the memory limit is %v: write it like 512Mi or 2Gi" .) -}}
 {{- end -}}
 {{- printf "%dMiB" (divf (mulf $number (get $units $unit) 0.9) 1048576 | int64) -}}
 {{- end -}}

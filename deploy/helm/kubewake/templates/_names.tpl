@@ -12,6 +12,8 @@
 {{- define "kubewake.serviceAccountName" -}}
 {{- if .Values.serviceAccount.create -}}
 {{- .Values.serviceAccount.name | default (include "kubewake.fullname" .) -}}
+{{- else if .Values.serviceAccount.annotations -}}
+{{- fail "serviceAccount.create is false: put serviceAccount.annotations on your own ServiceAccount" -}}
 {{- else -}}
 {{- required "serviceAccount.create is false: set serviceAccount.name to an existing ServiceAccount" .Values.serviceAccount.name -}}
 {{- end -}}
@@ -22,10 +24,14 @@ app.kubernetes.io/name: {{ include "kubewake.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
+{{/* The chart's own labels win over commonLabels, since selectors depend on them. */}}
 {{- define "kubewake.labels" -}}
 {{ include "kubewake.selectorLabels" . }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
+{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/managed-by" "helm.sh/chart" }}
+{{ toYaml . }}
+{{- end }}
 {{- end -}}
 
 {{/* The metadata of an object that is named after the release. */}}

@@ -1,6 +1,6 @@
 {{/*
 Resolves a source's resource to {groups, plural, clusterScoped} without discovery.
-Takes (dict "resource" NAME "where" KEY "builtIn" TABLE "served" API_VERSIONS), where TABLE is files/resources.yaml.
+Takes (dict "resource" NAME "where" KEY "builtIn" TABLE "served" API_VERSIONS "readAll" OPT_IN), where TABLE is files/resources.yaml.
 */}}
 {{- define "kubewake.resolve" -}}
 {{- $given := trim .resource -}}
@@ -28,8 +28,12 @@ Takes (dict "resource" NAME "where" KEY "builtIn" TABLE "served" API_VERSIONS), 
 {{- end -}}
 
 {{- $otherwise := "or set rbac.create=false and apply the output of `kubewake rbac`" -}}
-{{- if and (eq $name "*") (not $group) -}}
-  {{- fail (printf "%s: a rule for %q would also let the bridge read every Secret. Name the groups, such as \"*.apps\", %s" .where .resource $otherwise) -}}
+{{- if and (eq $given "*") .readAll -}}
+  {{- dict "groups" (list "*") "plural" "*" | toYaml -}}
+{{- else if eq $given "*" -}}
+  {{- fail (printf "%s: a rule for \"*\" would also let the bridge read every Secret. Name the groups, such as \"*.apps\", or accept that with rbac.allowReadAll=true" .where) -}}
+{{- else if and (eq $name "*") (or (not $group) (contains "*" $group)) -}}
+  {{- fail (printf "%s: a rule for %q would also let the bridge read every Secret. Name the resources, %s" .where .resource $otherwise) -}}
 {{- else if eq $name "*" -}}
   {{- /* The wildcard covers subgroups, which a rule must name one by one. */ -}}
   {{- $groups := list $group -}}

@@ -1,6 +1,6 @@
 {{/*
 The rules that the config needs, as a map from a namespace, or "" for the whole cluster, to its rules.
-A test holds them equal to those of `kubewake rbac`.
+A test holds them equal to those of `kubewake rbac`. rbac.extraRules come last.
 */}}
 {{- define "kubewake.rules" -}}
 {{- $builtIn := .Files.Get "files/resources.yaml" | fromYaml -}}
@@ -11,7 +11,7 @@ A test holds them equal to those of `kubewake rbac`.
 {{- range $i, $source := .Values.config.sources -}}
   {{- if kindIs "string" $source }}{{ $source = dict "resource" $source }}{{ end -}}
   {{- $where := printf "config.sources[%d]" $i -}}
-  {{- $resource := include "kubewake.resolve" (dict "resource" $source.resource "where" $where "builtIn" $builtIn "served" $.Capabilities.APIVersions) | fromYaml -}}
+  {{- $resource := include "kubewake.resolve" (dict "resource" $source.resource "where" $where "builtIn" $builtIn "served" $.Capabilities.APIVersions "readAll" $.Values.rbac.allowReadAll) | fromYaml -}}
   {{- $selects := hasKey $source "namespaceSelector" -}}
   {{- if and $resource.clusterScoped (or $source.namespaces $source.excludeNamespaces $selects) -}}
     {{- fail (printf "%s: %s is cluster-scoped: remove namespaces, excludeNamespaces and namespaceSelector" $where $source.resource) -}}
@@ -22,7 +22,7 @@ A test holds them equal to those of `kubewake rbac`.
   {{- end -}}
   {{- if not (hasKey $resource "clusterScoped") -}}
     {{- range $group := $resource.groups -}}
-      {{- if contains "." $group -}}
+      {{- if regexMatch "[.*]" $group -}}
         {{- $definitions = append $definitions (ternary "" (printf "%s.%s" $resource.plural $group) (eq $resource.plural "*")) -}}
       {{- end -}}
     {{- end -}}
@@ -64,6 +64,13 @@ A test holds them equal to those of `kubewake rbac`.
   {{- $create := merge (dict "verbs" (list "create")) $leases -}}
   {{- $hold := merge (dict "verbs" (list "get" "update") "resourceNames" (list (include "kubewake.leaseName" .))) $leases -}}
   {{- $_ := set $rules .Release.Namespace (concat (get $rules .Release.Namespace | default list) (list $create $hold)) -}}
+{{- end -}}
+
+{{- with $extra := .Values.rbac.extraRules -}}
+  {{- $scopes := ternary (append (keys $rules) $.Release.Namespace | uniq) (list "") (not (empty $.Values.rbac.namespaced)) -}}
+  {{- range $scopes -}}
+    {{- $_ := set $rules . (concat (get $rules . | default list) $extra) -}}
+  {{- end -}}
 {{- end -}}
 {{- toJson $rules -}}
 {{- end -}}

@@ -28,7 +28,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "kubewake.selectorLabels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (include "kubewake.selectorLabels" . | fromYaml) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         {{- merge (dict "checksum/config" $checksum) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
@@ -40,8 +40,7 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: kubewake
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "kubewake.image" . | nindent 10 }}
           args:
             - run
             - --config=/etc/kubewake/config.yaml
@@ -53,14 +52,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
-            {{- $given := list }}
-            {{- range .Values.extraEnv }}{{ $given = append $given .name }}{{ end }}
-            {{- $limit := dig "limits" "memory" "" (.Values.resources | default dict) }}
-            {{- if and $limit (not (has "GOMEMLIMIT" $given)) }}
-            - name: GOMEMLIMIT
-              value: {{ include "kubewake.goMemLimit" $limit }}
-            {{- end }}
-            {{- with .Values.extraEnv }}
+            {{- with include "kubewake.env" (list . .Values.resources) | fromYamlArray }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
@@ -116,21 +108,16 @@ spec:
             - name: data
               mountPath: /var/lib/kubewake
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ $fullname }}
         {{- if $secrets }}
         - name: nats
-          projected:
-            sources:
-              {{- range $file, $secret := $secrets }}
-              - secret:
-                  name: {{ quote $secret.name }}
-                  items:
-                    - key: {{ quote $secret.key }}
-                      path: {{ $file }}
-              {{- end }}
+          {{- include "kubewake.projected" $secrets | nindent 10 }}
         {{- end }}
         {{- with .Values.routeSecrets }}
         - name: routes
@@ -151,6 +138,9 @@ spec:
           persistentVolumeClaim:
             claimName: {{ $fullname }}
         {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       topologySpreadConstraints:
         {{- with .Values.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
@@ -164,8 +154,6 @@ spec:
           # Or the pods that a rolling update is about to remove would count.
           matchLabelKeys: [pod-template-hash]
         {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
+      {{- with include "kubewake.placement" . }}
+      {{- nindent 6 . }}
       {{- end }}

@@ -18,16 +18,20 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if and .Values.embedded.enabled (.Values.serve).enabled }}
+    - ports:
+        - port: 4222
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "kubewake.serveSelectorLabels" . | nindent 14 }}
+    {{- end }}
   egress:
     {{- with .Values.networkPolicy.egress }}
     {{- toYaml . | nindent 4 }}
     {{- else }}
     {{- /* A policy sees the port behind a Service, and API servers use one of these three. */}}
-    {{- $ports := list "53" "443" "6443" "8443" }}
-    {{- range dig "nats" "url" "" .Values.config | join "," | nospace | splitList "," | compact }}
-      {{- $usual := get (dict "ws://" "80" "wss://" "443") (regexFind "^wss?://" .) | default "4222" }}
-      {{- $ports = append $ports (regexFind ":[0-9]+(/|$)" . | trimAll ":/" | default $usual) }}
-    {{- end }}
+    {{- $ports := concat (list "443" "6443" "8443") (dig "nats" "url" "" .Values.config | include "kubewake.natsPorts" | splitList " ") }}
     {{- /* A URL in a Secret cannot be seen here, so it gets the usual port. */}}
     {{- range $route := .Values.config.routes }}
       {{- range $kind, $destination := pick $route "webhook" "slack" "postgres" }}
@@ -36,11 +40,6 @@ spec:
         {{- $ports = append $ports (regexFind "//[^/?]*" $url | regexFind ":[0-9]+$" | trimPrefix ":" | default $usual) }}
       {{- end }}
     {{- end }}
-    - ports:
-        - port: 53
-          protocol: UDP
-        {{- range uniq $ports }}
-        - port: {{ . }}
-        {{- end }}
+    {{- include "kubewake.egress" $ports | nindent 4 }}
     {{- end }}
 {{- end }}

@@ -34,4 +34,6 @@ subjects:
     name: {{ include "kubewake.serviceAccountName" $ | quote }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
+{{- else if .Values.rbac.extraRules }}
+{{- fail "rbac.create is false, so the chart makes no role: put rbac.extraRules in your own" }}
 {{- end }}
