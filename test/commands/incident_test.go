@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,11 +21,7 @@ type operator struct {
 }
 
 func newOperator(t *testing.T) *operator {
-	path, err := exec.LookPath(cmp.Or(os.Getenv("KUBEWAKE_TEST_KUBECTL"), "kubectl"))
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skip("kubectl is not installed")
-	}
-	testenv.Must(t, err)
+	path := testenv.Client(t, "kubectl")
 	return &operator{newRig(t), path, t.TempDir()}
 }
 

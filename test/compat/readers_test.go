@@ -2,7 +2,6 @@ package compat
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -62,14 +61,7 @@ func TestReleasedGoMirrorFollowsTodaysBridge(t *testing.T) {
 
 func TestReleasedJavaScriptMirrorFollowsTodaysBridge(t *testing.T) {
 	t.Parallel()
-	node, err := exec.LookPath("node")
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skip("Node.js is not installed")
-	}
-	testenv.Must(t, err)
-	dir := t.TempDir()
-	testenv.Must(t, os.CopyFS(dir, os.DirFS(filepath.Join(released.tree, "examples/tenant"))))
-	output(t, dir, "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
+	node, dir := testenv.Client(t, "node"), testenv.NodePackage(t, filepath.Join(released.tree, "examples/tenant"))
 
 	mirror := follow(t, func(s *site) *testenv.Process {
 		cmd := exec.Command(node, filepath.Join(dir, "main.js"), "local", s.namespace)

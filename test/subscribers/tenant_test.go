@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -31,18 +30,7 @@ authorization { users = [
 
 // installTenant copies the example out of the checkout, and returns a function that starts it.
 func installTenant(t *testing.T) func(url, namespace string) *testenv.Process {
-	node, err := exec.LookPath("node")
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skip("Node.js is not installed")
-	}
-	testenv.Must(t, err)
-	dir := t.TempDir()
-	for _, name := range []string{"main.js", "mirror.js", "stream.js", "package.json", "package-lock.json"} {
-		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(read(t, "examples/tenant/"+name)), 0o600))
-	}
-	install := exec.CommandContext(t.Context(), "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
-	install.Dir = dir
-	output(t, install)
+	node, dir := testenv.Client(t, "node"), testenv.NodePackage(t, filepath.Join(testenv.Root(t), "examples/tenant"))
 	return func(url, namespace string) *testenv.Process {
 		cmd := exec.Command(node, filepath.Join(dir, "main.js"), "prod", namespace)
 		cmd.Env = []string{"NATS_URL=" + url, "NATS_USER=shop", "NATS_PASSWORD=secret"}
