@@ -2,11 +2,9 @@ package subscribers_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -42,21 +40,19 @@ func startHub(t *testing.T, version string) *hub {
 	h.leaf = testenv.StartNATSWith(t, testenv.NATSOptions{Version: version, Config: local.Replace(configs[1])})
 	h.js = testenv.JetStream(t, h.server.Connect(t))
 
-	streams := blocks(t, hubPage, "json")
-	var without map[string]any
-	testenv.Must(t, json.Unmarshal([]byte(streams[0]), &without))
-	without["sources"] = without["sources"].([]any)[:1]
-	text, err := json.Marshal(without)
-	testenv.Must(t, err)
-	for name, text := range map[string]string{"fleet.json": streams[0], "archive.json": streams[1], "fleet-without-west.json": string(text)} {
-		testenv.Must(t, os.WriteFile(filepath.Join(h.dir, name), []byte(text), 0o600))
-	}
+	testenv.Must(t, os.WriteFile(filepath.Join(h.dir, "archive.json"), []byte(blocks(t, hubPage, "json")[0]), 0o600))
 	return h
 }
 
-func (h *hub) nats(t *testing.T, line string) {
+// fleet runs a command that the page has.
+func (h *hub) fleet(t *testing.T, line string) {
 	t.Helper()
-	output(t, natsCommand(t, h.server.URL(), h.dir, line))
+	if !strings.Contains(read(t, hubPage), "\nkubewake fleet "+line+"\n") {
+		t.Fatalf("%s lacks `fleet %s`", hubPage, line)
+	}
+	if p, status := testenv.RunBridge(t, testenv.BridgeOptions{Args: strings.Fields("fleet " + line), NATS: h.server.URL()}); status != 0 {
+		t.Fatalf("fleet %s: %s", line, p.Log())
+	}
 }
 
 func (h *hub) mirror(t *testing.T, onChange func(consumer.Change[struct{}])) *consumer.Mirror[struct{}] {
@@ -107,8 +103,9 @@ func TestHub(t *testing.T) {
 		s.kube.Apply(t, ns, deployment)
 		s.stream.Wait(t, 0, testenv.Named("web"))
 	}
-	h.nats(t, "nats stream add --config fleet.json")
-	h.nats(t, "nats stream add --config archive.json")
+	h.fleet(t, "add east")
+	h.fleet(t, "add west --domain west")
+	output(t, natsCommand(t, h.server.URL(), h.dir, "nats stream add --config archive.json"))
 	var removals sync.Map
 	m := h.mirror(t, func(c consumer.Change[struct{}]) {
 		if c.Action.Removes() {
@@ -176,14 +173,12 @@ func TestHubRemedyOnAnOlderServer(t *testing.T) {
 	for i := range 30 {
 		kube.PutConfigMap(t, ns, fmt.Sprint("c", i%2), map[string]string{"i": fmt.Sprint(i)})
 	}
-	h.nats(t, "nats stream add --config fleet.json")
+	h.fleet(t, "add west --domain west")
 	m := h.mirror(t, nil)
 	waitUntilEqual(t, m, ns, west)
 
 	west.loseStream(t, func() { kube.DeleteConfigMap(t, ns, "c0") })
 	west.stream.Wait(t, 0, testenv.Is(event.TypeSnapshot))
-	for _, line := range regexp.MustCompile(`(?m)^nats .*`).FindAllString(read(t, hubPage), -1) {
-		h.nats(t, line)
-	}
+	h.fleet(t, "repair west")
 	waitUntilEqual(t, m, ns, west)
 }
