@@ -39,16 +39,21 @@ func (g *globals) readingConfig(cmd *cobra.Command, everyCluster bool) (*config.
 	if err != nil {
 		return nil, err
 	}
+	return cfg, chooseStream(cmd, cfg, everyCluster)
+}
+
+// chooseStream puts the hub in place of the config's stream, if --hub names one or the command is for every cluster.
+func chooseStream(cmd *cobra.Command, cfg *config.Config, everyCluster bool) error {
 	switch {
 	case cmd.Flags().Changed(hubFlag):
 		cfg.NATS.Stream.Name = cmd.Flags().Lookup(hubFlag).Value.String()
 		if err := config.CheckNATSName(cfg.NATS.Stream.Name); err != nil {
-			return nil, usagef("--%s: %w", hubFlag, err)
+			return usagef("--%s: %w", hubFlag, err)
 		}
 	case everyCluster:
 		cfg.NATS.Stream.Name = cli.DefaultHub
 	}
-	return cfg, nil
+	return nil
 }
 
 // withClusters calls use with the configured cluster, or with --all-clusters with all of the hub.

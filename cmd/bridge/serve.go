@@ -48,6 +48,7 @@ and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that t
 		return at, err
 	}}
 	flags := cmd.Flags()
+	addAllClustersFlags(cmd)
 	addMomentFlag(cmd, &service.At, "at", "the state at `TIME` instead of now")
 	flags.StringVar(&service.Listen, "listen", "127.0.0.1:7443", "serve on `ADDRESS`; beyond loopback, that needs --tls-cert, --tls-key and --token-file")
 	flags.StringVar(&service.Kubeconfig, "write-kubeconfig", "", "once ready, write a kubeconfig with a context for each cluster to `FILE`")
@@ -64,6 +65,9 @@ and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that t
 		input := g.input()
 		input.Reading, input.EveryCluster = true, true
 		if service.Config, err = config.Load(input); err != nil {
+			return err
+		}
+		if err := chooseStream(cmd, service.Config, allClusters(cmd)); err != nil {
 			return err
 		}
 		if len(args) == 0 {

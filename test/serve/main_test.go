@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/tidwall/gjson"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -32,6 +34,7 @@ func TestMain(m *testing.M) {
 // rig is a namespace, a NATS server and a bridge between them.
 type rig struct {
 	*testing.T
+	kube   *testenv.Kube
 	ns     string
 	broker *testenv.NATS
 	stream *testenv.Stream
@@ -43,12 +46,25 @@ type rig struct {
 // newRig makes the test a parallel one.
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{T: t, ns: kube.Namespace(t), broker: testenv.StartNATS(t), kubeconfig: kube.Kubeconfig(t)}
+	return rigOn(t, kube)
+}
+
+func rigOn(t *testing.T, kube *testenv.Kube) *rig {
+	r := &rig{T: t, kube: kube, ns: kube.Namespace(t), broker: testenv.StartNATS(t), kubeconfig: kube.Kubeconfig(t)}
 	r.stream = testenv.ReadStream(t, r.broker.Connect(t), streamName)
 	return r
 }
 
-const configMaps = "sources: [{resource: configmaps, namespaces: [NS]}]"
+const (
+	configMaps = "sources: [{resource: configmaps, namespaces: [NS]}]"
+	asTable    = "Accept: application/json;as=Table;v=v1;g=meta.k8s.io"
+	asMetadata = "Accept: application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io"
+	// asMetadataList is asMetadata for a list.
+	asMetadataList = "Accept: application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io"
+)
+
+// path is that of the rig's ConfigMaps, with more after it.
+func (r *rig) path(more string) string { return r.expand("/api/v1/namespaces/NS/configmaps") + more }
 
 // expand puts the rig's namespace in place of NS.
 func (r *rig) expand(text string) string { return strings.ReplaceAll(text, "NS", r.ns) }
@@ -71,9 +87,31 @@ func (r *rig) published(version string) testenv.Message {
 // put writes a ConfigMap, waits until the stream has it, and returns its version.
 func (r *rig) put(name, value string, labels ...string) string {
 	r.Helper()
-	version := kube.PutConfigMap(r, r.ns, name, map[string]string{"v": value}, labels...).ResourceVersion
+	version := r.kube.PutConfigMap(r, r.ns, name, map[string]string{"v": value}, labels...).ResourceVersion
 	r.published(version)
 	return version
+}
+
+// remove deletes a ConfigMap, and waits until the stream has that.
+func (r *rig) remove(name string) {
+	r.Helper()
+	last := r.stream.Last(r)
+	r.kube.DeleteConfigMap(r, r.ns, name)
+	r.stream.Wait(r, last, testenv.Is(event.TypeDeleted), testenv.Named(name))
+}
+
+// resync has the bridge list again, and waits for that.
+func (r *rig) resync(flags ...string) {
+	r.Helper()
+	exits(r.T, r.command(append([]string{"resync"}, flags...)...).Process, 0)
+}
+
+// purgeBefore does what retention would.
+func (r *rig) purgeBefore(place uint64) {
+	r.Helper()
+	stream, err := testenv.JetStream(r, r.broker.Connect(r)).Stream(r.Context(), streamName)
+	testenv.Must(r, err)
+	testenv.Must(r, stream.Purge(r.Context(), jetstream.WithPurgeSequence(place)))
 }
 
 // command starts kubewake with the rig's NATS and no cluster to reach, as in r.command("serve", "--", "kubectl", …).
@@ -221,6 +259,33 @@ func (w *watcher) expect(want ...string) (version string) {
 		version = e.Get("object.metadata.resourceVersion").Str
 	}
 	return version
+}
+
+func exits(t *testing.T, p *testenv.Process, status int) *testenv.Process {
+	t.Helper()
+	if got := p.Wait(t); got != status {
+		t.Fatalf("exit status %d, want %d:\n%s", got, status, p.Log())
+	}
+	return p
+}
+
+func differs[T any](want, got T) error {
+	if diff := cmp.Diff(want, got); diff != "" {
+		return fmt.Errorf("-want +got:\n%.4000s", diff)
+	}
+	return nil
+}
+
+func (a answer) version() string { return a.body.Get("metadata.resourceVersion").Str }
+
+// is checks an answer's code, and that its body has some texts.
+func (a answer) is(t *testing.T, code int, parts ...string) answer {
+	t.Helper()
+	if a.code != code {
+		t.Errorf("status %d, want %d: %.1000s", a.code, code, a.body.Raw)
+	}
+	contains(t, a.body.Raw, parts...)
+	return a
 }
 
 func contains(t *testing.T, text string, parts ...string) {

@@ -1,0 +1,52 @@
+package serve
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/testenv"
+)
+
+// The places are taken by hand, since thousands of real connections would cost more than they show.
+func TestAFullServerRefusesAtOnce(t *testing.T) {
+	credentials, err := NewCredentials("", "", "")
+	testenv.Must(t, err)
+	s := New(Options{Credentials: credentials})
+	outline := stream.Outline{Feeds: []*stream.Feed{{Key: stream.Key{Cluster: "test", Source: "events"}}}}
+	s.directory.Store(&directory{clusters: map[string]*cluster{
+		"test": newCluster("test", outline, func(stream.Key) (source, bool) { return source{Description: noEvents}, true }),
+	}})
+	close(s.opened)
+	expect := func(path string, code int, says string) {
+		t.Helper()
+		request, answer := httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil), httptest.NewRecorder()
+		request.Header.Set("Authorization", "Bearer "+credentials.token())
+		s.ServeHTTP(answer, request)
+		if retry := answer.Header().Get("Retry-After") != ""; answer.Code != code || !strings.Contains(answer.Body.String(), says) || retry != (code == http.StatusTooManyRequests) {
+			t.Errorf("%s: %d %v %s", path, answer.Code, answer.Header(), answer.Body)
+		}
+	}
+	s.watches.TryAcquire(maxWatches)
+	s.requests.TryAcquire(maxRequests - 1)
+	expect("/api/v1/events?watch=1", http.StatusTooManyRequests, "at most 2000 watches")
+	expect("/api", http.StatusOK, "APIVersions")
+	s.requests.TryAcquire(1)
+	expect("/api", http.StatusTooManyRequests, "at most 128 requests")
+	expect("/readyz", http.StatusOK, "ok")
+}
+
+func TestOnlyTheLastMomentsAreKept(t *testing.T) {
+	var all moments
+	use := func(text string) *moment { return all.use("test", text, time.Now()) }
+	first, second := use("1h"), use("2h")
+	for _, text := range []string{"3h", "1h", "4h", "5h"} {
+		use(text)
+	}
+	if len(all.recent) != maxMoments || use("1h") != first || use("2h") == second {
+		t.Errorf("%d moments are kept, and not those that were used last", len(all.recent))
+	}
+}
