@@ -30,6 +30,7 @@ var works = []struct {
 	{"replicas", "first sync into three replicas", (*bench).threeReplicas},
 	{"far", "first sync with NATS 20 ms away", (*bench).farAway},
 	{"mirror", "a Mirror's cold start beside an informer's", (*bench).mirror},
+	{"serve", "the Kubernetes API from the stream, beside the API server", (*bench).serve},
 	{"delay", "from write to subscriber at 200 changes a second", (*bench).delay},
 	{"quiet", "a quiet feed's delay during another's first sync", (*bench).quietFeed},
 	{"catchup", "catching up on watch events", (*bench).catchUp},
