@@ -113,7 +113,7 @@ func (r *Reader) Replay(ctx context.Context, found Whereabouts, until uint64, st
 // FollowOutline calls changed with the outline and each source's newest description, once it has read them and
 // after each change, until ctx ends. Phases are as in [Reader.Outline]. changed must keep neither argument.
 func (r *Reader) FollowOutline(ctx context.Context, changed func(Outline, Descriptions) error) error {
-	span := Span{Filters: r.outlineFilters(), Start: FromLastOfEach()}
+	span := Span{Filters: r.outlineFilters(), Start: FromLastOfEach(), Description: CopyDescription}
 	for _, source := range tokens(r.Sources) {
 		span.Filters = append(span.Filters, r.Subject(source, event.TokenAll, event.TokenDescription))
 	}

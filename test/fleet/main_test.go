@@ -151,7 +151,6 @@ func exits(t *testing.T, p *testenv.Process, status int) *testenv.Process {
 	if got := p.Wait(t); got != status {
 		t.Fatalf("exit status %d, want %d:\n%s", got, status, p.Log())
 	}
-	t.Log(p.Log())
 	return p
 }
 

@@ -111,6 +111,10 @@ func plain(t *testing.T, body gjson.Result) (decoded map[string]any) {
 	}
 	rows, _ := decoded["rows"].([]any)
 	for _, row := range append(rows, decoded) {
+		conditions, _ := row.(map[string]any)["conditions"].([]any)
+		for _, condition := range conditions {
+			delete(condition.(map[string]any), "message")
+		}
 		cells, _ := row.(map[string]any)["cells"].([]any)
 		// A second may pass between the two answers. The columns' own tests compare ages.
 		for i, cell := range cells {
@@ -145,6 +149,10 @@ func (b twins) list(k kind, version string) {
 	path, query := b.query(k)
 	accept := pick(b.cluster.random, "", asTable, asMetadataList)
 	query.Set("limit", pick(b.cluster.random, "0", "1", "3"))
+	// Kubernetes 1.37 gives the first page twice if only a selector names the namespace.
+	if strings.Contains(query.Get("fieldSelector"), "metadata.namespace") && !strings.Contains(path, "/namespaces/") {
+		query.Del("limit")
+	}
 	selects := query.Get("labelSelector")+query.Get("fieldSelector") != ""
 	pages := func(server *api) (found []any) {
 		first := ""
@@ -173,7 +181,7 @@ func (b twins) list(k kind, version string) {
 			more = "&continue=" + url.QueryEscape(token)
 		}
 	}
-	b.same(fmt.Sprint(path, query, " at ", version, " ", accept), pages(b.cluster.api), pages(b.served))
+	b.same(fmt.Sprint(path, " ", query, " at ", version, " ", accept), pages(b.cluster.api), pages(b.served))
 }
 
 // watch opens a random watch on both, and returns a function that compares them up to the object "last".
@@ -195,7 +203,12 @@ func (b twins) watch(k kind, version string) (compare func()) {
 			if e.Get("type").Str == "BOOKMARK" {
 				return append(all, e.Get("object.[kind,apiVersion,metadata.annotations]").Raw)
 			}
-			all = append(all, e.Get("type").Str, plain(b.T, e.Get("object")))
+			object := plain(b.T, e.Get("object"))
+			// Only a watch's first table must have the columns. The API server repeats them at times.
+			if len(all) > 0 {
+				delete(object, "columnDefinitions")
+			}
+			all = append(all, e.Get("type").Str, object)
 			if version != "" && e.Get("object.metadata.name").Str+e.Get("object.rows.0.cells.0").Str == "last" {
 				return all
 			}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -99,7 +100,7 @@ func TestInformersStayEqualToTheCluster(t *testing.T) {
 			r.kube.DeleteConfigMap(t, r.ns, fmt.Sprint("made-", step-1))
 		}
 	}
-	equal := func(when string, lists int32) {
+	equal := func(when string, lists ...int32) {
 		t.Helper()
 		truth, err := r.kube.Client.CoreV1().ConfigMaps(r.ns).List(t.Context(), metav1.ListOptions{})
 		testenv.Must(t, err)
@@ -116,7 +117,7 @@ func TestInformersStayEqualToTheCluster(t *testing.T) {
 				}
 				return differs(want, got)
 			})
-			if got := f.lists.Load(); got != lists {
+			if got := f.lists.Load(); !slices.Contains(lists, got) {
 				t.Fatalf("%s, informer %d has listed %d times, want %d", when, i, got, lists)
 			}
 		}
@@ -157,7 +158,8 @@ func TestInformersStayEqualToTheCluster(t *testing.T) {
 		r.kube.Restore(t, snapshot)
 		r.stream.Wait(t, last, testenv.Is(event.TypeResyncEnd), func(m testenv.Message) bool { return m.Marker.Reason == event.ReasonRewound })
 	})
-	equal("after a restore of etcd, which may give a version again", 2)
+	// An informer first asks for a list no older than what it has, and the restored cluster may not have come so far.
+	equal("after a restore of etcd, which may give a version again", 2, 3)
 }
 
 func TestTheJavaScriptInformer(t *testing.T) {

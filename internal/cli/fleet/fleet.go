@@ -192,6 +192,10 @@ func (f *Fleet) change(ctx context.Context, do func(context.Context, *jetstream.
 
 // putIn makes a stream the hub's source for a cluster. It changes only the config that it is given.
 func putIn(hub *jetstream.StreamConfig, cluster string, source *jetstream.StreamSource) {
+	// Once a hub has lost its first message, NATS begins a source with no start at the hub's newest, and copies no history.
+	if source.OptStartSeq == 0 && source.OptStartTime == nil {
+		source.OptStartSeq = 1
+	}
 	hub.Sources, hub.Subjects = append(hub.Sources, source), nil
 	if source.Name == originPrefix+cluster {
 		return
