@@ -127,7 +127,8 @@ func (s *Server) findCluster(ctx context.Context, req *request, path []string) (
 	case <-time.After(openPatience):
 		return nil, unavailable("the stream has not been read yet: the server's log says why")
 	}
-	d, name, at := s.directory.Load(), "", ""
+	var name, at string
+	d := s.directory.Load()
 	if len(path) >= 2 && path[0] == "clusters" {
 		name, path = path[1], path[2:]
 	} else if name, err = d.main(s.Cluster); err != nil {

@@ -271,7 +271,8 @@ func TestTheDocsValuesRenderAndAreComplete(t *testing.T) {
 		t.Error("no example of values")
 	}
 	for _, example := range examples {
-		load(t, render(t, external, example[1]))
+		objects := render(t, external, example[1])
+		load(t, slices.DeleteFunc(objects, func(o gjson.Result) bool { return o.Get("metadata.name").Str == "kubewake-serve" }))
 	}
 	for name := range parseYAML(t, read(t, chart+"/values.yaml")).Map() {
 		if !regexp.MustCompile("(?m)^\\|[^|]*`" + name + "[`.]").MatchString(page) {

@@ -62,7 +62,7 @@ type change struct {
 // markers are those that the stream had before the first step.
 func New(sources []string, markers []event.Marker) *Store {
 	s := &Store{objects: btree.New(32, func(a, b *Object) bool { return a.Key < b.Key }), feeds: map[stream.Key]*feed{}}
-	s.log.start(markers)
+	s.start(markers)
 	if len(sources) > 1 {
 		s.overlap, s.doubtAll = newOverlap(sources), true
 	}
@@ -210,7 +210,7 @@ func (s *Store) mark(fd *feed, e *Entry) {
 func (s *Store) add(e *Entry) {
 	if s.following {
 		e.place = s.place
-		s.log.append(e)
+		s.append(e)
 	}
 }
 
