@@ -76,10 +76,10 @@ func (v version) addCommand(t *testing.T, f facts, command ...string) {
 			f[name+" "+strings.Join(flags, " ")] = true
 		}
 	}
-	for _, list := range matches(`(?s)Commands:\n(.*?)\n\n`, help) {
-		for _, sub := range matches(`(?m)^  (\S+)`, list) {
-			v.addCommand(t, f, append(command[:len(command):len(command)], sub)...)
-		}
+	_, usage, _ := strings.Cut(help, "Usage:")
+	// Commands stand under several headings, each with a sentence after it.
+	for _, sub := range matches(`(?m)^  ([a-z]+) +[A-Z]`, usage) {
+		v.addCommand(t, f, append(command[:len(command):len(command)], sub)...)
 	}
 }
 
