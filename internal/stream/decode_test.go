@@ -35,7 +35,7 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 		}
 		want.Key = Key{Cluster: "prod", Source: "pods", Namespace: "shop", Name: name}
 		want.Feed, want.Address, want.Count = Key{Cluster: "prod", Source: "pods"}, msg.Subject, -1
-		if diff := cmp.Diff(&want, got); diff != "" {
+		if diff := cmp.Diff(&want, got, cmp.AllowUnexported(Event{})); diff != "" {
 			t.Fatal(diff)
 		}
 	})

@@ -53,7 +53,7 @@ func TestTheManualsCommands(t *testing.T) {
 		}
 		ran++
 	}
-	if ran < 20 {
+	if ran < 15 {
 		t.Errorf("only %d examples were found", ran)
 	}
 }

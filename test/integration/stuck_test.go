@@ -135,7 +135,8 @@ func TestAResourceWithNoVersionsFailsQuietly(t *testing.T) {
 		r.start()
 		mentions(t, r.wait(testenv.InState(event.StateFailing)).Checkpoint.Error, "no resourceVersion", "leave it out")
 		await(t, "more tries", func() bool { return r.api.count(isList) >= 4 })
-		equal(t, "messages", r.stream.Messages(t).Where(testenv.From("configmaps")).Strings(), []string{"checkpoint listing", "checkpoint failing"})
+		ofTheFeed := func(m testenv.Message) bool { return m.Type != event.TypeDescription }
+		equal(t, "messages", r.stream.Messages(t).Where(testenv.From("configmaps"), ofTheFeed).Strings(), []string{"checkpoint listing", "checkpoint failing"})
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,6 +76,10 @@ func TestServiceLeavesABlackHoleAndBuffersNothing(t *testing.T) {
 		testenv.Eventually(t, "the log", func() error {
 			content, _ := os.ReadFile(file.Name())
 			lines := strings.Split(strings.TrimSpace(string(content)), "\n")
+			// The first try to reconnect may still meet the black hole.
+			if i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "says nothing") }); i == 3 {
+				lines = slices.Delete(lines, i, i+1)
+			}
 			for i := range want {
 				if len(lines) != len(want) || !strings.Contains(lines[i], want[i]) {
 					return fmt.Errorf("got %q, want %q", lines, want)

@@ -103,6 +103,7 @@ func fieldsOf(d event.Description) (f fieldSet, refusal string) {
 		f.add("spec.signerName")
 	case "certificates.k8s.io/podcertificaterequests":
 		f.add("spec.signerName", "spec.podName", "spec.nodeName")
+		delete(f, "metadata.namespace")
 	case "resource.k8s.io/resourceslices":
 		f.add("spec.nodeName", "spec.driver", "spec.pool.name")
 		refusal = "field label not supported for resource.k8s.io/" + d.Version + ", Kind=ResourceSlice: %s"
