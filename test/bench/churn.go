@@ -41,8 +41,12 @@ func (b *bench) churn(t testenv.TB) {
 		churned.await(t, c, "configmaps.churn."+last.name, 0, testenv.Is(event.TypeDeleted))
 	}
 	time.Sleep(2 * time.Second) // A refresh that is due begins at the bridge's next tick.
-	c.finish(t, time.Now())
-	b.syncBridge(t, "no-churn", clean, source, live)
+	// Both bridges run at this moment, so that the state at it is complete.
+	calm := b.startBridge(t, "no-churn", clean, source)
+	clean.awaitWatching(t, calm, "configmaps", 0)
+	at := time.Now()
+	c.finish(t, at)
+	calm.finish(t, at)
 
 	state := churned.state(t)
 	if want := uint64(dead.count()); state.NumSubjects < want*9/10 {
@@ -68,7 +72,7 @@ func (b *bench) churn(t testenv.TB) {
 		time func(testenv.TB, *stream) float64
 	}{
 		{"`get`", command("get", "cm")},
-		{"`get --at`", command("get", "cm", "--at", time.Now().Format(time.RFC3339Nano))},
+		{"`get --at`", command("get", "cm", "--at", at.Format(time.RFC3339Nano))},
 		{"`verify`", command("verify")},
 		{"a Mirror's start", func(t testenv.TB, s *stream) float64 {
 			return b.runCounter(t, live.count(), "mirror", "-nats", s.url, "-cluster", s.cluster, "-source", "configmaps").seconds

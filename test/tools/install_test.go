@@ -8,6 +8,7 @@ import (
 	"compress/gzip"
 	"crypto/sha512"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -43,7 +44,9 @@ type machine struct {
 	// url is the local server's, which answers with files.
 	url, index string
 	files      map[string][]byte
-	requests   atomic.Int32
+	// served is a copy of files from when the script last started, for the server's goroutines.
+	served   atomic.Pointer[map[string][]byte]
+	requests atomic.Int32
 }
 
 func newMachine(t *testing.T) *machine {
@@ -62,7 +65,7 @@ func newMachine(t *testing.T) *machine {
 	m.minor = string(regexp.MustCompile(`k8s.io/kubernetes v(\d+\.\d+)`).FindSubmatch(pins)[1])
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		m.requests.Add(1)
-		if file, ok := m.files[r.URL.Path]; ok {
+		if file, ok := (*m.served.Load())[r.URL.Path]; ok {
 			_, _ = w.Write(file)
 		} else {
 			http.NotFound(w, r)
@@ -103,6 +106,7 @@ func (m *machine) publish(t *testing.T, version, platform, etcd string) string {
 // install runs the script, and returns the paths that it prints and its remarks.
 func (m *machine) install(t *testing.T, tools ...string) (paths []string, remarks string) {
 	t.Helper()
+	m.served.Store(new(maps.Clone(m.files)))
 	cmd := exec.Command(filepath.Join(testenv.Root(t), "tools/install.sh"), tools...)
 	cmd.Env = []string{"PATH=" + m.path, "KUBEBUILDER_ASSETS=" + m.assets, "KUBEWAKE_TOOLS=" + m.cache, "KUBEWAKE_ENVTEST_INDEX=" + m.index}
 	script := testenv.StartProcess(t, cmd)
