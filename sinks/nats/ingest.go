@@ -40,11 +40,13 @@ type ingestReply struct {
 // ingest sends the messages as a fast-ingest batch. After an error any prefix of them may be stored, or may yet be.
 func (p *publisher) ingest(ctx context.Context, messages []pipeline.Message, at *attempt) (pubAck, error) {
 	inbox := p.conn.NewInbox() + "." + p.batchID()
-	replies, err := p.conn.SubscribeSync(inbox + ".>")
+	// Each message may be answered. SubscribeSync would make a channel of half a megabyte for every batch.
+	replies := make(chan *nats.Msg, len(messages)+1)
+	subscription, err := p.conn.ChanSubscribe(inbox+".>", replies)
 	if err != nil {
 		return pubAck{}, err
 	}
-	defer func() { _ = replies.Unsubscribe() }() // it fails only if the connection is closed
+	defer func() { _ = subscription.Unsubscribe() }() // it fails only if the connection is closed
 
 	for i := range messages {
 		operation := ingestAppend
@@ -75,12 +77,17 @@ func (p *publisher) ingest(ctx context.Context, messages []pipeline.Message, at 
 	}
 }
 
-func nextReply(ctx context.Context, replies *nats.Subscription) (reply ingestReply, err error) {
+func nextReply(ctx context.Context, replies <-chan *nats.Msg) (reply ingestReply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	m, err := replies.NextMsgWithContext(ctx)
-	if err != nil {
-		return reply, err
+	var m *nats.Msg
+	select {
+	case <-ctx.Done():
+		return reply, ctx.Err()
+	case m = <-replies:
+	}
+	if len(m.Data) == 0 && m.Header.Get("Status") == "503" {
+		return reply, nats.ErrNoResponders
 	}
 	if err := json.Unmarshal(m.Data, &reply); err != nil {
 		return reply, fmt.Errorf("the answer is not JetStream's: %w", err)
