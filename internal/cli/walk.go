@@ -82,7 +82,7 @@ func (s *Session) lead(ctx context.Context, w *walk) (stream.Start, error) {
 	case s.onHub():
 		return stream.Start{}, nil
 	case w.Since.After(s.First):
-		return stream.FromTime(w.Since), w.reader.Lead(ctx, w.Since, see)
+		return stream.FromTime(w.Since), w.reader.Lead(ctx, w.Since, see, w.coverage.CatchingUp)
 	}
 	return stream.FromTime(w.Since), nil
 }

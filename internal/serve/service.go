@@ -20,7 +20,7 @@ import (
 )
 
 // gcPercent keeps the process close to the JSON that it holds. Those bytes have no pointers, so a collection is cheap.
-const gcPercent = 20
+const gcPercent = 10
 
 // Service is one run of `kubewake serve`.
 type Service struct {

@@ -188,6 +188,16 @@ func (c *Coverage) Follows(source string) bool {
 	return false
 }
 
+// CatchingUp reports whether any feed may still be bringing the changes of an outage.
+func (c *Coverage) CatchingUp() bool {
+	for _, fd := range c.feeds {
+		if !fd.behind.IsZero() {
+			return true
+		}
+	}
+	return false
+}
+
 // Owes reports whether events may still come for changes that happened before a time.
 func (c *Coverage) Owes(before time.Time) bool {
 	for key, fd := range c.feeds {

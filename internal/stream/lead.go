@@ -7,9 +7,13 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-// Lead passes on, in order, the events before a time that tell how things stood then: the last heartbeat, each open
-// feed's last checkpoint, and all of the selection since that heartbeat. Its cost does not grow with the stream's length.
-func (r *Reader) Lead(ctx context.Context, at time.Time, each func(*Event)) error {
+// leadPlaces is how far before its time a lead begins to read object events, if no feed is catching up.
+const leadPlaces = 1024
+
+// Lead passes on, in order, the events before a time that tell how things stood then: the last heartbeat, each open feed's
+// last checkpoint, and the selection's last events. Its cost does not grow with the stream's length. Once catchingUp
+// holds, it passes on all that follows that heartbeat, since only the events themselves show where a burst ends.
+func (r *Reader) Lead(ctx context.Context, at time.Time, each func(*Event), catchingUp func() bool) error {
 	// done keeps a second try from repeating what the first has passed on.
 	var done uint64
 	pass := r.decoder().each(ctx, func(e *Event) error {
@@ -35,9 +39,21 @@ func (r *Reader) Lead(ctx context.Context, at time.Time, each func(*Event)) erro
 		if err == nil && beat.Place != 0 {
 			err = r.Stream.Scan(ctx, Span{Filters: r.outlineFilters(), Start: FromTime(beat.Stored.Add(-feedSilence)), Until: beat.Place}, pass)
 		}
+		from := beat.Place + 1
+		if err == nil && from+leadPlaces < before && !catchingUp() {
+			skipped := Span{Filters: r.outlineFilters(), Start: FromPlace(from), Until: before - leadPlaces}
+			from = skipped.Until + 1
+			err = r.Stream.Scan(ctx, skipped, func(msg Message) error {
+				if err := pass(msg); err != nil || !catchingUp() {
+					return err
+				}
+				from = msg.Place + 1
+				return ErrEnough
+			})
+		}
 		if err != nil {
 			return err
 		}
-		return r.Stream.Scan(ctx, Span{Filters: r.filters(), Start: FromPlace(beat.Place + 1), Until: before}, pass)
+		return r.Stream.Scan(ctx, Span{Filters: r.filters(), Start: FromPlace(from), Until: before}, pass)
 	})
 }

@@ -25,6 +25,8 @@ type contender struct {
 // cost is what a contender took for its work.
 type cost struct {
 	seconds, cpuSeconds, peakMiB float64
+	// dataMiB is the peak without the pages of the program's own file, which the system can drop and processes share.
+	dataMiB float64
 }
 
 // startBridge starts kubewake with sources, which are the items of a YAML list in brackets.
@@ -92,12 +94,13 @@ func (c *contender) awaitReport(t testenv.TB) (done time.Time, count int) {
 // finish stops the process, whose work was done at the given time.
 func (c *contender) finish(t testenv.TB, done time.Time) cost {
 	// Not rusage's maximum: Linux starts that at the size of the parent.
-	peak := number(t, procFile(t, c.PID(), "status"), `VmHWM:\s*(\d+) kB`) / 1024
+	memory := procFile(t, c.PID(), "status")
+	peak, file := number(t, memory, `VmHWM:\s*(\d+) kB`)/1024, number(t, memory, `RssFile:\s*(\d+) kB`)/1024
 	c.endProfiles()
 	if status := c.Stop(t); status != 0 && c.bridge != nil {
 		t.Fatalf("the bridge ended with %s", c.State())
 	}
-	return cost{done.Sub(c.started).Seconds(), (c.State().UserTime() + c.State().SystemTime()).Seconds(), peak}
+	return cost{done.Sub(c.started).Seconds(), (c.State().UserTime() + c.State().SystemTime()).Seconds(), peak, peak - file}
 }
 
 // liveHeap returns the bridge's heap in bytes, after two collections: the second empties sync.Pools.

@@ -74,7 +74,7 @@ func (b *bench) command(t testenv.TB, s *stream, status int, args ...string) (co
 		case <-ticker.C:
 		}
 	}
-	took := cost{time.Since(started).Seconds(), (p.State().UserTime() + p.State().SystemTime()).Seconds(), peak}
+	took := cost{seconds: time.Since(started).Seconds(), cpuSeconds: (p.State().UserTime() + p.State().SystemTime()).Seconds(), peakMiB: peak}
 	if p.State().ExitCode() != status {
 		t.Fatalf("kubewake %s ended with %s", args[0], p.State())
 	}

@@ -116,7 +116,8 @@ func (b *bench) serve(t testenv.TB) {
 	s.awaitWatching(t, bridge, "pods", 0)
 	at, cluster := time.Now().Format(time.RFC3339Nano), apiServer{b.kube.Config(), b.kube.Process().PID()}
 
-	var past, mirror, peak, held, ours, theirs, proto, ourCPU, theirCPU series
+	var live costs
+	var past, mirror, held, ours, theirs, proto, ourCPU, theirCPU series
 	b.interleave(t,
 		func(t testenv.TB) {
 			c, server := b.startServe(t, s, "--at", at)
@@ -135,7 +136,7 @@ func (b *bench) serve(t testenv.TB) {
 			b.settle(t)
 			seconds, size := server.list(t, allPodsPath, acceptJSON, n)
 			ours, held = append(ours, seconds), append(held, size/(1<<20))
-			peak = append(peak, c.finish(t, time.Now()).peakMiB)
+			live.add(c.finish(t, time.Now()))
 		},
 		func(t testenv.TB) {
 			for accept, into := range map[string]*series{acceptJSON: &theirs, acceptProto: &proto} {
@@ -154,7 +155,8 @@ func (b *bench) serve(t testenv.TB) {
 
 	b.compare(fmt.Sprintf("`serve`: a warm list of %s pods", whole(n)), "/s", ours.rates(n), "the API server's cache", theirs.rates(n), atLeast(3))
 	b.compare("the same", "/s", ours.rates(n), "that in protobuf", proto.rates(n), noTarget)
-	b.compare("its peak memory", " MiB", peak, "the JSON that it holds", held, atMost(1.5))
+	b.compare("its peak memory", " MiB", live.peakMiB, "the JSON that it holds", held, atMost(1.5))
+	b.compare("that without the program's own file", " MiB", live.dataMiB, "the JSON that it holds", held, noTarget)
 	b.compare(fmt.Sprintf("its CPU for %d watchers of %d changes a second", watchers, watchedRate), " s", ourCPU, "the API server", theirCPU, atMost(1.0/3))
 	b.compare("its first answer for a past moment", " s", past, "a Mirror's cold start", mirror, atMost(2))
 }

@@ -38,11 +38,12 @@ func (s series) show(unit string) string {
 
 // costs is one contender's runs.
 type costs struct {
-	seconds, cpuSeconds, peakMiB series
+	seconds, cpuSeconds, peakMiB, dataMiB series
 }
 
 func (c *costs) add(run cost) {
-	c.seconds, c.cpuSeconds, c.peakMiB = append(c.seconds, run.seconds), append(c.cpuSeconds, run.cpuSeconds), append(c.peakMiB, run.peakMiB)
+	c.seconds, c.cpuSeconds = append(c.seconds, run.seconds), append(c.cpuSeconds, run.cpuSeconds)
+	c.peakMiB, c.dataMiB = append(c.peakMiB, run.peakMiB), append(c.dataMiB, run.dataMiB)
 }
 
 // rates turns the times for n objects into objects a second.

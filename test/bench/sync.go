@@ -68,6 +68,7 @@ func (b *bench) firstSync(t testenv.TB) {
 	b.compare("CPU an object", " µs", bridge.cpuSeconds.microsEach(n), "baseline", baseline.cpuSeconds.microsEach(n), atMost(0.08))
 	b.compare("peak memory", " MiB", bridge.peakMiB, "baseline", baseline.peakMiB, atMost(1.0/20))
 	b.compareRelease("the same", " MiB", bridge.peakMiB, released.peakMiB, atMost(1.1))
+	b.compareRelease("that without the program's own file", " MiB", bridge.dataMiB, released.dataMiB, noTarget)
 
 	draw := func(title string, of func(costs) series) {
 		b.panels = append(b.panels, panel{title, [...]float64{of(bridge).median(), of(baseline).median(), of(limit).median()}})
