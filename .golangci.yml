@@ -67,6 +67,12 @@ linters:
           files: ["**/internal/**", "!**/internal/serve/**", "!$test"]
           deny:
             - {pkg: github.com/kubewake/kubewake/internal/serve, desc: only cmd/bridge joins the uses of the stream}
+        templates:
+          list-mode: lax
+          files: ["**/internal/**", "**/cmd/**", "!$test"]
+          allow: [text/template/parse]
+          deny:
+            - {pkg: text/template, desc: it makes the linker keep every method; use internal/object/templates}
         checker:
           list-mode: lax
           files: ["**/test/robustness/internal/check/**"]

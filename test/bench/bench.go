@@ -38,13 +38,13 @@ type bench struct {
 func newBench(t testenv.TB, o options) *bench {
 	b := &bench{options: o, programs: filepath.Join(testenv.Root(t), "bin", "bench")}
 	t.Logf("building the contenders")
-	testenv.Binary(t)
+	testenv.Must(t, os.Setenv("KUBEWAKE_TEST_BINARY", freshCopy(t, testenv.Binary(t))))
 	build := exec.Command("go", "build", "-C", testenv.Root(t), "-buildvcs=false", "-ldflags=-w", "-o", b.programs+"/", "./test/bench/internal/...")
 	build.Stderr = os.Stderr
 	testenv.Must(t, build.Run())
 
 	if release, ok := testenv.Released(t); ok {
-		b.released = release.Binary
+		b.released = freshCopy(t, release.Binary)
 		build = exec.Command("go", "build", "-C", release.Tree, "-buildvcs=false", "-ldflags=-w", "-o", filepath.Join(b.programs, "released-mirror"), "./test/bench/internal/mirror")
 		build.Stderr = os.Stderr
 		testenv.Must(t, build.Run())
@@ -58,6 +58,15 @@ func newBench(t testenv.TB, o options) *bench {
 	b.servers = []*testenv.NATS{testenv.StartNATS(t)}
 	b.nats = newBroker(t, b.servers[0].URL(), 1)
 	return b
+}
+
+// freshCopy puts two programs on equal terms: how much of a file a process maps depends on how it came into the page cache.
+func freshCopy(t testenv.TB, program string) string {
+	content, err := os.ReadFile(program)
+	testenv.Must(t, err)
+	path := filepath.Join(t.TempDir(), "kubewake")
+	testenv.Must(t, os.WriteFile(path, content, 0o700))
+	return path
 }
 
 // scaled applies -scale to a number of objects.

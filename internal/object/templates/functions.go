@@ -6,9 +6,9 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"text/template"
 	"unicode/utf8"
 
+	template "github.com/DataDog/datadog-agent/pkg/template/text"
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/internal/object/shape"

@@ -2,6 +2,9 @@
 //
 // A missing field is empty. What a template prints can be made to pass through an escape, while its own text
 // does not. No error quotes a value, since that may be a Secret's.
+//
+// The engine is Datadog's build of text/template, which calls no methods. The standard one makes the linker keep
+// every method of every type, and a bridge with no routes would carry 12 MB more for it.
 package templates
 
 import (
@@ -10,8 +13,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"text/template"
 	"text/template/parse"
+
+	template "github.com/DataDog/datadog-agent/pkg/template/text"
 
 	"github.com/kubewake/kubewake/internal/object/shape"
 )
