@@ -38,13 +38,13 @@ type bench struct {
 func newBench(t testenv.TB, o options) *bench {
 	b := &bench{options: o, programs: filepath.Join(testenv.Root(t), "bin", "bench")}
 	t.Logf("building the contenders")
-	testenv.Must(t, os.Setenv("KUBEWAKE_TEST_BINARY", freshCopy(t, testenv.Binary(t))))
+	readAfresh(t, testenv.Binary(t))
 	build := exec.Command("go", "build", "-C", testenv.Root(t), "-buildvcs=false", "-ldflags=-w", "-o", b.programs+"/", "./test/bench/internal/...")
 	build.Stderr = os.Stderr
 	testenv.Must(t, build.Run())
 
 	if release, ok := testenv.Released(t); ok {
-		b.released = freshCopy(t, release.Binary)
+		b.released = readAfresh(t, release.Binary)
 		build = exec.Command("go", "build", "-C", release.Tree, "-buildvcs=false", "-ldflags=-w", "-o", filepath.Join(b.programs, "released-mirror"), "./test/bench/internal/mirror")
 		build.Stderr = os.Stderr
 		testenv.Must(t, build.Run())
@@ -60,13 +60,14 @@ func newBench(t testenv.TB, o options) *bench {
 	return b
 }
 
-// freshCopy puts two programs on equal terms: how much of a file a process maps depends on how it came into the page cache.
-func freshCopy(t testenv.TB, program string) string {
-	content, err := os.ReadFile(program)
-	testenv.Must(t, err)
-	path := filepath.Join(t.TempDir(), "kubewake")
-	testenv.Must(t, os.WriteFile(path, content, 0o700))
-	return path
+// readAfresh drops a program from the page cache, and runs it once. That puts two on equal terms:
+// how much of its file a process maps depends on how the file came into the cache.
+func readAfresh(t testenv.TB, program string) string {
+	const script = `sync "$0" && dd if="$0" iflag=nocache count=0 && "$0" version`
+	if output, err := exec.Command("sh", "-c", script, program).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v: %s", program, err, output)
+	}
+	return program
 }
 
 // scaled applies -scale to a number of objects.

@@ -21,6 +21,8 @@ const (
 	maxPingsOut  = 4
 	// A write to such a connection holds the lock that the ping timer needs.
 	writeTimeout = 8 * time.Second
+	// writeBuffer lets a full commit go out in a few system calls.
+	writeBuffer = 256 << 10
 )
 
 // Service opens the bridge's connection. It returns after the first try, connected or not,
@@ -34,6 +36,7 @@ func Service(cfg config.NATS, log *slog.Logger) (*nats.Conn, error) {
 	r := newReporter(cfg, d.addresses, log)
 	d.opts.RetryOnFailedConnect = true
 	d.opts.ReconnectBufSize = -1
+	d.opts.WriteBufferSize = writeBuffer
 	d.opts.ConnectedCB = r.connected
 	d.opts.ReconnectedCB = r.connected
 	d.opts.DisconnectedErrCB = r.disconnected
