@@ -41,7 +41,7 @@ func (r *Reader) Lead(ctx context.Context, at time.Time, each func(*Event), catc
 		}
 		from := beat.Place + 1
 		if err == nil && from+leadPlaces < before && !catchingUp() {
-			skipped := Span{Filters: r.outlineFilters(), Start: FromPlace(from), Until: before - leadPlaces}
+			skipped := Span{Filters: r.subjects(event.TokenCheckpoint), Start: FromPlace(from), Until: before - leadPlaces}
 			from = skipped.Until + 1
 			err = r.Stream.Scan(ctx, skipped, func(msg Message) error {
 				if err := pass(msg); err != nil || !catchingUp() {
