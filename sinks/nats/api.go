@@ -3,16 +3,19 @@ package nats
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/internal/stream"
 )
@@ -67,28 +70,37 @@ func ask[T any](ctx context.Context, conn *nats.Conn, request *nats.Msg) (T, err
 }
 
 func askWithin[T any](ctx context.Context, timeout time.Duration, conn *nats.Conn, request *nats.Msg) (answer T, err error) {
+	data, err := exchange(ctx, timeout, conn, request)
+	if err != nil {
+		return answer, err
+	}
+	if err := json.Unmarshal(data, &answer); err != nil {
+		return answer, fmt.Errorf("the answer is not JetStream's: %w", err)
+	}
+	return answer, nil
+}
+
+// exchange sends a request and returns its answer, unless that is an error of JetStream's.
+func exchange(ctx context.Context, timeout time.Duration, conn *nats.Conn, request *nats.Msg) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := conn.RequestMsgWithContext(ctx, request)
 	if err != nil {
-		return answer, explain(conn, request.Subject, err)
+		return nil, explain(conn, request.Subject, err)
 	}
 	var failure struct {
 		Error *jetstream.APIError `json:"error"`
 	}
-	// An answer that holds a large message is not decoded twice just to learn that it has no error.
+	// An answer that holds a large message is not decoded just to learn that it has no error.
 	if bytes.Contains(response.Data, []byte(`"error"`)) {
 		if err := json.Unmarshal(response.Data, &failure); err != nil {
-			return answer, fmt.Errorf("the answer is not JetStream's: %w", err)
+			return nil, fmt.Errorf("the answer is not JetStream's: %w", err)
 		}
 	}
 	if failure.Error != nil {
-		return answer, failure.Error
+		return nil, failure.Error
 	}
-	if err := json.Unmarshal(response.Data, &answer); err != nil {
-		return answer, fmt.Errorf("the answer is not JetStream's: %w", err)
-	}
-	return answer, nil
+	return response.Data, nil
 }
 
 // explain finds the cause of a request's silence. A denial arrives apart from the request, which just times out.
@@ -175,22 +187,39 @@ func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := ask[struct {
-		Message struct {
-			Subject  string    `json:"subject"`
-			Sequence uint64    `json:"seq"`
-			Header   []byte    `json:"hdrs"`
-			Data     []byte    `json:"data"`
-			Stored   time.Time `json:"time"`
-		} `json:"message"`
-	}](ctx, a.js.Conn(), &nats.Msg{Subject: a.prefix + "STREAM.MSG.GET." + a.stream, Data: body})
+	answer, err := exchange(ctx, requestTimeout, a.js.Conn(), &nats.Msg{Subject: a.prefix + "STREAM.MSG.GET." + a.stream, Data: body})
 	if stream.CodeOf(err) == jetstream.JSErrCodeMessageNotFound {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	m := answer.Message
-	header, _ := nats.DecodeHeadersMsg(m.Header) // with none, or bad ones, the message is foreign
-	return &storedMessage{subject: m.Subject, sequence: m.Sequence, header: header, data: m.Data, stored: m.Stored}, nil
+	return parseStored(answer)
+}
+
+// parseStored reads an answer to STREAM.MSG.GET. A feed with changes or previous gets one
+// for each event, and encoding/json would take longer over it than all else that the event needs.
+func parseStored(answer []byte) (*storedMessage, error) {
+	var m storedMessage
+	var header []byte
+	var headerErr, dataErr error
+	for key, value := range gjson.GetBytes(answer, "message").ForEach {
+		switch key.Str {
+		case "subject":
+			m.subject = strings.Clone(value.Str)
+		case "seq":
+			m.sequence = value.Uint()
+		case "time":
+			m.stored = value.Time()
+		case "hdrs":
+			header, headerErr = base64.StdEncoding.DecodeString(value.Str)
+		case "data":
+			m.data, dataErr = base64.StdEncoding.DecodeString(value.Str)
+		}
+	}
+	if m.sequence == 0 || headerErr != nil || dataErr != nil {
+		return nil, errors.New("the answer is not JetStream's: it has no stored message")
+	}
+	m.header, _ = nats.DecodeHeadersMsg(header) // with none, or bad ones, the message is foreign
+	return &m, nil
 }
