@@ -100,7 +100,7 @@ func parseFlags() (options, error) {
 	case runtime.GOOS != "linux":
 		return o, errors.New("memory is read from /proc, so this runs on Linux only")
 	case o.page != "":
-		_, err := pageWith(o.page, "") // fails now, not after ten minutes
+		_, err := pageWith(o.page, "") // fails now, not after the whole run
 		return o, err
 	}
 	return o, nil
