@@ -3,19 +3,16 @@ package nats
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/internal/stream"
 )
@@ -194,32 +191,9 @@ func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error)
 	if err != nil {
 		return nil, err
 	}
-	return parseStored(answer)
-}
-
-// parseStored reads an answer to STREAM.MSG.GET. A feed with changes or previous gets one
-// for each event, and encoding/json would take longer over it than all else that the event needs.
-func parseStored(answer []byte) (*storedMessage, error) {
-	var m storedMessage
-	var header []byte
-	var headerErr, dataErr error
-	for key, value := range gjson.GetBytes(answer, "message").ForEach {
-		switch key.Str {
-		case "subject":
-			m.subject = strings.Clone(value.Str)
-		case "seq":
-			m.sequence = value.Uint()
-		case "time":
-			m.stored = value.Time()
-		case "hdrs":
-			header, headerErr = base64.StdEncoding.DecodeString(value.Str)
-		case "data":
-			m.data, dataErr = base64.StdEncoding.DecodeString(value.Str)
-		}
+	m, err := stream.ParseStored(answer)
+	if err != nil {
+		return nil, err
 	}
-	if m.sequence == 0 || headerErr != nil || dataErr != nil {
-		return nil, errors.New("the answer is not JetStream's: it has no stored message")
-	}
-	m.header, _ = nats.DecodeHeadersMsg(header) // with none, or bad ones, the message is foreign
-	return &m, nil
+	return &storedMessage{subject: m.Subject, sequence: m.Sequence, header: m.Header, data: m.Data, stored: m.Time}, nil
 }
