@@ -35,6 +35,7 @@ type Cursor struct {
 	// oldError and reconnects are the connection's from when the cursor was opened, to tell what has happened since.
 	oldError   error
 	reconnects uint64
+	opened     time.Time
 
 	// pulls counts the pulls that were sent. It ends each one's reply subject, which tells a late status from a current one.
 	pulls int
@@ -57,7 +58,7 @@ func newCursor(s *Stream, consumer jetstream.Consumer, durable bool) (*Cursor, e
 	conn, info := s.JS.Conn(), consumer.CachedInfo()
 	c := &Cursor{
 		Info: info, stream: s, consumer: consumer, durable: durable, exclusive: !durable, inbox: conn.NewInbox() + ".",
-		oldError: conn.LastError(), reconnects: conn.Stats().Reconnects, caughtUp: info.NumPending == 0,
+		oldError: conn.LastError(), reconnects: conn.Stats().Reconnects, opened: time.Now(), caughtUp: info.NumPending == 0,
 	}
 	var err error
 	if c.sub, err = conn.SubscribeSync(c.inbox + "*"); err != nil {
@@ -119,6 +120,8 @@ func (c *Cursor) receive(ctx context.Context) (batch []Message, _ error) {
 			return batch, ctx.Err()
 		case errors.Is(err, context.DeadlineExceeded) && len(batch) > 0:
 			return batch, nil
+		case errors.Is(err, nats.ErrNoResponders) && c.pulls == 1 && time.Since(c.opened) < lateness:
+			err = c.repeatFirstPull(ctx)
 		case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrNoResponders):
 			c.owed = 0
 			return batch, c.verify(ctx, err)

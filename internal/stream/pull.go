@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -22,8 +23,10 @@ const (
 	// listBytes is the most that a pull without a byte limit can bring. A server drops a client that is 64 MiB behind.
 	listBytes  = 48 << 20
 	listExpiry = 5 * time.Second
-	// lateness is how long a pull may stay silent after the server should have said that it expired.
-	lateness = 3 * time.Second
+	// lateness is how long a pull may stay silent after the server should have said that it expired,
+	// and how long a new consumer may take to listen for pulls.
+	lateness    = 3 * time.Second
+	listenPause = 20 * time.Millisecond
 )
 
 func (c *Cursor) expiry() time.Duration {
@@ -59,6 +62,16 @@ func (c *Cursor) pull() error {
 	c.owed = within(within(batch, c.limit), cfg.MaxRequestBatch)
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, c.owed, maxBytes, c.expiry())
 	return conn.PublishRequest(c.stream.subject("CONSUMER.MSG.NEXT", c.Info.Name), c.inbox+strconv.Itoa(c.pulls), request)
+}
+
+// repeatFirstPull follows a first pull that reached nobody. In a busy cluster, the answer that a consumer was made
+// can overtake the news that it listens. Making another consumer would only run the same race again.
+func (c *Cursor) repeatFirstPull(ctx context.Context) error {
+	if !sleep(ctx, listenPause) {
+		return ctx.Err()
+	}
+	c.pulls, c.owed = 0, 0
+	return c.pull()
 }
 
 // isOutline reports whether a consumer reads only markers, checkpoints and heartbeats, which are small.
