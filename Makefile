@@ -46,8 +46,10 @@ test: lint servers tested compat ## Run the linter, go vet and every test
 	@tools/install.sh $(if $(KUBEWAKE_TEST_HELM),,helm) $(if $(KUBEWAKE_TEST_KUSTOMIZE),,kustomize) nats \
 		$(addprefix nats-server@,v2.10.27 v2.11.17 v2.12.15) >/dev/null
 	for module in $(modules); do \
-		(cd $$module && packages=$$($(GO) list ./...) && $(gotest) $$(echo "$$packages" | grep -v /test/compat)) || exit; \
+		(cd $$module && packages=$$($(GO) list ./...) && $(gotest) $$(echo "$$packages" | grep -v -e /test/compat -e '/test/robustness$$')) || exit; \
 	done
+	@# Alone, because its traffic does not slow down when other tests take the processors.
+	$(gotest) ./test/robustness
 
 compat: servers tested ## Hold this tree against the release, which is built from git history
 	@tools/released.sh >/dev/null; case $$? in \

@@ -4,11 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 	"github.com/tidwall/gjson"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -58,19 +60,19 @@ func (s *Stream) State() State {
 }
 
 // Run records until ctx ends. It gets messages by sequence, so that no consumer's own faults enter the recording.
-func (s *Stream) Run(ctx context.Context, stream jetstream.Stream, etcd *clientv3.Client) {
+func (s *Stream) Run(ctx context.Context, js jetstream.JetStream, stream string, etcd *clientv3.Client) {
 	pace := time.NewTicker(25 * time.Millisecond)
 	defer pace.Stop()
 	for ; ctx.Err() == nil; <-pace.C {
-		s.read(ctx, stream, etcd)
+		s.read(ctx, js, stream, etcd)
 	}
 }
 
-func (s *Stream) read(ctx context.Context, stream jetstream.Stream, etcd *clientv3.Client) {
+func (s *Stream) read(ctx context.Context, js jetstream.JetStream, stream string, etcd *clientv3.Client) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	state := s.State()
-	batch := readAfter(ctx, stream, state.Last()-state.Base, s.replaced)
+	batch := readAfter(ctx, js, stream, state.Last()-state.Base, s.replaced)
 	if len(batch) == 0 {
 		return
 	}
@@ -128,17 +130,24 @@ func (s *Stream) Rewind(after uint64) (tail []history.Message) {
 	return tail
 }
 
-// readAfter stops at the stream's end or at any error: the next call tries again.
-func readAfter(ctx context.Context, stream jetstream.Stream, last uint64, notBefore time.Time) (batch []*jetstream.RawStreamMsg) {
-	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+// readAfter stops at the stream's end or at any error: the next call tries again. It asks for many messages
+// at once, because on a busy machine a round trip for each is slower than the traffic, and retention overtakes it.
+func readAfter(ctx context.Context, js jetstream.JetStream, stream string, last uint64, notBefore time.Time) (batch []*jetstream.RawStreamMsg) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	for {
-		raw, err := stream.GetMsg(ctx, last+1, jetstream.WithGetMsgSubject(">"))
-		if err != nil || raw.Time.Before(notBefore) {
-			return batch
-		}
-		batch, last = append(batch, raw), raw.Sequence
+	answers, err := jetstreamext.GetBatch(ctx, js, stream, 1024, jetstreamext.GetBatchSeq(last+1))
+	if err != nil {
+		return nil
 	}
+	var previous uint64
+	for raw, err := range answers {
+		// Each answer names the one before it, which shows any that a broken route has dropped.
+		if err != nil || raw.Time.Before(notBefore) || raw.Header.Get(jetstream.LastSequenceHeader) != strconv.FormatUint(previous, 10) {
+			break
+		}
+		batch, previous = append(batch, raw), raw.Sequence
+	}
+	return batch
 }
 
 // note adds a message. The caller holds s.mu.

@@ -85,12 +85,12 @@ func Start(t testenv.TB, seed uint64, natsServers int) *Rig {
 	testenv.Must(t, r.Traffic.Populate(t.Context()))
 
 	r.Replicas = []*Replica{r.startReplica("a", "paged"), r.startReplica("b", "streaming")}
-	var stream jetstream.Stream
-	r.Replicas[0].Bridge().Eventually(t, "the bridge to create its stream", func() (err error) {
-		stream, err = r.stream()
+	r.Replicas[0].Bridge().Eventually(t, "the bridge to create its stream", func() error {
+		_, err := r.stream()
 		return err
 	})
-	r.Background(func(ctx context.Context) { r.Stream.Run(ctx, stream, r.Kube.Etcd.Client) })
+	js := testenv.JetStream(t, r.Conn)
+	r.Background(func(ctx context.Context) { r.Stream.Run(ctx, js, StreamName, r.Kube.Etcd.Client) })
 	return r
 }
 
