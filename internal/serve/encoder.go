@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/munnerz/goautoneg"
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -90,20 +91,34 @@ func marshal[T any](value T) []byte {
 	return data
 }
 
-// object returns one object by itself. In a watch, only the first table has the columns.
-func (e encoder) object(o *store.Object, withColumns bool) []byte {
+// object lends use one object by itself. In a watch, only the first table has the columns.
+func (e encoder) object(o *store.Object, withColumns bool, use func(data []byte)) {
+	o.Unpack(func(data []byte) {
+		if data = e.item(data); e.form == table {
+			data = slices.Concat(e.tableStart(metav1.ListMeta{ResourceVersion: o.Version}, withColumns), data, []byte("]}"))
+		}
+		use(data)
+	})
+}
+
+// item returns an object's JSON as a list has it.
+func (e encoder) item(object []byte) []byte {
 	switch e.form {
 	case metadata:
-		return e.partial(o)
+		return e.partial(object)
 	case table:
-		return slices.Concat(e.tableStart(metav1.ListMeta{ResourceVersion: o.Version}, withColumns), e.row(o), []byte("]}"))
+		return e.row(object)
 	default:
-		return o.JSON
+		return object
 	}
 }
 
-func (e encoder) partial(o *store.Object) []byte {
-	return fmt.Appendf(nil, `{"kind":"PartialObjectMetadata","apiVersion":%q,"metadata":%s}`, e.metaVersion, o.Metadata)
+func (e encoder) partial(object []byte) []byte {
+	meta := "{}"
+	if found := gjson.GetBytes(object, "metadata"); found.IsObject() {
+		meta = found.Raw
+	}
+	return fmt.Appendf(nil, `{"kind":"PartialObjectMetadata","apiVersion":%q,"metadata":%s}`, e.metaVersion, meta)
 }
 
 func (e encoder) tableStart(meta metav1.ListMeta, withColumns bool) []byte {
@@ -114,13 +129,13 @@ func (e encoder) tableStart(meta metav1.ListMeta, withColumns bool) []byte {
 	return fmt.Appendf(nil, `{"kind":"Table","apiVersion":%q,"metadata":%s,"columnDefinitions":%s,"rows":[`, e.metaVersion, marshal(meta), marshal(definitions))
 }
 
-func (e encoder) row(o *store.Object) []byte {
-	row := e.resource.table.Row(o.JSON, cmp.Or(e.at, time.Now()))
+func (e encoder) row(object []byte) []byte {
+	row := e.resource.table.Row(object, cmp.Or(e.at, time.Now()))
 	switch e.include {
 	case metav1.IncludeObject:
-		row.Object = runtime.RawExtension{Raw: o.JSON}
+		row.Object = runtime.RawExtension{Raw: object}
 	case metav1.IncludeMetadata:
-		row.Object = runtime.RawExtension{Raw: e.partial(o)}
+		row.Object = runtime.RawExtension{Raw: e.partial(object)}
 	case metav1.IncludeNone:
 	}
 	return marshal(row)
@@ -134,9 +149,7 @@ func (e encoder) typeMeta() metav1.TypeMeta {
 }
 
 func (e encoder) list(out *output, meta metav1.ListMeta, objects []*store.Object) {
-	item := func(o *store.Object) []byte { return e.object(o, false) }
 	if kind := e.typeMeta(); e.form == table {
-		item = e.row
 		out.write(e.tableStart(meta, true))
 	} else {
 		out.write(fmt.Appendf(nil, `{"kind":%s,"apiVersion":%s,"metadata":%s,"items":[`, marshal(kind.Kind+"List"), marshal(kind.APIVersion), marshal(meta)))
@@ -145,7 +158,7 @@ func (e encoder) list(out *output, meta metav1.ListMeta, objects []*store.Object
 		if i > 0 {
 			out.write(nil, ",")
 		}
-		out.write(item(objects[i]))
+		objects[i].Unpack(func(data []byte) { out.write(e.item(data)) })
 	}
 	out.write(nil, "]}\n")
 }

@@ -69,7 +69,7 @@ func (s *Server) read(req *request, t target, release func()) error {
 	}
 	out := newOutput(r.w)
 	defer out.close()
-	out.write(r.encoder.object(object, true), "\n")
+	r.encoder.object(object, true, func(data []byte) { out.write(data, "\n") })
 	return nil
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/kubewake/kubewake/internal/stream"
 )
 
-// gcPercent keeps the process close to the JSON that it holds. Those bytes have no pointers, so a collection is cheap.
+// gcPercent keeps the process close to the objects that it holds. Their bytes have no pointers, so a collection is cheap.
 const gcPercent = 10
 
 // Service is one run of `kubewake serve`.

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -56,8 +57,7 @@ func (s *Server) watch(r *reading) error {
 	}
 	if initial {
 		for object := range snapshot.Select(r.query, "") {
-			w.send(watch.Added, w.encoder.object(object, !w.sent))
-			w.sent = true
+			w.sendObject(watch.Added, object)
 		}
 		if w.bookmarks {
 			w.send(watch.Bookmark, w.encoder.bookmark(snapshot.Version, true))
@@ -116,11 +116,10 @@ func (w *watching) drain(ctx context.Context, watcher *store.Watcher) bool {
 			return true
 		case e.Type == watch.Bookmark:
 			w.bookmark(watcher)
-		case w.encoder.form == whole && e.Type != watch.Deleted, !w.sent:
-			w.send(e.Type, w.encoder.object(e.Object(), true))
-			w.sent = true
+		case !w.sent:
+			w.sendObject(e.Type, e.Object())
 		default:
-			w.send(e.Type, e.Encoded(w.encoder.format(), func(o *store.Object) []byte { return w.encoder.object(o, false) }))
+			w.send(e.Type, e.Encoded(w.encoder.format(), w.shared))
 		}
 		if checked != w.out.sends && watcher.Slow() {
 			return false
@@ -128,6 +127,18 @@ func (w *watching) drain(ctx context.Context, watcher *store.Watcher) bool {
 		checked = w.out.sends
 	}
 	return !w.out.timedOut()
+}
+
+// sendObject encodes an object for this watcher alone.
+func (w *watching) sendObject(kind watch.EventType, o *store.Object) {
+	w.encoder.object(o, !w.sent, func(data []byte) { w.send(kind, data) })
+	w.sent = true
+}
+
+// shared encodes an object for all watchers of its format.
+func (w *watching) shared(o *store.Object) (encoded []byte) {
+	w.encoder.object(o, false, func(data []byte) { encoded = bytes.Clone(data) })
+	return encoded
 }
 
 func (w *watching) bookmark(watcher *store.Watcher) {

@@ -4,116 +4,89 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"strings"
-	"unsafe"
+	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/tidwall/gjson"
-	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubewake/kubewake/internal/kube/columns"
 	"github.com/kubewake/kubewake/internal/stream"
 )
 
 // Object is one form of an object. It never changes, so lists and watches share it.
 type Object struct {
 	// Key is "namespace/name", with an empty namespace for an object that has none. Lists are in its order, as etcd's are.
-	Key string
-	// JSON is the object as it was published, and Metadata is a part of it.
-	JSON, Metadata []byte
-	UID, Version   string
+	Key          string
+	UID, Version string
+	// packed is the JSON, compressed, and length is its size before that.
+	packed []byte
+	length int64
+	// labels is the JSON of metadata.labels, so that a label selector unpacks nothing.
+	labels string
 }
+
+// buffers lends room to pack or unpack one object, so that a list leaves no garbage.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // NewObject copies the object out of an event that puts one. It returns nil if the stream has lost the content.
 func NewObject(e *stream.Event) *Object {
 	if e.Object == nil {
 		return nil
 	}
-	o := &Object{Key: KeyOf(e.Key.Namespace, e.Key.Name), JSON: bytes.Clone(e.Object), UID: e.Ref.UID, Version: e.Ref.ResourceVersion}
-	o.Metadata = []byte("{}")
-	if found := gjson.Get(view(o.JSON), "metadata"); found.IsObject() {
-		o.Metadata = o.JSON[found.Index : found.Index+len(found.Raw)]
+	o := &Object{
+		Key: KeyOf(e.Key.Namespace, e.Key.Name), UID: e.Ref.UID, Version: e.Ref.ResourceVersion,
+		labels: gjson.GetBytes(e.Object, "metadata.labels").Raw,
 	}
+	o.pack(e.Object)
 	return o
 }
 
 // KeyOf returns an [Object]'s Key.
 func KeyOf(namespace, name string) string { return namespace + "/" + name }
 
-// view spares gjson a copy. The bytes must never change.
-func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+func (o *Object) pack(data []byte) {
+	buffer, _ := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = s2.Encode(*buffer, data)
+	o.packed, o.length = bytes.Clone(*buffer), int64(len(data))
+}
+
+// Unpack calls use with the object as it was published. The bytes are overwritten once use returns.
+func (o *Object) Unpack(use func(data []byte)) {
+	buffer, _ := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer, _ = s2.Decode(*buffer, o.packed) // never fails on what pack wrote
+	use(*buffer)
+}
 
 // at returns the object with another resourceVersion, which is how the API server shows one that has left a watch.
 func (o *Object) at(version string) *Object {
-	metadata := gjson.Get(view(o.JSON), "metadata")
-	found := metadata.Get("resourceVersion")
-	if version == o.Version || !found.Exists() {
+	if version == o.Version {
 		return o
 	}
-	quoted, _ := json.Marshal(version) // never fails
 	moved := *o
-	moved.Version, moved.JSON = version, slices.Concat(o.JSON[:found.Index], quoted, o.JSON[found.Index+len(found.Raw):])
-	moved.Metadata = moved.JSON[metadata.Index : metadata.Index+len(metadata.Raw)+len(quoted)-len(found.Raw)]
+	o.Unpack(func(data []byte) {
+		if found := gjson.GetBytes(data, "metadata.resourceVersion"); found.Exists() {
+			quoted, _ := json.Marshal(version) // never fails
+			moved.Version = version
+			moved.pack(slices.Concat(data[:found.Index], quoted, data[found.Index+len(found.Raw):]))
+		}
+	})
 	return &moved
 }
 
+// size is that of the JSON, as a client would get it.
 func (o *Object) size() int64 {
 	if o == nil {
 		return 0
 	}
-	return int64(len(o.JSON))
+	return o.length
 }
 
-func same(a, b *Object) bool { return a == b || a != nil && b != nil && bytes.Equal(a.JSON, b.JSON) }
-
-// Query selects objects. The zero value selects all.
-type Query struct {
-	Namespace string
-	Labels    labels.Selector
-	Fields    columns.FieldSelector
-}
-
-// Filters reports whether the query has a selector.
-func (q Query) Filters() bool { return q.Labels != nil && !q.Labels.Empty() || !q.Fields.Empty() }
-
-// Matches reports whether the query selects an object, which may be nil.
-func (q Query) Matches(o *Object) bool {
-	if o == nil || !q.inNamespace(o.Key) {
-		return false
+// same compares the JSON, since s2 does not promise to pack the same bytes in the same way.
+func same(a, b *Object) (equal bool) {
+	if a == b || a == nil || b == nil || a.length != b.length {
+		return a == b
 	}
-	if q.Labels != nil && !q.Labels.Empty() && !q.Labels.Matches(rawLabels{gjson.Get(view(o.Metadata), "labels")}) {
-		return false
-	}
-	return q.Fields.Matches(o.JSON)
-}
-
-func (q Query) inNamespace(key string) bool {
-	namespace, _, _ := strings.Cut(key, "/")
-	return q.Namespace == "" || namespace == q.Namespace
-}
-
-// reads reports whether a feed can have objects of the query.
-func (q Query) reads(feed stream.Key) bool {
-	return q.Namespace == "" || feed.Namespace == "" || feed.Namespace == q.Namespace
-}
-
-// rawLabels reads labels from the JSON, since a map for each object would take more memory than the labels do.
-type rawLabels struct{ all gjson.Result }
-
-func (l rawLabels) Lookup(label string) (string, bool) {
-	for key, value := range l.all.ForEach {
-		if key.Str == label {
-			return value.Str, true
-		}
-	}
-	return "", false
-}
-
-func (l rawLabels) Has(label string) bool {
-	_, ok := l.Lookup(label)
-	return ok
-}
-
-func (l rawLabels) Get(label string) string {
-	value, _ := l.Lookup(label)
-	return value
+	a.Unpack(func(x []byte) { b.Unpack(func(y []byte) { equal = bytes.Equal(x, y) }) })
+	return equal
 }

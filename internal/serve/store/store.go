@@ -2,7 +2,7 @@
 // It is fed by the steps of internal/stream and does no I/O.
 //
 // The same steps always give the same log, so a version means the same to a process that
-// did not hand it out. Objects stay the bytes that were published, and are never decoded.
+// did not hand it out. Objects are the bytes that were published, compressed, and are never decoded.
 package store
 
 import (

@@ -87,7 +87,7 @@ func TestALaggingSourceDoesNotBringBackADeletedObject(t *testing.T) {
 func TestTheLogIsBoundedAndASlowWatcherIsNoticed(t *testing.T) {
 	s := logOf("a:1").store
 	_, watcher := s.Snapshot(Query{})
-	large := &Object{JSON: make([]byte, 1<<20)}
+	large := objectOf(strings.Repeat(" ", 1<<20))
 	for range MaxBehind >> 20 {
 		if watcher.Slow() {
 			t.Fatalf("slow at %d bytes", s.tail.offset)
