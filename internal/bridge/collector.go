@@ -3,6 +3,8 @@ package bridge
 import (
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
+	"time"
 )
 
 // How far the heap may grow past what is live, in percent. Go's default is 100.
@@ -13,9 +15,40 @@ const (
 	gcClaiming = 200
 )
 
+// claimGarbage bounds what gcClaiming allows, so that a large index needs little more memory at a restart than while it runs.
+const claimGarbage = 100 << 20
+
 // setCollector does nothing if the operator has set GOGC.
 func setCollector(percent int) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(percent)
+	}
+}
+
+// claimPercent returns how far a heap with so many live bytes may grow during a claim.
+func claimPercent(live uint64) int {
+	return max(gcRunning, int(min(gcClaiming, 100*claimGarbage/max(live, 1))))
+}
+
+// relaxCollector suits the collector to a claim, until the returned function is called.
+func relaxCollector() (restore func()) {
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		for tick := time.Tick(100 * time.Millisecond); ; {
+			metrics.Read(live)
+			setCollector(claimPercent(live[0].Value.Uint64()))
+			select {
+			case <-tick:
+			case <-stop:
+				return
+			}
+		}
+	}()
+	return func() {
+		close(stop)
+		<-stopped
+		setCollector(gcRunning)
 	}
 }
