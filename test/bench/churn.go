@@ -30,9 +30,10 @@ func (b *bench) churn(t testenv.TB) {
 	churned.awaitWatching(t, c, "configmaps", 0)
 	t.Logf("  making and deleting %s", whole(dead.count()))
 	for wave := range slices.Chunk(dead.every(1), churnWave) {
-		// One object is deleted after the rest, since those that share a revision come in no known order.
-		made := dead.putAll(t, b.kube.Etcd.Client, wave, dead.perTxn)
-		last := made[len(made)-1]
+		// The last object is made and deleted in revisions of its own. Those that share one
+		// come in no known order, and a watch that opens among them may miss the rest.
+		dead.putAll(t, b.kube.Etcd.Client, wave[:len(wave)-1], dead.perTxn)
+		last := dead.putAll(t, b.kube.Etcd.Client, wave[len(wave)-1:], 1)[0]
 		const folder = "/registry/configmaps/churn/"
 		_, err := b.kube.Etcd.Client.Delete(t.Context(), folder+"brief-", clientv3.WithRange(folder+last.name))
 		testenv.Must(t, err)
