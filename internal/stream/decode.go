@@ -33,7 +33,8 @@ func newEvent(msg Message) *Event {
 // parse reads a message, and leaves the object's JSON where it is. An error means that the message is foreign.
 func parse(msg Message) (*Event, error) {
 	e := newEvent(msg)
-	if !e.readEnvelope(msg.Data) || !strings.HasPrefix(string(e.Type), typePrefix) {
+	hasData := e.readInOnePass(msg.Data)
+	if !hasData && !e.readEnvelope(msg.Data) || !strings.HasPrefix(string(e.Type), typePrefix) {
 		return nil, errBroken
 	}
 	if stated := msg.Header.Get(event.HeaderType); stated != "" && stated != string(e.Type) {
@@ -43,7 +44,7 @@ func parse(msg Message) (*Event, error) {
 	belongs, whole := e.findFeed(subject), true
 	switch {
 	case e.IsObject():
-		whole = readObjectData(e.Data, &e.ObjectData)
+		whole = hasData || readObjectData(e.Data, &e.ObjectData)
 		e.Key.Namespace, e.Key.Name = e.Ref.Namespace, e.Ref.Name
 		// A name that is too long for one message is there as its token, and whole in the parts.
 		named := subject.Name == e.Ref.Name || subject.Name == event.Escape(e.Ref.Name)

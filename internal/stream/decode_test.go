@@ -41,6 +41,28 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 	})
 }
 
+func TestTheLayoutOfABodyDoesNotMatter(t *testing.T) {
+	msg := sample("web", `{"a":1,"data":{"b":"}"}}`)
+	want, err := parse(msg)
+	if err != nil || !newEvent(msg).readInOnePass(msg.Data) {
+		t.Fatalf("a bridge's own layout is not read in one pass: %v", err)
+	}
+	head, data, _ := strings.Cut(strings.TrimSuffix(string(msg.Data), "}"), `,"data":`)
+	for _, body := range []string{
+		head + `, "data" : ` + data + "}\n",
+		head + `,"data": ` + data + " }",
+		head + `,"data":` + data + `,"object":{"c":{}}}`,
+		head + `,"data":` + data + `,"later":1}`,
+		head + `,"later":{"a":1,"data":{}},"data":` + data + "}",
+		`{"data":` + data + "," + head[1:] + "}",
+	} {
+		got, err := parse(Message{Msg: &nats.Msg{Subject: msg.Subject, Data: []byte(body)}})
+		if diff := cmp.Diff(want, got, cmp.AllowUnexported(Event{})); diff != "" {
+			t.Errorf("%s: %v\n%s", body, err, diff)
+		}
+	}
+}
+
 func BenchmarkParse(b *testing.B) {
 	msg := sample("web", `{"env":[`+strings.Repeat(`{"name":"SETTING","value":"some value","n":12},`, 96)+`{}]}`)
 	b.SetBytes(int64(len(msg.Data)))

@@ -1,8 +1,10 @@
 package stream
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -12,6 +14,20 @@ import (
 )
 
 // This file reads a body's JSON without decoding or copying the object in it, which is most of its size.
+
+// readInOnePass reads an object event whose data comes last, as a bridge writes it. The end of
+// that data is known, so the object is passed over once, and not twice. For any other body it changes nothing.
+func (e *Event) readInOnePass(body []byte) bool {
+	head, rest, _ := bytes.Cut(body, []byte(`,"data":`))
+	data, closed := bytes.CutSuffix(rest, []byte("}"))
+	read := *e
+	if !closed || !read.readEnvelope(slices.Concat(head, []byte("}"))) || !read.IsObject() || !readObjectData(data, &read.ObjectData) {
+		return false
+	}
+	*e = read
+	e.Data = slices.Clip(bytes.TrimSpace(data))
+	return true
+}
 
 func (e *Event) readEnvelope(body []byte) bool {
 	return members(body, func(key string, value gjson.Result, raw []byte) bool {
