@@ -23,19 +23,21 @@ type Mirror[T any] struct {
 // Item is an object in a [Mirror].
 type Item[T any] struct {
 	Object
-	once  sync.Once
-	value T
+	once sync.Once
+	// value is made on use, since an empty Pod alone has over a kilobyte for the collector to scan.
+	value *T
 	err   error
 }
 
 // Value decodes the object, on the first call. All callers share the result, so do not modify it.
 func (i *Item[T]) Value() (T, error) {
 	i.once.Do(func() {
-		if err := json.Unmarshal(i.JSON, &i.value); err != nil {
+		i.value = new(T)
+		if err := json.Unmarshal(i.JSON, i.value); err != nil {
 			i.err = fmt.Errorf("decoding %q: %w", i.Key, err)
 		}
 	})
-	return i.value, i.err
+	return *i.value, i.err
 }
 
 // Change is a change to a [Mirror].
