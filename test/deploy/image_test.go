@@ -192,7 +192,8 @@ func TestReleaseImage(t *testing.T) {
 	run(t, clone, []string{"MAKEFLAGS="}, "make", "image", "ARCHS="+runtime.GOARCH, "PUSH=", "VERSION="+testTag)
 	built := readImage(t, filepath.Join(clone, "bin", "image"))
 
-	t.Run("with a NATS server, a route and serve", func(t *testing.T) {
+	// The name goes into the paths of values files, which Helm would split at a comma.
+	t.Run("with a route and serve on a NATS server", func(t *testing.T) {
 		broker := testenv.StartNATSWith(t, testenv.NATSOptions{Config: "authorization {user: bridge, password: from-a-secret}"})
 		release, watched, receiver := restrictedNamespace(t), kube.Namespace(t), testenv.StartReceiver(t)
 		hook, trust := behindTLS(t, receiver)
