@@ -6,8 +6,10 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
@@ -71,6 +73,41 @@ spec: {selector: {app: web}, ports: [{port: 80}]}
 		`[{"path":"spec.selector.app","from":"web","to":"other","manager":"switcher"}]`, `["switcher"]`)
 	want(r.patchAs("porter", services, "front", `{"spec":{"ports":[{"port":80,"targetPort":8080}]}}`),
 		`[{"path":"spec.ports[0].targetPort","from":80,"to":8080,"manager":"porter"}]`, `["porter"]`)
+}
+
+func TestNoManagerIsNamedForWhatTheServerWrites(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const agent = `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent}, spec: {selector: {matchLabels: {app: a}},
+  template: {metadata: {labels: {app: a}}, spec: {serviceAccountName: %s, containers: [{name: a, image: "a:%d"}]}}}}`
+	daemonSets := schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}
+	secrets, services := schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, schema.GroupVersionResource{Version: "v1", Resource: "services"}
+	for resource, text := range map[schema.GroupVersionResource]string{
+		daemonSets: fmt.Sprintf(agent, "one", 1),
+		secrets:    "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: one}}",
+		services:   "{apiVersion: v1, kind: Service, metadata: {name: front}, spec: {type: NodePort, ports: [{port: 80}]}}",
+	} {
+		object := new(unstructured.Unstructured)
+		testenv.Must(t, yaml.Unmarshal([]byte(text), &object.Object))
+		_, err := kube.Dynamic.Resource(resource).Namespace(r.ns).Create(t.Context(), object, metav1.CreateOptions{FieldManager: "creator"})
+		testenv.Must(t, err)
+	}
+	r.start(3, "resource: daemonsets, namespaces: [$NS], changes: true", "resource: secrets, namespaces: [$NS], changes: true, secretData: true",
+		"resource: services, namespaces: [$NS], changes: true")
+	apply := func(text string) testenv.Message {
+		version := kube.Apply(t, r.ns, text)[0].GetResourceVersion()
+		return r.stream.Wait(t, 0, func(m testenv.Message) bool { return m.Object.Ref.ResourceVersion == version })
+	}
+
+	wantJSON(t, r.patchAs("kubectl-set", daemonSets, "agent", `{"spec":{"template":{"spec":{"containers":[{"name":"a","image":"a:2"}]}}}}`),
+		map[string]string{"changes.#": "2", "managers": `["kubectl-set"]`})
+	wantJSON(t, apply(fmt.Sprintf(agent, "two", 2)), map[string]string{"changes.#": "3", "managers": `["testenv"]`})
+	wantJSON(t, apply("{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: two}}"), map[string]string{"changes.#": "1", "managers": ""})
+
+	// The port's owner stays in managedFields while the server takes the port away, and allocates another.
+	r.patchAs("pinner", services, "front", `{"spec":{"ports":[{"port":80,"nodePort":30017}]}}`)
+	r.patchAs("closer", services, "front", `{"spec":{"type":"ClusterIP"}}`)
+	wantJSON(t, r.patchAs("opener", services, "front", `{"spec":{"type":"NodePort"}}`), map[string]string{"managers": `["opener"]`})
 }
 
 func TestChangesShowNothingThatIsDroppedOrRedacted(t *testing.T) {

@@ -32,6 +32,7 @@ func Between(before, after []byte) []event.Change { return Attributed(before, af
 func Attributed(before, after, managedFields []byte) []event.Change {
 	w := walker{changes: []event.Change{}, owners: owners{entries: view(managedFields)}}
 	w.walk(trim(before), trim(after))
+	dropServerWrites(w.changes, view(after), view(managedFields))
 	return w.changes
 }
 

@@ -57,6 +57,15 @@ func TestManagers(t *testing.T) {
 			`{"c":[{"name":"web"},{"name":"log"}]}`, `{"c":[{"name":"log"},{"name":"web"}]}`,
 			managed("x", `{"f:c":{".":{},`+web+`:{".":{},"f:name":{}},`+log+`:{".":{},"f:name":{}}}}`), []string{""},
 		},
+		"a binding": {
+			`{"kind":"Pod","spec":{},"status":{"conditions":[{"type":"PodScheduled","status":"False"}]}}`,
+			`{"kind":"Pod","spec":{"nodeName":"n"},"status":{"conditions":[{"type":"PodScheduled","status":"True"}]}}`,
+			managed("x", `{"f:status":{"f:conditions":{"k:{\"type\":\"PodScheduled\"}":{"f:status":{}}}}}`), []string{"", ""},
+		},
+		"a port that came with the type": {
+			`{"kind":"Service","spec":{"type":"ClusterIP","ports":[{}]}}`, `{"kind":"Service","spec":{"type":"NodePort","ports":[{"nodePort":1}]}}`,
+			managed("x", `{"f:spec":{"f:type":{},"f:ports":{"i:0":{"f:nodePort":{}}}}}`), []string{"x", "x"},
+		},
 		"another order of an atomic list": {`{"a":[1,2]}`, `{"a":[2,1]}`, managed("x", `{"f:a":{}}`), []string{"x"}},
 	} {
 		var got []string
