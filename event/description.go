@@ -24,6 +24,9 @@ type Description struct {
 	Namespaced bool     `json:"namespaced"`
 	ShortNames []string `json:"shortNames,omitempty"`
 	Categories []string `json:"categories,omitempty"`
+	// StatusSubresource is false if the resource has none, so that its objects' status is a field like any other.
+	// It is nil if the writer did not say.
+	StatusSubresource *bool `json:"statusSubresource,omitempty"`
 	// Columns and SelectableFields are those of the resource's CRD, where the bridge may read that.
 	Columns          []Column `json:"columns,omitempty"`
 	SelectableFields []string `json:"selectableFields,omitempty"`

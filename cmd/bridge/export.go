@@ -16,9 +16,10 @@ func newExportCommand(g *globals) *cobra.Command {
 		Use:   "export [SOURCE... | SOURCE NAME]",
 		Short: "Print objects as YAML that kubectl apply takes",
 		Long: `Print objects as YAML that kubectl apply takes, now or as they were at a past time, in an order that works.
-It strips what the server sets, and leaves out what a controller would make again.
+It strips what the server sets. Unless it is named, it leaves out a finished Job, and what a controller would make again.
 With -n it has that Namespace, and nothing else cluster-scoped.
 It never prints an object that was cut, such as a Secret without its values: it names each, and exits 1.
+It prints nothing for a time that the stream did not follow, or in the middle of a namespace's deletion.
 
 ` + queryHelp,
 		Example: `  kubewake export -n shop --at 14:00 | kubectl apply -f -
@@ -33,6 +34,7 @@ It never prints an object that was cut, such as a Secret without its values: it 
 	var at time.Time
 	addQueryFlags(cmd, &query)
 	addMomentFlag(cmd, &at, "at", "the state at `TIME` instead of now")
+	incomplete := cmd.Flags().Bool("incomplete", false, "print what there is of an incomplete state, and still exit 1")
 	addHubFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withSession(cmd, func(s *cli.Session) error {
@@ -43,7 +45,9 @@ It never prints an object that was cut, such as a Secret without its values: it 
 				}
 				args = args[:1]
 			}
-			return s.Export(cmd.Context(), cli.ExportOptions{Sources: args, Namespace: query.Namespace, Name: query.Name, Labels: query.Labels, At: at})
+			return s.Export(cmd.Context(), cli.ExportOptions{
+				Sources: args, Namespace: query.Namespace, Name: query.Name, Labels: query.Labels, At: at, Incomplete: *incomplete,
+			})
 		})
 	}
 	return cmd

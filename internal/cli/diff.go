@@ -166,10 +166,10 @@ func (n *netChanges) sum(result *diffResult) error {
 func (o *ends) difference(source string, whole bool) (d difference, err error) {
 	d = difference{Source: source, Ref: o.ref, Action: changed, unpublished: o.unpublished && o.exists}
 	if o.before != nil {
-		d.before, err = manifest.Comparable(o.before, whole)
+		d.before, err = manifest.Comparable(o.before, whole, o.statusIsData)
 	}
 	if o.after != nil && err == nil {
-		d.after, err = manifest.Comparable(o.after, whole)
+		d.after, err = manifest.Comparable(o.after, whole, o.statusIsData)
 	}
 	switch {
 	case !o.existed:

@@ -35,7 +35,7 @@ type Object struct {
 	Sequence event.Sequence `json:"sequence"`
 	// Cut says why Body is not all that the cluster had. It is empty if Body is whole, as far as can be known.
 	Cut string `json:"cut,omitempty"`
-	// Body is empty if the object came in parts, and the stream has dropped one.
+	// Body is guarded against being applied unless it is known to be whole. It is empty if the object came in parts, and the stream has dropped one.
 	Body json.RawMessage `json:"object,omitempty"`
 
 	// described is false if only the object's looks could tell whether it is cut.
@@ -108,7 +108,7 @@ func (s *Session) gather(ctx context.Context, options GetOptions) (getResult, er
 		}
 		object := &Object{Cluster: s.Cluster, Ref: e.Ref, Time: e.Time, Sequence: e.Sequence}
 		if s.Format == JSON || s.Format == YAML {
-			object.Body = e.Object
+			object.Body = manifest.Guarded(s.Descriptions, e)
 			object.Cut, object.described = s.cutOf(e)
 		} else if s.Format.isTable() {
 			object.row = table.row(e)
@@ -234,7 +234,7 @@ func (s *Session) warnOfCuts(result getResult) {
 		}
 	}
 	if len(cut) > 0 {
-		s.Notice(fmt.Sprintf("cut (%s): %s. Do not apply such an object, as that erases what is missing here", why, few(cut)))
+		s.Notice(fmt.Sprintf("cut (%s): %s. Do not apply such an object: the API server refuses it, but --force deletes the live one first", why, few(cut)))
 	}
 	s.noticeUndescribed(undescribed)
 }
@@ -259,7 +259,7 @@ func printObjects(screen render.Screen, result getResult, format Format, deleted
 			comments = append(comments, "cluster: "+o.Cluster)
 		}
 		if o.Cut != "" {
-			comments = append(comments, "kubewake: this object was cut ("+o.Cut+"). Do not apply it: that erases what is missing here.")
+			comments = append(comments, "kubewake: this object was cut ("+o.Cut+"). Do not apply it: the API server refuses it, but --force deletes the live one first.")
 		}
 		switch {
 		case format == Name:

@@ -194,11 +194,12 @@ func (h *historian) event(ctx context.Context, e *stream.Event, lateSince time.T
 		return err
 	}
 	st, kind := &step{Event: e, lateSince: lateSince}, h.noise(e)
+	hideStatus := !h.all && kind == (noise{}) && !manifest.StatusIsData(h.session.Descriptions, e, e.At())
 	if kind == (noise{}) {
 		if err := st.findChanges(ctx, h.recall.Before); err != nil {
 			return err
 		}
-		if !h.all && statusAlone(st) {
+		if hideStatus && statusAlone(st) {
 			kind = statusChanges
 		}
 	}
@@ -210,7 +211,7 @@ func (h *historian) event(ctx context.Context, e *stream.Event, lateSince time.T
 	if e.Type == event.TypeModified && st.changes == nil {
 		h.unknown++
 	}
-	if !h.all && h.session.Format == Text && len(st.changes) > 0 {
+	if hideStatus && h.session.Format == Text && len(st.changes) > 0 {
 		st.changes = slices.DeleteFunc(slices.Clone(st.changes), func(c event.Change) bool { return manifest.IsStatus(c.Path) })
 	}
 	return h.lines.event(st)

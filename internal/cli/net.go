@@ -24,6 +24,8 @@ type ends struct {
 	unknownStart, left bool
 	// unpublished is set if it may have changed in a way that neither form shows.
 	unpublished bool
+	// statusIsData is [manifest.StatusIsData] for the window.
+	statusIsData bool
 	// creators are the managers of its added event, and setters the manager of each path's last change.
 	creators []string
 	setters  map[string]string
@@ -73,6 +75,7 @@ func (n *netChanges) event(ctx context.Context, e *stream.Event, _ time.Time) (e
 		if o, err = n.start(ctx, e); o == nil {
 			return err
 		}
+		o.statusIsData = manifest.StatusIsData(n.session.Descriptions, e, n.window.Since)
 		n.objects[e.Key] = o
 	}
 	n.advance(o, e)

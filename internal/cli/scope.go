@@ -84,20 +84,8 @@ func (s *Session) concerns(q Query, feed stream.Key) bool {
 	return !described || d.Namespaced || q.Namespace == "" || q.Source != "" || d.Group == "" && d.Kind == "Namespace"
 }
 
-// cutOf says what an object lacks of the cluster's, or nothing if it is whole. certain is false
-// where the stream does not describe the source, so that only the object's looks can tell.
 func (s *Session) cutOf(e *stream.Event) (cut string, certain bool) {
-	d, described := s.Descriptions.Of(e.Key, e.Fingerprint)
-	switch {
-	case e.Object == nil:
-		return "its content has left the stream", true
-	case len(d.Cut) > 0:
-		return "by " + strings.Join(d.Cut, " and "), true
-	case described && (e.Type.Puts() || !e.Inferred):
-		return "", true
-	}
-	// An inferred removal has a form that an earlier config may have published.
-	return manifest.LooksCut(e.Ref, e.Object), described
+	return manifest.CutOf(s.Descriptions, e)
 }
 
 // noticeUndescribed says what cannot be known of sources that an older bridge wrote.

@@ -46,6 +46,7 @@ type liveKey struct {
 
 type liveResource struct {
 	reader *stream.Reader
+	guard  guard
 	stop   context.CancelFunc
 	// lookups lets the watchers that resume from one version share the work.
 	lookups singleflight.Group
@@ -82,7 +83,7 @@ func (l *liveResources) open(key liveKey, reader *stream.Reader) *liveResource {
 	if l.all == nil {
 		l.all = map[liveKey]*liveResource{}
 	}
-	r := &liveResource{reader: reader, loaded: make(chan struct{})}
+	r := &liveResource{reader: reader, guard: guard{reader: reader}, loaded: make(chan struct{})}
 	l.all[key] = r
 	r.stop = l.start(func(ctx context.Context) {
 		r.run(ctx, func() {
@@ -123,7 +124,7 @@ func (r *liveResource) run(ctx context.Context, forget func()) {
 		markers, err := r.reader.Markers(ctx)
 		building := store.New(r.reader.Sources, markers)
 		return stream.Tracker{
-			Step: building.Step,
+			Step: r.guard.before(ctx, building.Step),
 			Rest: func(outline stream.Outline) {
 				building.Follow(outline.Feeds)
 				r.serve(building, feedDoubts(outline.Feeds, false))

@@ -37,8 +37,9 @@ type moment struct {
 	// turn is held for a read of the stream, so that requests share it. It guards the rest.
 	turn *semaphore.Weighted
 	// cluster is nil until it has been read.
-	cluster *cluster
-	states  map[schema.GroupVersionResource]state
+	cluster      *cluster
+	descriptions stream.Descriptions
+	states       map[schema.GroupVersionResource]state
 }
 
 func (all *moments) use(cluster, text string, at time.Time) *moment {
@@ -88,7 +89,7 @@ func (s *Server) momentOf(ctx context.Context, name, text string) (_ *moment, er
 	if err := ctx.Err(); err != nil {
 		return nil, err // A source may be missing for it.
 	}
-	m.cluster = c
+	m.cluster, m.descriptions = c, described
 	return m, nil
 }
 
@@ -111,7 +112,7 @@ func (s *Server) pastState(ctx context.Context, m *moment, r *resource) (state, 
 		object *store.Object
 	}
 	read, err := stream.Read(ctx, s.readerOf(m.clusterName, r.sourceNames()...), m.at, func(e *stream.Event) found {
-		return found{e.Key.Source, store.NewObject(e)}
+		return found{e.Key.Source, store.NewObject(guarded(m.descriptions, e))}
 	})
 	if err != nil {
 		return state{}, err

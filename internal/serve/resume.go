@@ -81,7 +81,9 @@ func (s *Server) lookUp(ctx context.Context, st state, version string) (store.Hi
 	case found.Messages > maxReplay:
 		return history, store.ErrTooFar
 	}
-	return st.Extend(found.First, func(until uint64, step stream.Step) error { return st.live.reader.Replay(ctx, found, until, step) })
+	return st.Extend(found.First, func(until uint64, step stream.Step) error {
+		return st.live.reader.Replay(ctx, found, until, st.live.guard.before(ctx, step))
+	})
 }
 
 // tickets lets the watch that follows a list start exactly where the list ended. That spares a look-up. And where

@@ -29,7 +29,7 @@ func (r *resource) sourceDoubts(namespace string) (texts []string) {
 			continue
 		}
 		if len(src.Cut) > 0 {
-			texts = append(texts, fmt.Sprintf("objects are cut by %s in the source %s: do not apply them", strings.Join(src.Cut, " and "), src.name))
+			texts = append(texts, fmt.Sprintf("objects are cut by %s in the source %s: the API server refuses them, but --force deletes the live ones first", strings.Join(src.Cut, " and "), src.name))
 		}
 		if src.guessed {
 			return append(texts, fmt.Sprintf("the stream does not describe the source %s, so objects may be left out or cut: upgrade the bridge", src.name))

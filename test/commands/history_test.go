@@ -110,7 +110,12 @@ func TestOutagesAreSaid(t *testing.T) {
 	field(t, p, "complete", "false")
 	has(t, p.Log(), `"asOf"`, "the bridge was down from", "so what the stream knew was")
 	field(t, r.run(0, "get", "cm", "--at", healthy, "-o", "json"), "complete", "true")
-	has(t, r.run(1, "export", "--at", down).Stderr(), "incomplete")
+	for _, args := range [][]string{{"export"}, {"export", "cm", "a"}} {
+		p = r.run(1, append(args, "--at", down)...)
+		has(t, p.Stderr(), "the bridge was down from", "--incomplete")
+		same(t, strings.Fields(p.Stdout()))
+		has(t, r.run(1, append(args, "--at", down, "--incomplete")...).Stdout(), `v: "1"`)
+	}
 	for _, command := range [][]string{{"tail", "--no-follow"}, {"history"}} {
 		has(t, r.run(0, append(command, "--since", beforeAll)...).Stderr(), "the stream began at")
 	}
@@ -177,6 +182,7 @@ func TestCutObjectsAreNotExported(t *testing.T) {
 	p = r.run(1, "export")
 	has(t, p.Stderr(), "/db, which was cut (it shows no values)", "does not describe configmaps")
 	has(t, p.Stdout(), "name: flags")
+	has(t, r.run(0, "get", "cm", "-o", "yaml").Stdout(), "kubewake may have cut this object")
 }
 
 func TestWindowsAndSelectorsAreChecked(t *testing.T) {

@@ -167,8 +167,8 @@ func TestIncident(t *testing.T) {
 	has(t, o.run(0, "get", "cm", "-n", o.ns, "flags", "--deleted", "-o", "yaml").Stdout(), "timeout = 1")
 
 	export := o.run(0, "export", "-n", o.ns, "--at", before)
-	lacks(t, export.Stdout(), "uid", "status", "10.0.", "volumeName", "/revision")
-	has(t, export.Stdout(), "clusterIP: None")
+	lacks(t, export.Stdout(), "uid", "status", "10.0.", "/revision")
+	has(t, export.Stdout(), "clusterIP: None", "volumeName: pv-1")
 	same(t, strings.Fields(strings.ReplaceAll(o.kubectl(export.Stdout(), "apply", "-f", "-", "-o", "name"), o.ns, "NS")),
 		"namespace/NS", "secret/db", "configmap/flags", "persistentvolumeclaim/data", "service/db", "service/web", "deployment.apps/web", "job.batch/migrate")
 	if restored := o.specs(); restored != healthy {

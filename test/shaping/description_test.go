@@ -82,6 +82,7 @@ func TestTheStreamDescribesItsSources(t *testing.T) {
 		"nodes": {Resource: "nodes", Singular: "node", Kind: "Node", ShortNames: []string{"no"}, Cut: []string{"metadataOnly"}},
 	} {
 		want.Version, want.ServerVersion = "v1", version.GitVersion
+		want.StatusSubresource = new(source == "nodes")
 		got, _ := r.description(0, source)
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(want, "Fingerprint")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", source, diff)

@@ -33,6 +33,9 @@ func describe(f *Feed, entry catalog.Entry) event.Description {
 		Singular: entry.Singular, ShortNames: entry.ShortNames, Categories: entry.Categories,
 		LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector, Filter: c.Filter,
 	}
+	if entry.GVR == gvr {
+		d.StatusSubresource = &entry.StatusSubresource
+	}
 	// A wildcard's excludeNamespaces means nothing to the cluster-scoped resources that it matches.
 	if f.Resource.Namespaced {
 		d.Namespaces, d.ExcludeNamespaces = sortedSet(c.Namespaces), sortedSet(c.ExcludeNamespaces)

@@ -33,6 +33,8 @@ type Entry struct {
 	Categories []string
 	// Watchable means that it has the verbs list and watch.
 	Watchable bool
+	// StatusSubresource means that status is written apart from the rest of an object.
+	StatusSubresource bool
 }
 
 // Catalog is what discovery says at one time. It is never changed once it is handed out.

@@ -83,6 +83,7 @@ func (at *root) addAggregated(groups []discovery.APIGroupDiscovery) {
 				at.entries = append(at.entries, Entry{
 					Resource: Resource{gv.WithResource(res.Resource), res.ResponseKind.Kind, res.Scope == discovery.ScopeNamespace},
 					Singular: res.SingularResource, ShortNames: res.ShortNames, Categories: res.Categories, Watchable: watchable(res.Verbs),
+					StatusSubresource: slices.ContainsFunc(res.Subresources, func(sub discovery.APISubresourceDiscovery) bool { return sub.Subresource == "status" }),
 				})
 			}
 		}
@@ -153,6 +154,7 @@ func (r *Reader) readVersion(ctx context.Context, rootPath string, gv schema.Gro
 			entries = append(entries, Entry{
 				Resource: Resource{gv.WithResource(res.Name), res.Kind, res.Namespaced},
 				Singular: res.SingularName, ShortNames: res.ShortNames, Categories: res.Categories, Watchable: watchable(res.Verbs),
+				StatusSubresource: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == res.Name+"/status" }),
 			})
 		}
 	}

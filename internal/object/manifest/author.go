@@ -5,10 +5,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/kube/catalog"
+	"github.com/kubewake/kubewake/internal/stream"
 )
 
 // statusAnnotations are where Kubernetes' controllers keep their own notes on an object that people write.
@@ -16,7 +20,30 @@ var statusAnnotations = []string{
 	"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation", "control-plane.alpha.kubernetes.io/leader",
 }
 
+// StatusIsData reports whether an object's status is a field like any other, at some time from since on. A zero since is now.
+// That is so where its resource has no status subresource. It is assumed of a custom resource if no description says,
+// since the API server ignores a status that it need not be sent, and erases one that it needs.
+func StatusIsData(descriptions stream.Descriptions, e *stream.Event, since time.Time) bool {
+	said := false
+	for _, d := range slices.Backward(descriptions[stream.Key{Cluster: e.Key.Cluster, Source: e.Key.Source}]) {
+		if d.StatusSubresource != nil && !*d.StatusSubresource {
+			return true
+		}
+		said = said || d.StatusSubresource != nil
+		if since.IsZero() || !d.Stored.After(since) {
+			break
+		}
+	}
+	return !said && !builtIn(e.Ref)
+}
+
+func builtIn(ref event.Ref) bool {
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	return slices.ContainsFunc(catalog.BuiltIn().Entries, func(e catalog.Entry) bool { return e.Kind == kind.Kind && e.GVR.Group == kind.Group })
+}
+
 // IsStatus reports whether the path of a change is in an object's status, or is a controller's note that serves as that.
+// It does not apply where [StatusIsData].
 func IsStatus(path string) bool {
 	if path == "status" || strings.HasPrefix(path, "status.") || strings.HasPrefix(path, "status[") {
 		return true
@@ -53,7 +80,7 @@ var reportKinds = []string{
 	"CertificateSigningRequest.certificates.k8s.io", "ResourceSlice.resource.k8s.io", "NodeMetrics.metrics.k8s.io", "PodMetrics.metrics.k8s.io",
 }
 
-// Remade reports whether the cluster would make an object again by itself. That is so of all that is [Controlled], and of more.
+// Remade reports whether the cluster would make an object again by itself. That is so of most that is [Controlled], and of more.
 func Remade(ref event.Ref, body json.RawMessage) bool {
 	kind, metadata := Kind(ref), gjson.GetBytes(body, "metadata")
 	switch kind {
@@ -61,6 +88,13 @@ func Remade(ref event.Ref, body json.RawMessage) bool {
 		if ref.Namespace == "default" && ref.Name == "kubernetes" {
 			return true
 		}
+	case "Secret", "PersistentVolume":
+		// An operator may make another of the same name, but not with the same data.
+		return false
+	case "PersistentVolumeClaim":
+		// A pod's ephemeral volume is scratch space, and the pod would not start beside a claim that it does not own.
+		owner := metadata.Get("ownerReferences.#(controller==true)")
+		return owner.Get("apiVersion").Str == "v1" && owner.Get("kind").Str == "Pod"
 	case "ServiceCIDR.networking.k8s.io":
 		return ref.Name == "kubernetes"
 	case "PriorityClass.scheduling.k8s.io":
@@ -73,6 +107,26 @@ func Remade(ref event.Ref, body json.RawMessage) bool {
 			metadata.Get(`annotations.rbac\.authorization\.kubernetes\.io/autoupdate`).Str != "false"
 }
 
+// Finished reports whether an object is a Job or a pod that has run to its end, and would run again if it were created anew.
+func Finished(ref event.Ref, body json.RawMessage) bool {
+	get := func(path string) gjson.Result { return gjson.GetBytes(body, path) }
+	switch Kind(ref) {
+	case "Job.batch":
+		return slices.ContainsFunc(get(`status.conditions.#(status=="True")#.type`).Array(), func(condition gjson.Result) bool {
+			return slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, condition.Str)
+		})
+	case "Pod":
+		// A pod that is deleted or evicted reaches these phases too, without having done its work.
+		phase := get("status.phase").Str
+		return (phase == "Succeeded" || phase == "Failed") && get("spec.restartPolicy").Str != "Always" && !terminating(body)
+	}
+	return false
+}
+
+func terminating(body json.RawMessage) bool {
+	return gjson.GetBytes(body, "metadata.deletionTimestamp").Str != ""
+}
+
 // bare reports whether an object has nothing but its metadata.
 func bare(body json.RawMessage) bool {
 	only := true
@@ -81,26 +135,4 @@ func bare(body json.RawMessage) bool {
 		return only
 	})
 	return only
-}
-
-// Redacted reports whether an object is a Secret that shows no value.
-func Redacted(ref event.Ref, body json.RawMessage) bool {
-	if !IsSecret(ref) {
-		return false
-	}
-	return !slices.ContainsFunc(gjson.GetBytes(body, "data.@values").Array(), func(value gjson.Result) bool { return value.Str != "" })
-}
-
-// LooksCut says what an object seems to have lost, or nothing if it looks whole. It is for when
-// its source is not described, and cannot see that a field was dropped from the middle.
-func LooksCut(ref event.Ref, body json.RawMessage) string {
-	switch {
-	case Redacted(ref, body):
-		return "it shows no values"
-	case bare(body) && Kind(ref) != "ServiceAccount":
-		return "it shows only metadata"
-	case !gjson.GetBytes(body, "metadata.creationTimestamp").Exists():
-		return "it lacks fields that every object has"
-	}
-	return ""
 }

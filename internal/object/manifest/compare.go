@@ -7,15 +7,17 @@ import (
 )
 
 // Comparable returns an object without what moves with every write, and with its keys sorted, so that equal forms
-// have equal bytes. Unless whole is set, its status goes too, and what tells it from a new object that is made alike.
-func Comparable(body json.RawMessage, whole bool) (json.RawMessage, error) {
+// have equal bytes. Unless whole is set, what tells it from a new object that is made alike goes too, and a status that is no data.
+func Comparable(body json.RawMessage, whole, statusIsData bool) (json.RawMessage, error) {
 	d, err := decode(body)
 	if err != nil {
 		return nil, err
 	}
 	d.drop("metadata", "resourceVersion", "generation", "managedFields")
-	if !whole {
+	if !whole && !statusIsData {
 		d.drop("", "status")
+	}
+	if !whole {
 		d.drop("metadata", "uid", "creationTimestamp")
 		d.drop("metadata.annotations", statusAnnotations...)
 	}

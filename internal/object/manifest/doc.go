@@ -1,5 +1,5 @@
 // Package manifest knows which parts of a cluster people write, and which the API server and its controllers do.
-// From that it turns a published object back into a manifest, and tells routine work from a change.
+// From that it decides what an export has, turns a published object back into a manifest, and tells routine work from a change.
 //
 // It does no I/O. It knows Kubernetes' own kinds by name, and any other only by its metadata.
 package manifest
@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubewake/kubewake/event"
@@ -27,6 +28,17 @@ func IsEvent(ref event.Ref) bool { return Kind(ref) == "Event" || Kind(ref) == "
 
 // IsSecret reports whether an object is a Secret.
 func IsSecret(ref event.Ref) bool { return Kind(ref) == "Secret" }
+
+// CRDKind is the [Kind] of a CustomResourceDefinition.
+const CRDKind = "CustomResourceDefinition.apiextensions.k8s.io"
+
+// IsCRD reports whether an object is a CustomResourceDefinition.
+func IsCRD(ref event.Ref) bool { return Kind(ref) == CRDKind }
+
+// DefinedKind returns the [Kind] of a CRD's objects.
+func DefinedKind(crd json.RawMessage) string {
+	return gjson.GetBytes(crd, "spec.names.kind").Str + "." + gjson.GetBytes(crd, "spec.group").Str
+}
 
 // document is an object that is being edited. Its numbers keep their digits, and it is written with its keys sorted.
 type document struct{ unstructured.Unstructured }

@@ -17,13 +17,18 @@ var serverFinalizers = []string{
 	"service.kubernetes.io/load-balancer-cleanup", "customresourcecleanup.apiextensions.k8s.io", "batch.kubernetes.io/job-tracking",
 }
 
-// Export returns an object without what the server sets, so that it can be created again or applied over a live one.
-func Export(ref event.Ref, body json.RawMessage) (json.RawMessage, error) {
-	d, err := decode(body)
+// Manifest returns an object without what the server sets, so that it can be created again or applied over a live one.
+func (o *Object) Manifest() (json.RawMessage, error) {
+	d, err := decode(o.Body)
 	if err != nil {
 		return nil, err
 	}
-	d.drop("", "status")
+	if !o.StatusIsData {
+		d.drop("", "status")
+	}
+	if o.VolumeGone {
+		d.drop("spec", "volumeName")
+	}
 	// An owner that is restored has a new UID, and the garbage collector would delete what still names the old one.
 	d.drop("metadata", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
 		"deletionGracePeriodSeconds", "managedFields", "selfLink", "generateName", "ownerReferences")
@@ -33,13 +38,12 @@ func Export(ref event.Ref, body json.RawMessage) (json.RawMessage, error) {
 	} else {
 		d.SetFinalizers(nil)
 	}
-	d.dropAllocations(Kind(ref), gjson.ParseBytes(body))
+	d.dropAllocations(Kind(o.Ref), gjson.ParseBytes(o.Body))
 	return d.encode()
 }
 
 // dropAllocations removes what the server or a controller chose for an object of one of Kubernetes' own kinds.
 func (d *document) dropAllocations(kind string, object gjson.Result) {
-	annotations := d.GetAnnotations()
 	switch kind {
 	case "Namespace":
 		d.drop("spec", "finalizers")
@@ -56,10 +60,7 @@ func (d *document) dropAllocations(kind string, object gjson.Result) {
 			d.drop("spec.template.metadata.labels", generated...)
 		}
 	case "PersistentVolumeClaim":
-		// Without this annotation the claim named its volume itself, and must not bind to just any.
-		if annotations["pv.kubernetes.io/bound-by-controller"] != "" {
-			d.drop("spec", "volumeName")
-		}
+		// The volume's name stays. Without it the claim would bind to any free volume, and the app would start on empty data.
 		d.drop("metadata.annotations", "pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller",
 			"volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
 	case "PersistentVolume":
@@ -84,7 +85,7 @@ func (d *document) dropAllocations(kind string, object gjson.Result) {
 // applyOrder puts a kind after those that it may need. Any other kind goes where the empty string is.
 // What checks or answers requests comes last, since it would stand in the way until its own pods run.
 var applyOrder = []string{
-	"Namespace", "CustomResourceDefinition.apiextensions.k8s.io",
+	"Namespace", CRDKind,
 	"PriorityClass.scheduling.k8s.io", "RuntimeClass.node.k8s.io", "StorageClass.storage.k8s.io", "IngressClass.networking.k8s.io",
 	"LimitRange", "NetworkPolicy.networking.k8s.io", "ServiceAccount", "Secret", "ConfigMap", "PersistentVolume", "PersistentVolumeClaim",
 	"ClusterRole.rbac.authorization.k8s.io", "Role.rbac.authorization.k8s.io",

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/stream"
 )
 
 func parse(t *testing.T, text string) (event.Ref, json.RawMessage) {
@@ -33,12 +34,13 @@ func TestExport(t *testing.T) {
 			`apiVersion: batch/v1, kind: Job, spec: {template: {metadata: {labels: {app: a}}}}`},
 		{`apiVersion: batch/v1, kind: Job, spec: {manualSelector: true, selector: {a: b}}`, `apiVersion: batch/v1, kind: Job, spec: {manualSelector: true, selector: {a: b}}`},
 		{`kind: PersistentVolumeClaim, metadata: {name: a, annotations: {pv.kubernetes.io/bind-completed: "yes", pv.kubernetes.io/bound-by-controller: "yes"}}, spec: {volumeName: v, x: 1}`,
-			`kind: PersistentVolumeClaim, metadata: {name: a}, spec: {x: 1}`},
+			`kind: PersistentVolumeClaim, metadata: {name: a}, spec: {volumeName: v, x: 1}`},
 		{`kind: PersistentVolumeClaim, spec: {volumeName: chosen}`, `kind: PersistentVolumeClaim, spec: {volumeName: chosen}`},
 		{`kind: PersistentVolume, spec: {claimRef: {name: a, uid: u}}`, `kind: PersistentVolume, spec: {claimRef: {name: a}}`},
 		{`kind: Secret, type: kubernetes.io/service-account-token, data: {token: YQ==}`, `kind: Secret, type: kubernetes.io/service-account-token`},
 	} {
-		got, err := Export(parse(t, c[0]))
+		ref, body := parse(t, c[0])
+		got, err := (&Object{Ref: ref, Body: body}).Manifest()
 		if _, want := parse(t, c[1]); err != nil || string(got) != string(want) {
 			t.Errorf("got  %s, %v\nwant %s", got, err, want)
 		}
@@ -55,7 +57,10 @@ func TestWhoWritesIt(t *testing.T) {
 		`kind: Endpoints, subsets: [{notReadyAddresses: [{targetRef: {kind: Pod}}]}]`: {true, true},
 		`kind: Endpoints, subsets: [{addresses: [{ip: 192.0.2.1}]}]`:                  {false, false},
 		`kind: Node`: {false, true},
-		`kind: Service, metadata: {namespace: default, name: kubernetes}`: {false, true},
+		`kind: Secret, metadata: {ownerReferences: [{controller: true}]}`:                                                        {true, false},
+		`kind: PersistentVolumeClaim, metadata: {ownerReferences: [{controller: true, apiVersion: apps/v1, kind: StatefulSet}]}`: {true, false},
+		`kind: PersistentVolumeClaim, metadata: {ownerReferences: [{controller: true, apiVersion: v1, kind: Pod}]}`:              {true, true},
+		`kind: Service, metadata: {namespace: default, name: kubernetes}`:                                                        {false, true},
 	} {
 		if got := [2]bool{Controlled(parse(t, text)), Remade(parse(t, text))}; got != want {
 			t.Errorf("%s: controlled and remade are %v, want %v", text, got, want)
@@ -74,6 +79,55 @@ func TestLooksCut(t *testing.T) {
 		if got := LooksCut(parse(t, text)); (got != "") != want {
 			t.Errorf("%s: %q", text, got)
 		}
+	}
+}
+
+func TestFinished(t *testing.T) {
+	for text, want := range map[string]bool{
+		`apiVersion: batch/v1, kind: Job, status: {conditions: [{type: Suspended, status: "True"}, {type: Complete, status: "False"}]}`: false,
+		`apiVersion: batch/v1, kind: Job, status: {conditions: [{type: Failed, status: "True"}]}`:                                       true,
+		`kind: Pod, spec: {restartPolicy: Never}, status: {phase: Succeeded}`:                                                           true,
+		`kind: Pod, spec: {restartPolicy: Always}, status: {phase: Failed}`:                                                             false,
+		`kind: Pod, metadata: {deletionTimestamp: t}, spec: {restartPolicy: Never}, status: {phase: Failed}`:                            false,
+	} {
+		if got := Finished(parse(t, text)); got != want {
+			t.Errorf("%s: %v", text, got)
+		}
+	}
+}
+
+func TestGuardedKeepsTheRest(t *testing.T) {
+	for body, annotations := range map[string]int64{
+		`{"metadata":{"name":"a"},"spec":{"metadata":{}}}`:            1,
+		`{"metadata":{"annotations":null,"name":"a"}}`:                1,
+		`{"metadata":{"annotations":{ },"name":"a"}}`:                 1,
+		`{"spec":{},"metadata":{"annotations":{"a":"}"},"name":"a"}}`: 2,
+	} {
+		e := new(stream.Event)
+		e.Object = []byte(body)
+		got := Guarded(nil, e)
+		if !json.Valid(got) || gjson.GetBytes(got, "metadata.annotations.@keys.#").Int() != annotations || gjson.GetBytes(got, "metadata.name").Str != "a" {
+			t.Errorf("%s became %s", body, got)
+		}
+	}
+}
+
+func TestStatusIsDataUnlessKnownOtherwise(t *testing.T) {
+	described := func(says ...*bool) stream.Descriptions {
+		var list []stream.Described
+		for i, said := range says {
+			list = append(list, stream.Described{Description: event.Description{StatusSubresource: said}, Stored: second(10 * i)})
+		}
+		return stream.Descriptions{{}: list}
+	}
+	widget, pod := eventOf(t, "1 added Widget a 1"), eventOf(t, "1 added Pod a 1")
+	pod.Ref.APIVersion = "v1"
+	got := []bool{
+		StatusIsData(nil, widget, second(5)), StatusIsData(described(nil), widget, second(5)), StatusIsData(described(new(false), new(true)), widget, second(5)),
+		StatusIsData(nil, pod, second(5)), StatusIsData(described(nil, new(true)), widget, second(5)), StatusIsData(described(new(false), new(true)), widget, second(15)),
+	}
+	if want := []bool{true, true, true, false, false, false}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
