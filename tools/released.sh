@@ -1,12 +1,13 @@
 #!/bin/sh
 # Unpacks the released tree from git history into the cache and builds its bin/kubewake, once,
 # and prints the tree's path. Exits with 3 if the history lacks that commit.
+# An argument names an earlier release's commit in place of the last one.
 set -eu
 
-commit=3e98848d70e93933383ea077458cdcb2538cb926
+commit=${1:-dcbe483ce0dc190b77135ffee7c0c2359579d38d}
 root=$(cd "$(dirname "$0")/.." && pwd)
 cache=${KUBEWAKE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/kubewake}
-home=$cache/released-$(printf %.7s $commit)
+home=$cache/released-$(printf %.7s "$commit")
 tree=$home/tree
 
 if [ ! -x "$tree/bin/kubewake" ]; then
@@ -19,7 +20,7 @@ if [ ! -x "$tree/bin/kubewake" ]; then
 	tmp=$(mktemp -d "$cache/build.XXXXXX")
 	trap 'rm -rf "$tmp"' EXIT
 	trap 'exit 130' INT TERM
-	git -C "$root" archive --prefix=tree/ -o "$tmp/tree.tar" $commit
+	git -C "$root" archive --prefix=tree/ -o "$tmp/tree.tar" "$commit"
 	tar -xf "$tmp/tree.tar" -C "$tmp"
 	# Another run may have been quicker.
 	[ -d "$tree" ] || mv "$tmp/tree" "$home/" || [ -d "$tree" ]

@@ -28,7 +28,7 @@ func (in input) same(t *testing.T, want string) {
 	got, ok := in.print(t, today)
 	if !ok {
 		t.Errorf("today's program refuses %v\n%s", in.env, in.file)
-	} else if err := missing(values(t, want), values(t, got)); err != nil {
+	} else if err := lost(t, "validate --print", values(t, want), values(t, got)); err != nil {
 		t.Errorf("with %v\n%s\n%v", in.env, in.file, err)
 	}
 }
@@ -47,6 +47,20 @@ func inputs(path, value string) (ways [][]input) {
 			tries = append(tries, input{file: "sources: [{" + source + entry(key, value) + "}]"})
 		}
 		return [][]input{tries}
+	}
+	if key, ok := strings.CutPrefix(path, ".routes[]."); ok {
+		company := "name: r, webhook.urlFile: u"
+		switch kind, field, _ := strings.Cut(key, "."); {
+		case key == "name":
+			company = "webhook.urlFile: u"
+		case key == "throttle.by":
+			company += ", throttle.for: 1m"
+		case strings.HasPrefix(field, "url"):
+			company = "name: r"
+		case kind == "slack" || kind == "postgres":
+			company = "name: r, " + kind + ".urlFile: u"
+		}
+		return [][]input{{{file: "sources: [pods]\nroutes: [{" + company + ", " + key + ": " + value + "}]"}}}
 	}
 	const sources = "sources: [pods]\n"
 	variable := "KUBEWAKE_" + strings.ToUpper(strings.ReplaceAll(path[1:], ".", "_"))
@@ -73,10 +87,11 @@ func TestConfigKeysAreKept(t *testing.T) {
 	samples := map[string][]string{}
 	walkSchema(released.read(t, "config.schema.json"), func(path string, schema gjson.Result) {
 		if _, seen := samples[path]; seen || strings.Contains(path, "Selector.") || strings.HasSuffix(path, "[]") ||
-			schema.Get("properties").Exists() || path == ".sources" {
+			schema.Get("properties").Exists() || path == ".sources" || path == ".routes" {
 			return
 		}
-		samples[path] = []string{"pods", "2", "2h", "20Gi", "true", "127.0.0.1:1", "metadata.name=b"}
+		samples[path] = []string{"pods", "2", "2h", "2m", "20Gi", "true", "127.0.0.1:1", "metadata.name=b",
+			"added", "https://example.com/hook", "postgres://example.com/db", "{a: b}"}
 		if choices := schema.Get("enum"); choices.Exists() {
 			samples[path] = matches(`"(\w+)"`, choices.Raw)
 		} else if schema.Get("type").Str == "boolean" {
@@ -111,7 +126,7 @@ func tryKey(t *testing.T, path, value string) bool {
 func TestReleasedExamplesOfConfigMeanTheSame(t *testing.T) {
 	t.Parallel()
 	compared := 0
-	for _, file := range append(matches("(?ms)^```yaml\n(.*?)^```", released.readAll(t, "docs/*.md")), released.read(t, "config.yaml")) {
+	for _, file := range append(matches("(?ms)^```yaml\n(.*?)^```", released.readAll(t, "README.md", "docs/*.md")), released.read(t, "config.yaml")) {
 		// Some blocks are chart values, or show a mistake.
 		in := input{file: file}
 		if printed, ok := in.print(t, released); ok {

@@ -56,11 +56,12 @@ func (d *shared) handled(t *testing.T) []string {
 	return names
 }
 
-func TestDurablePassesBetweenVersions(t *testing.T) {
+func TestReleasedDurableGoesOn(t *testing.T) {
 	t.Parallel()
 	for _, user := range []string{asReader, asTenant} {
 		t.Run(user, func(t *testing.T) {
-			bothWays(t, func(t *testing.T, first, second version) { testDurable(t, user, first, second) })
+			t.Parallel()
+			testDurable(t, user)
 		})
 	}
 }
@@ -72,42 +73,44 @@ func (d *shared) onceInOrder(t *testing.T, when string) {
 	}
 }
 
-// begin has a version make a new durable, handle the state and some changes, and stop.
-func (d *shared) begin(t *testing.T, maker version, name string) {
+// begin has the release make a new durable, handle the state and some changes, and stop.
+func (d *shared) begin(t *testing.T, name string) {
 	t.Helper()
 	d.name, d.journal = name, testenv.WriteFile(t, "journal", "")
-	program := d.join(t, maker)
+	program := d.join(t, released)
 	d.onceInOrder(t, "the initial state")
 	d.addMany(t, 3)
 	d.onceInOrder(t, "with the program that made the durable")
 	stop(t, program)
 }
 
-func testDurable(t *testing.T, user string, first, second version) {
+func testDurable(t *testing.T, user string) {
 	d := &shared{site: newSite(t), user: user}
 	d.addMany(t, 3)
-	d.startFirstBridge(t, today, 1)
+	bridge := d.startFirstBridge(t, released, 1)
 
-	d.begin(t, first, "passed-on")
-	for _, next := range []version{second, first} {
+	d.begin(t, "passed-on")
+	stop(t, bridge.Process)
+	d.start(t, today, asBridge, "run").WaitReady(t)
+	for _, next := range []version{released, today} {
 		d.addMany(t, 5)
 		heir := d.join(t, next)
-		d.onceInOrder(t, "after "+next.name+" took over")
+		d.onceInOrder(t, "with the new bridge and the subscriber of "+next.name)
 		stop(t, heir)
 	}
 
-	// A program may change a durable's settings, so this needs one that the second version has never seen.
-	// That joins at the worst time: the first is in a backlog, of which it may hold a part, and its handler has just failed.
-	d.begin(t, first, "shared")
+	// In a rolling upgrade both versions share a durable. Today's may change its settings, so this needs a new one.
+	// It joins at the worst time: the release is in a backlog, of which it may hold a part, and its handler has just failed.
+	d.begin(t, "shared")
 	d.add(t, "fail")
 	d.addMany(t, 40)
 	d.stream.Wait(t, 0, testenv.Named(d.want[len(d.want)-1]))
-	maker := d.join(t, first)
+	maker := d.join(t, released)
 	maker.Eventually(t, "the handler to fail", func() error {
 		_, err := os.Stat(d.journal + ".fail")
 		return err
 	})
-	guest := d.join(t, second)
+	guest := d.join(t, today)
 	d.addMany(t, 20)
 	d.onceInOrder(t, "while both share it")
 
@@ -119,15 +122,15 @@ func testDurable(t *testing.T, user string, first, second version) {
 	maker.Kill()
 	guest.Kill()
 
-	// The second version inherits whatever the first had taken and not finished.
+	// Today's version inherits whatever the release had taken and not finished.
 	d.forget(t, "fail", "crash")
-	d.begin(t, first, "inherited")
+	d.begin(t, "inherited")
 	d.crash(t)
-	if status := d.join(t, first).Wait(t); status != 3 {
+	if status := d.join(t, released).Wait(t); status != 3 {
 		t.Fatalf("exit status %d, want the handler's crash", status)
 	}
-	d.join(t, second)
-	d.inOrder(t, "after the other version took over from a crash")
+	d.join(t, today)
+	d.inOrder(t, "after today's version took over from a crash")
 }
 
 // crash publishes a backlog, in the middle of which the handler ends its program.

@@ -37,11 +37,24 @@ func missing(want, got facts) error {
 	return nil
 }
 
+// lost is like missing, but lets a check's deliberate breaks pass.
+func lost(t *testing.T, check string, want, got facts) error {
+	t.Helper()
+	got = maps.Clone(got)
+	for fact := range want {
+		got[fact] = got[fact] || deliberate(t, check, fact)
+	}
+	if err := missing(want, got); err != nil {
+		return fmt.Errorf("%s: %w", check, err)
+	}
+	return nil
+}
+
 // kept fails unless today's version has every fact of the release.
 func kept(t *testing.T, what string, of func(version) facts) {
 	t.Helper()
-	if err := missing(of(released), of(today)); err != nil {
-		t.Errorf("%s: %v", what, err)
+	if err := lost(t, what, of(released), of(today)); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -1,6 +1,6 @@
-// Package compat holds today's tree against the release: its Go names, its command line, config, metrics and
-// chart, and streams and durables that pass from one version to the other. What the release has is read from
-// its own tree and program, and whatever reaches NATS does so as a user from its docs/security.md.
+// Package compat checks the two promises against the release: what its user docs show still works, and what it
+// stored still opens. What the release has is read from its own tree and program, and whatever reaches NATS
+// does so as a user from its docs. Deliberate breaks are listed in breaks_test.go.
 package compat
 
 import (
@@ -42,17 +42,6 @@ func TestMain(m *testing.M) {
 		released.subscriber, today.subscriber = released.build(t, source), today.build(t, source)
 		kube = testenv.StartKube(t, "--watch-cache=false")
 	})
-}
-
-// bothWays runs a test for an upgrade and for a rollback.
-func bothWays(t *testing.T, test func(t *testing.T, first, second version)) {
-	t.Parallel()
-	for _, pair := range [][2]version{{released, today}, {today, released}} {
-		t.Run(pair[0].name+" then "+pair[1].name, func(t *testing.T) {
-			t.Parallel()
-			test(t, pair[0], pair[1])
-		})
-	}
 }
 
 // build compiles a program in this version's module.

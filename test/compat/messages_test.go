@@ -23,7 +23,7 @@ func TestTodaysMessagesPassTheReleasedSchema(t *testing.T) {
 	testenv.Must(t, err)
 
 	s := newSite(t)
-	s.addSource("resource: configmaps, name: chosen, labelSelector: in=yes, previous: true")
+	s.addSource("resource: configmaps, name: chosen, labelSelector: in=yes, previous: true, changes: true")
 	lasting := s.config
 	s.addSource("resource: configmaps, name: closing")
 	s.addSource("resource: later.example.com")
@@ -48,7 +48,7 @@ func TestTodaysMessagesPassTheReleasedSchema(t *testing.T) {
 			t.Errorf("%s: %v", m, err)
 		}
 	}
-	if err := missing(factsOf(matches(`"(io\.kubewake\.\w+\.\w+)"`, released.read(t, messageSchema))), sent); err != nil {
+	if err := missing(factsOf(matches(`"(io\.kubewake\.[\w.]+)"`, released.read(t, messageSchema))), sent); err != nil {
 		t.Errorf("the types that the bridge sent: %v", err)
 	}
 }

@@ -14,24 +14,16 @@ import (
 func TestGoAPIHasNoIncompatibleChange(t *testing.T) {
 	t.Parallel()
 	apidiff := testenv.Tool(t, "apidiff")
-	libraries := output(t, released.tree, "go", "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")
-	var checked []string
-	for path := range strings.FieldsSeq(libraries) {
-		if strings.Contains(path, "/internal/") {
-			continue
-		}
-		checked = append(checked, path)
-		export := filepath.Join(t.TempDir(), "export")
+	for _, name := range []string{"consumer", "event"} {
+		path, export := "github.com/kubewake/kubewake/"+name, filepath.Join(t.TempDir(), "export")
 		output(t, released.tree, apidiff, "-w", export, path)
 		// apidiff exits with 0 whatever it finds.
-		if changes := output(t, today.tree, apidiff, "-incompatible", export, path); changes != "" {
-			t.Errorf("%s:\n%s", path, changes)
+		for change := range strings.Lines(output(t, today.tree, apidiff, "-incompatible", export, path)) {
+			if change = strings.TrimSpace(change); !deliberate(t, name, change) {
+				t.Errorf("%s: %s", name, change)
+			}
 		}
 	}
-	if len(checked) == 0 {
-		t.Error("the release has no public package")
-	}
-	t.Log("checked", checked)
 }
 
 // offline runs a command that needs no server.
@@ -108,6 +100,7 @@ func TestChartValuesAreKept(t *testing.T) {
 	})
 
 	args := []string{"--values", filepath.Join(released.tree, chart, "values.yaml"), "--set", "config.cluster=prod,config.nats.url=nats://nats:4222"}
+	args = append(args, "--set", "serve.tlsSecret=tls,serve.tokenSecret.name=token,serve.tokenSecret.key=token")
 	walkSchema(released.read(t, chart+"values.schema.json"), func(path string, _ gjson.Result) {
 		if strings.HasSuffix(path, ".enabled") && path != ".embedded.enabled" && !strings.HasPrefix(path, ".config.") {
 			args = append(args, "--set", path[1:]+"=true")

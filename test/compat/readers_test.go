@@ -35,7 +35,7 @@ func follow(t *testing.T, start func(*site) *testenv.Process, changes func(stdou
 	kube.DeleteConfigMap(t, s.namespace, "small")
 	expect(fmt.Sprint("modified large ", largeSize+1), "added new 2", "deleted small")
 
-	s.run(t, released, asAdmin, "resync", "--full")
+	s.run(t, today, asAdmin, "resync", "--full")
 	bridge.Kill()
 	s.put(t, "last", 3)
 	bridge.Again(t)
@@ -82,13 +82,11 @@ func TestReleasedJavaScriptMirrorFollowsTodaysBridge(t *testing.T) {
 	}
 }
 
-func TestReleasedExampleAndGetReadTodaysStream(t *testing.T) {
+func TestReleasedExampleReadsTodaysStream(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.addSource("resource: pods")
 	kube.Apply(t, s.namespace, fmt.Sprintf(pod, "old"))
-	s.put(t, "large", largeSize)
-	s.put(t, "gone", 1)
 	s.startFirstBridge(t, today, 2)
 
 	cmd := exec.Command(released.build(t, "./examples/subscriber"))
@@ -100,15 +98,22 @@ func TestReleasedExampleAndGetReadTodaysStream(t *testing.T) {
 	testenv.Must(t, differs(
 		[]string{"io.kubewake.object.snapshot " + s.namespace + "/old", "io.kubewake.object.added " + s.namespace + "/new"},
 		matches(`(?m)^(\S+\.object\..*)$`, example.Stdout())))
+}
 
+func TestTodaysGetReadsTheReleasedStream(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.put(t, "large", largeSize)
+	s.put(t, "gone", 1)
+	s.startFirstBridge(t, released, 1)
 	get := func(flags ...string) (objects []string) {
-		answer := s.run(t, released, asReader, append([]string{"get", "configmaps", "-o", "json"}, flags...)...)
+		answer := s.run(t, today, asReader, append([]string{"get", "configmaps", "-o", "json"}, flags...)...)
 		for _, object := range gjson.Get(answer, "objects").Array() {
 			objects = append(objects, fmt.Sprint(object.Get("ref.name").Str, " ", len(object.Get("object.data.text").Str)))
 		}
 		return objects
 	}
-	before := gjson.Get(s.run(t, released, asReader, "status", "--check", "-o", "json"), "time").Str
+	before := gjson.Get(s.run(t, today, asReader, "status", "--check", "-o", "json"), "time").Str
 	s.put(t, "large", largeSize+1)
 	kube.DeleteConfigMap(t, s.namespace, "gone")
 	s.stream.Wait(t, 0, testenv.Is(event.TypeDeleted))

@@ -8,66 +8,63 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// The versions take turns as the writer, after clean stops and after crashes. A source whose settings they
-// fingerprint differently would resync, so the sources use every kind of setting.
-func TestEachVersionResumesTheOthersStream(t *testing.T) {
-	bothWays(t, func(t *testing.T, first, second version) {
-		s := newSite(t)
-		s.addSource(`resource: configmaps, name: shaped, labelSelector: in=yes, fieldSelector: metadata.name!=none,
+// A source whose settings the versions fingerprint differently would resync, so the sources use every kind of setting.
+func TestTodaysBridgeResumesTheReleasedStream(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*testing.T, *testenv.Process){
+		"after a stop":  stop,
+		"after a crash": func(_ *testing.T, p *testenv.Process) { p.Kill() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testResume(t, end)
+		})
+	}
+}
+
+func testResume(t *testing.T, end func(*testing.T, *testenv.Process)) {
+	s := newSite(t)
+	s.addSource(`resource: configmaps, name: shaped, labelSelector: in=yes, fieldSelector: metadata.name!=none,
   filter: 'object.metadata.name != "none"', drop: [binaryData], previous: true, skipUnchanged: true, resync: {mode: full}`)
-		s.addSource("resource: configmaps, name: kept, labelSelector: in=yes, keep: [data], managedFields: true, lastApplied: true")
-		s.addSource("resource: pods, metadataOnly: true")
-		s.addSource("resource: secrets, name: revealed, secretData: true")
-		s.addSource("resource: secrets")
-		kube.Apply(t, s.namespace, fmt.Sprintf(pod, "web")+"\n---\n{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: b}}")
-		s.put(t, "quiet", largeSize)
-		s.put(t, "changing", 1, "in=yes")
-		s.put(t, "doomed-0", 1)
-		bridge := s.startFirstBridge(t, first, 6)
-		start := s.stream.Last(t)
+	s.addSource("resource: configmaps, name: kept, labelSelector: in=yes, keep: [data], changes: true, managedFields: true, lastApplied: true")
+	s.addSource("resource: pods, metadataOnly: true")
+	s.addSource("resource: secrets, name: revealed, secretData: true")
+	s.addSource("resource: secrets")
+	kube.Apply(t, s.namespace, fmt.Sprintf(pod, "web")+"\n---\n{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: b}}")
+	s.put(t, "quiet", largeSize)
+	s.put(t, "changing", 1, "in=yes")
+	s.put(t, "doomed", 1)
+	bridge := s.startFirstBridge(t, released, 6)
+	start := s.stream.Last(t)
 
-		want := map[string][]string{}
-		for turn, next := range []version{second, first, second, first} {
-			if turn < 2 {
-				stop(t, bridge.Process)
-			}
-			bridge.Kill()
-			doomed, heir := fmt.Sprint("doomed-", turn), fmt.Sprint("doomed-", turn+1)
-			kube.DeleteConfigMap(t, s.namespace, doomed)
-			s.put(t, "changing", largeSize+turn, "in=yes")
-			bridge = s.start(t, next, asBridge, "run")
-			bridge.WaitReady(t)
-			s.put(t, heir, 1)
-
-			want["configmaps"] = append(want["configmaps"], "deleted "+doomed, "modified changing", "added "+heir)
-			want["shaped"] = append(want["shaped"], "modified changing")
-			want["kept"] = append(want["kept"], "modified changing")
-			// The one exception, on purpose: the release publishes annotations that can hold a Secret's values.
-			// Today's bridge hides them, so a source that hides values replaces its messages.
-			want["secrets"] = append(want["secrets"], "begin config full", "snapshot key", "end config full gap")
-			s.stream.Until(t, next.name+" to publish the changes", func(all testenv.Messages) bool {
-				news := all.After(start).Where(testenv.Sequenced)
-				return len(news.Where(testenv.Named(heir))) > 0 && len(news.Where(testenv.Named("changing"))) >= 3*(turn+1) &&
-					len(news.Where(testenv.From("secrets"))) >= len(want["secrets"])
-			})
-		}
-		for _, v := range []version{released, today} {
-			s.run(t, v, asReader, "verify")
-		}
-		stop(t, bridge.Process)
-
-		got, last := map[string][]string{}, map[string]event.Sequence{}
-		for _, m := range s.stream.Messages(t).Where(testenv.Sequenced) {
-			if m.Seq > start {
-				got[m.Tokens.Source] = append(got[m.Tokens.Source], m.String())
-			}
-			// Each writer has a higher epoch, and the counter runs on.
-			_, before, _ := last[m.Source].Split()
-			if _, counter, _ := m.Sequence.Split(); counter != before+1 || m.Sequence <= last[m.Source] {
-				t.Errorf("%s: %s has the sequence %s, after %s", m.Source, m, m.Sequence, last[m.Source])
-			}
-			last[m.Source] = m.Sequence
-		}
-		testenv.Must(t, differs(want, got))
+	end(t, bridge.Process)
+	kube.DeleteConfigMap(t, s.namespace, "doomed")
+	s.put(t, "changing", largeSize, "in=yes")
+	bridge = s.start(t, today, asBridge, "run")
+	bridge.WaitReady(t)
+	s.put(t, "new", 1)
+	s.stream.Until(t, "today's bridge to publish the changes", func(all testenv.Messages) bool {
+		news := all.After(start).Where(testenv.Sequenced)
+		return len(news.Where(testenv.Named("new"))) > 0 && len(news.Where(testenv.Named("changing"))) >= 3
 	})
+	s.run(t, today, asReader, "verify")
+	stop(t, bridge.Process)
+
+	got, last := map[string][]string{}, map[string]event.Sequence{}
+	for _, m := range s.stream.Messages(t).Where(testenv.Sequenced) {
+		if m.Seq > start {
+			got[m.Tokens.Source] = append(got[m.Tokens.Source], m.String())
+		}
+		// Each writer has a higher epoch, and the counter runs on.
+		_, before, _ := last[m.Source].Split()
+		if _, counter, _ := m.Sequence.Split(); counter != before+1 || m.Sequence <= last[m.Source] {
+			t.Errorf("%s: %s has the sequence %s, after %s", m.Source, m, m.Sequence, last[m.Source])
+		}
+		last[m.Source] = m.Sequence
+	}
+	testenv.Must(t, differs(map[string][]string{
+		"configmaps": {"deleted doomed", "modified changing", "added new"},
+		"shaped":     {"modified changing"},
+		"kept":       {"modified changing"},
+	}, got))
 }

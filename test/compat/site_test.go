@@ -18,6 +18,8 @@ const (
 	asBridge = "bridge"
 	asReader = "reader"
 	asTenant = "shop"
+	asRoutes = "routes"
+	asFleet  = "fleet"
 	// asExample is the reader with nats.go's default inbox, which is all that the example subscriber can use.
 	asExample = "example"
 	// asAdmin may do anything. It is for the test's own reading, and for asking for a resync.
@@ -33,6 +35,8 @@ type site struct {
 	stream    *testenv.Stream
 	// config is the file that the bridge and the commands get. It starts with one source, the namespace's ConfigMaps.
 	config string
+	// routes is added to it for the routes' user.
+	routes string
 }
 
 func newSite(t *testing.T) *site {
@@ -40,10 +44,11 @@ func newSite(t *testing.T) *site {
 	s := &site{namespace: kube.Namespace(t)}
 	s.config = "cluster: local\nsources:\n- {resource: configmaps, namespaces: [" + s.namespace + "]}\n"
 
-	users := matches(`(?ms)^(\{\n  user: .*?^\})`, released.read(t, "docs/security.md"))
-	if len(users) != 3 {
-		t.Fatalf("the released docs/security.md has %d users, want 3", len(users))
+	users := matches(`(?ms)^(\{\n  user: .*?^\})`, released.readAll(t, "docs/security.md", "docs/routes.md", "docs/multi-cluster.md"))
+	if len(users) != 5 {
+		t.Fatalf("the released docs have %d users, want 5", len(users))
 	}
+	users[4] = strings.Replace(users[4], "_INBOX", "_INBOX_"+asFleet, 1)
 	users = append(users, strings.NewReplacer("user: "+asReader, "user: "+asExample, "_INBOX_"+asReader, "_INBOX").Replace(users[1]))
 	list := strings.NewReplacer("prod", "local", ".shop.", "."+s.namespace+".").Replace(strings.Join(users, ", "))
 	list = regexp.MustCompile(`user: (\w+), password: \S+`).ReplaceAllString(list, "user: $1, password: $1")
@@ -71,8 +76,12 @@ func (s *site) put(t *testing.T, name string, size int, labels ...string) {
 // start starts one of a version's commands as a NATS user.
 func (s *site) start(t *testing.T, v version, user string, args ...string) *testenv.Bridge {
 	t.Helper()
+	config := s.config
+	if user == asRoutes {
+		config += s.routes
+	}
 	return testenv.StartBridge(t, testenv.BridgeOptions{
-		Binary: v.bridge, Args: args, Config: s.config, Kubeconfig: kube.Kubeconfig(t), NATS: s.broker.URL(),
+		Binary: v.bridge, Args: args, Config: config, Kubeconfig: kube.Kubeconfig(t), NATS: s.broker.URL(),
 		Env: []string{"KUBEWAKE_NATS_USER=" + user, "KUBEWAKE_NATS_PASSWORD=" + user, "KUBEWAKE_NATS_INBOXPREFIX=_INBOX_" + user},
 	})
 }

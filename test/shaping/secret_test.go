@@ -64,7 +64,7 @@ func TestSecretAnnotationsStayOut(t *testing.T) {
 
 func TestUpgradeReplacesEachSecret(t *testing.T) {
 	t.Parallel()
-	released, ok := testenv.Released(t)
+	released, ok := testenv.FirstRelease(t)
 	if !ok {
 		t.Skip("there is no history to build the released program from")
 	}
