@@ -33,6 +33,9 @@ Without --live, no server is reached.`,
 			if err != nil {
 				return err
 			}
+			if err := cfg.CheckURLFiles(); err != nil {
+				return err
+			}
 			verdict := cmd.OutOrStdout()
 			if show {
 				if err := cfg.Print(cmd.OutOrStdout()); err != nil {

@@ -160,7 +160,7 @@ func TestNoCredentialInAnError(t *testing.T) {
 }
 
 func TestPrintHidesCredentials(t *testing.T) {
-	for _, login := range []string{"url: 'n,hunter2@m'", "url: 'tls://me:hunter2@n'", "token: hunter2", "user: me, password: hunter2"} {
+	for _, login := range []string{"url: 'n,nats://hunter2@m'", "url: 'tls://me:hunter2@n'", "token: hunter2", "user: me, password: hunter2"} {
 		var out strings.Builder
 		if err := mustLoad(t, "cluster: a\nnats: {"+login+"}").Print(&out); err != nil {
 			t.Fatal(err)

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/big"
 	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -239,29 +238,6 @@ func parseDir(text string) (string, error) {
 		return "", errors.New("is empty; name a directory, such as ./data")
 	}
 	return parsePath(text)
-}
-
-// parseURLs reads NATS addresses. Its errors repeat no part of one, since a password could be anywhere in a malformed URL.
-func parseURLs(text string) (string, error) {
-	addresses := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' })
-	for i, address := range addresses {
-		addresses[i] = strings.TrimSpace(address)
-		u, err := natsURL(addresses[i])
-		switch {
-		case err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") || !validPort(u.Port()):
-			return "", fmt.Errorf("address %d is malformed; write nats://host:4222, and put a password that has punctuation under nats.password", i+1)
-		case !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme):
-			return "", fmt.Errorf("address %d has another scheme than NATS uses; start it with nats://, tls://, ws:// or wss://", i+1)
-		}
-	}
-	return strings.Join(addresses, ","), nil
-}
-
-func natsURL(address string) (*url.URL, error) {
-	if !strings.Contains(address, "://") {
-		address = "nats://" + address
-	}
-	return url.Parse(address)
 }
 
 func validPort(port string) bool {

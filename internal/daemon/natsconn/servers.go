@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"strings"
 
 	"github.com/kubewake/kubewake/internal/config"
@@ -29,21 +28,13 @@ func parseServers(cfg config.NATS) (servers []string, addresses string, err erro
 		local := LocalURL(host, port)
 		return []string{local}, local, nil
 	}
+	urls, err := config.ParseNATSURLs(strings.Trim(cfg.URL, ", "))
+	if err != nil {
+		return nil, "", err
+	}
 	var shown []string
-	for server := range strings.SplitSeq(cfg.URL, ",") {
-		if server = strings.TrimSpace(server); server == "" {
-			continue
-		}
-		if !strings.Contains(server, "://") {
-			server = "nats://" + server
-		}
-		u, err := url.Parse(server)
-		// An "@" after the host means that the host is really a piece of a password.
-		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return nil, "", fmt.Errorf("address %d of nats.url is not like nats://host:4222; "+
-				"percent-encode a password in it, or move it to nats.passwordFile", len(servers)+1)
-		}
-		servers = append(servers, server)
+	for _, u := range urls {
+		servers = append(servers, u.String())
 		shown = append(shown, u.Scheme+"://"+u.Host)
 	}
 	if len(servers) == 0 {
