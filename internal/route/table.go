@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +16,15 @@ import (
 // keepTable waits for its turn at a route's table, and keeps that equal to the selection until either side fails.
 // It needs no position: each session compares the table with the stream.
 func (r *runner) keepTable(ctx context.Context, selected *stream.Reader) error {
+	for {
+		if err := r.writeTable(ctx, selected); !errors.Is(err, postgres.ErrDeposed) {
+			return err
+		}
+		r.log.Warn("this replica's lease ran out, and another has taken over the table")
+	}
+}
+
+func (r *runner) writeTable(ctx context.Context, selected *stream.Reader) error {
 	table, err := postgres.Open(ctx, *r.route.Postgres)
 	if err != nil {
 		return err

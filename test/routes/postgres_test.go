@@ -1,15 +1,11 @@
 package routes
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/jackc/pgx/v5"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,38 +18,18 @@ type database struct {
 }
 
 func newDatabase(t *testing.T) database {
-	if testenv.FindPostgres() == "" && os.Getenv("CI") != "true" {
-		t.Skip("Postgres is not installed")
-	}
-	return database{newRig(t), testenv.StartPostgres(t)}
-}
-
-// query returns the one column of a query, on a connection of its own, since the server may have restarted.
-func (d database) query(sql string) ([]string, error) {
-	conn, err := pgx.Connect(d.Context(), d.URL())
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close(context.Background())
-	rows, _ := conn.Query(d.Context(), sql) // CollectRows returns the error.
-	return pgx.CollectRows(rows, pgx.RowTo[string])
+	r := newRig(t)
+	return database{r, testenv.NeedPostgres(t)}
 }
 
 func (d database) exec(sql string) {
 	d.Helper()
-	_, err := d.query(sql)
-	testenv.Must(d, err)
+	d.Exec(d, sql)
 }
 
 func (d database) gives(sql string, want ...string) {
 	d.Helper()
-	testenv.Eventually(d, sql, func() error {
-		got, err := d.query(sql)
-		if diff := cmp.Diff(append([]string{}, want...), append([]string{}, got...)); err == nil && diff != "" {
-			err = errors.New(diff)
-		}
-		return err
-	})
+	d.WaitRows(d, sql, want...)
 }
 
 // equalsCluster waits until the table has just the namespace's ConfigMaps.
@@ -144,6 +120,7 @@ func TestTableStoresAnyObjectAndFollowsItsSelection(t *testing.T) {
 	d.gives(`SELECT object #>> '{spec,2}' FROM "order" WHERE name = 'numbers'`, "9223372036854775807")
 
 	// A restart finds every row as it should be, and writes none.
+	d.bridge.Stop(t)
 	d.bridge = d.bridge.Again(t)
 	d.counts(d.bridge, "active", "inventory", 1)
 	d.put("marker", "x")
@@ -169,4 +146,63 @@ func TestTableOfAnotherIsRefused(t *testing.T) {
 	has(t, shown, `"customers" exists, and kubewake did not make it`, "belongs to route first of stream KUBEWAKE_prod", "the login was refused")
 	lacks(t, shown+deliver.Log(), testenv.PostgresPassword, "inventory-user")
 	d.gives(`SELECT name FROM customers`, "kept")
+}
+
+func TestTableBehindPgBouncer(t *testing.T) {
+	d := newDatabase(t)
+	url := d.StartPgBouncer(t) + "?keepalives=1&keepalives_idle=30&gssencmode=disable&fallback_application_name=inventory"
+	d.put("kept", "1")
+	d.put("doomed", "1")
+	d.run(configMaps, 1)
+	routes := "routes: [{name: inventory, postgres: {url: '" + url + "'}}]"
+	first, others := d.active("inventory", d.deliver(routes), d.deliver(routes))
+	d.put("kept", "2")
+	d.equalsCluster()
+	equal(t, 0, metric(others[0], "sent_total", "inventory"))
+
+	// The frozen replica's socket holds changes that are stale by the time that it wakes.
+	first.Freeze()
+	kube.DeleteConfigMap(t, d.ns, "doomed")
+	d.put("kept", "3")
+	d.put("doomed", "2")
+	d.put("kept", "4")
+	d.equalsCluster()
+	const rowVersions = `SELECT xmin::text FROM kubernetes_objects ORDER BY name`
+	before, err := d.Query(t, rowVersions)
+	testenv.Must(t, err)
+	first.Thaw()
+	first.WaitLog(t, "another has taken over the table")
+	d.gives(rowVersions, before...)
+	d.counts(first, "active", "inventory", 0)
+
+	others[0].Stop(t)
+	d.put("kept", "5")
+	d.equalsCluster()
+	lacks(t, first.Log()+others[0].Log(), "ERROR")
+}
+
+func TestURLThatCanBeMisreadIsRefusedEverywhere(t *testing.T) {
+	r := newRig(t)
+	r.run(configMaps, 1)
+	// Were a part of a password taken for the host, it would be this one.
+	const part = "127.0.0.9"
+	routes := "routes:\n"
+	for kind, scheme := range map[string]string{"postgres": "postgres", "webhook": "http", "slack": "http"} {
+		file := testenv.WriteFile(t, "url", scheme+"://user:Head@"+part+":1?x=@"+strings.TrimPrefix(r.receiver.URL, "http://")+"/path\n")
+		routes += fmt.Sprintf("- {name: %s, %[1]s: {urlFile: %s}}\n", kind, file)
+	}
+	deliver := r.deliver(routes)
+	r.shows(deliver, "routes.#.state", `["failing","failing","failing"]`)
+	for _, shown := range []string{deliver.Log(), r.command(deliver, 0, "routes"), r.command(deliver, 0, "routes", "-o", "json"), r.command(deliver, 2, "validate", "--print")} {
+		has(t, shown, "is no Postgres URL", "is no HTTP URL", "%40")
+		lacks(t, shown, "Head", part)
+	}
+
+	nats := "nats://user:Head@" + part + ":1,x@" + r.broker.Addr
+	context := testenv.WriteFile(t, "context.json", `{"url": "`+nats+`"}`)
+	for _, args := range [][]string{{"status", "--nats-url", nats}, {"fleet", "status", "--nats-url", nats}, {"status", "--nats-context", context}} {
+		shown := r.command(r.bridge, 2, args...)
+		has(t, shown, "two ways", "%2C")
+		lacks(t, shown, "Head", part)
+	}
 }

@@ -14,99 +14,91 @@ import (
 	"github.com/kubewake/kubewake/consumer"
 )
 
-// schema has a hash for its key, because an index takes about 2,700 bytes and some names have no limit.
-// Text cannot hold U+0000, so exact_name has a name in which that was replaced.
-const schema = `CREATE TABLE %[1]s (
-	cluster          text NOT NULL,
-	source           text NOT NULL,
-	namespace        text NOT NULL,
-	name             text NOT NULL,
-	uid              text NOT NULL,
-	resource_version text NOT NULL,
-	object           jsonb NOT NULL,
-	updated_at       timestamptz NOT NULL,
-	id               bytea PRIMARY KEY,
-	version          text NOT NULL,
-	exact_name       bytea
-);
-CREATE INDEX ON %[1]s (source, namespace);
-COMMENT ON TABLE %[1]s IS %[2]s`
+// applyUpdates removes the ids in $3, and puts the rows whose columns are the arrays from $4 on.
+const applyUpdates = `,
+removed AS (DELETE FROM %[1]s WHERE id = ANY ($3::bytea[]) AND EXISTS (SELECT FROM lease)),
+put AS (INSERT INTO %[1]s AS stored (id, cluster, source, namespace, name, exact_name, uid, resource_version, version, object, updated_at)
+	SELECT id, cluster, source, namespace, name, exact_name, uid, resource_version, version, %[2]s, now()
+	FROM unnest($4::bytea[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[], $10::text[], $11::text[], $12::text[], $13::text[])
+		AS updates (id, cluster, source, namespace, name, exact_name, uid, resource_version, version, object)
+	WHERE EXISTS (SELECT FROM lease)
+	ON CONFLICT (id) DO UPDATE SET (uid, resource_version, version, object, updated_at) = (excluded.uid, excluded.resource_version, excluded.version, excluded.object,
+		CASE WHEN stored.object = excluded.object THEN stored.updated_at ELSE excluded.updated_at END))`
 
-const upsert = `INSERT INTO %s (id, cluster, source, namespace, name, exact_name, uid, resource_version, version, object, updated_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, %s, now())
-ON CONFLICT (id) DO UPDATE SET (uid, resource_version, version, object, updated_at) = (excluded.uid, excluded.resource_version, excluded.version, excluded.object,
-	CASE WHEN %[1]s.object = excluded.object THEN %[1]s.updated_at ELSE excluded.updated_at END)`
-
-// claim checks the table's mark. If the table is missing and create is set, it makes it.
-func (t *Table) claim(ctx context.Context, owner string, create bool) error {
-	mark := "kept by kubewake for " + owner
-	var exists bool
-	var found, literal string
-	err := t.conn.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL, coalesce(obj_description(to_regclass($1), 'pg_class'), ''), quote_literal($2::text)`,
-		t.name, mark).Scan(&exists, &found, &literal)
-	switch other, marked := strings.CutPrefix(found, "kept by kubewake for "); {
-	case err != nil:
-		return err
-	case !exists && create:
-		// Statements that are sent together are one transaction, so no table is left without its mark.
-		_, err = t.conn.Exec(ctx, fmt.Sprintf(schema, t.name, literal))
-		return err
-	case !exists || found == mark:
-		return nil
-	case marked:
-		return fmt.Errorf("table %s belongs to %s; name another in postgres.table, or hand it over with: COMMENT ON TABLE %[1]s IS %[3]s", t.name, other, literal)
-	}
-	return fmt.Errorf("table %s exists, and kubewake did not make it; name another in postgres.table, or drop it", t.name)
-}
+// These bound one statement, since the lease cannot be renewed while one runs.
+const (
+	pageRows   = 10_000
+	batchRows  = 500
+	batchBytes = 4 << 20
+)
 
 // Versions implements [consumer.Store]. It first removes the rows of clusters that are no longer selected.
 func (t *Table) Versions(ctx context.Context) (map[consumer.Key]string, error) {
 	versions := map[consumer.Key]string{}
-	return versions, t.use(ctx, workTimeout, func(ctx context.Context) error {
-		if len(t.Clusters) > 0 {
-			if _, err := t.conn.Exec(ctx, `DELETE FROM `+t.name+` WHERE cluster <> ALL ($1)`, t.Clusters); err != nil {
+	var unselected []consumer.Update
+	id := []byte{}
+	for read := int64(pageRows); read == pageRows; {
+		err := t.use(ctx, workTimeout, func(ctx context.Context) error {
+			rows, err := t.conn.Query(ctx, `SELECT id, cluster, source, namespace, name, exact_name, version FROM `+t.name+` WHERE id > $1 ORDER BY id LIMIT $2`, id, pageRows)
+			if err != nil {
 				return err
 			}
-		}
-		rows, err := t.conn.Query(ctx, `SELECT cluster, source, namespace, name, exact_name, version FROM `+t.name)
-		if err != nil {
+			var key consumer.Key
+			var exact []byte
+			var version string
+			tag, err := pgx.ForEachRow(rows, []any{&id, &key.Cluster, &key.Source, &key.Namespace, &key.Name, &exact, &version}, func() error {
+				if exact != nil {
+					key.Name = string(exact)
+				}
+				if t.selects(key) {
+					versions[key] = version
+				} else {
+					unselected = append(unselected, consumer.Update{Action: consumer.Swept, Object: consumer.Object{Key: key}})
+				}
+				return nil
+			})
+			read = tag.RowsAffected()
 			return err
-		}
-		var key consumer.Key
-		var exact []byte
-		var version string
-		_, err = pgx.ForEachRow(rows, []any{&key.Cluster, &key.Source, &key.Namespace, &key.Name, &exact, &version}, func() error {
-			if exact != nil {
-				key.Name = string(exact)
-			}
-			versions[key] = version
-			return nil
 		})
-		return err
-	})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return versions, t.writeAll(ctx, unselected)
 }
 
-// batchRows bounds a transaction, so that the sweep of a large table stays within workTimeout.
-const batchRows = 500
+func (t *Table) selects(key consumer.Key) bool {
+	return len(t.Clusters) == 0 || slices.Contains(t.Clusters, key.Cluster)
+}
 
 // Apply implements [consumer.Store].
 func (t *Table) Apply(ctx context.Context, updates []consumer.Update) error {
-	updates = slices.DeleteFunc(slices.Clone(updates), func(u consumer.Update) bool {
-		return len(t.Clusters) > 0 && !slices.Contains(t.Clusters, u.Key.Cluster)
-	})
-	for batch := range slices.Chunk(updates, batchRows) {
-		if err := t.use(ctx, workTimeout, func(ctx context.Context) error { return t.write(ctx, batch) }); err != nil {
+	return t.writeAll(ctx, slices.DeleteFunc(slices.Clone(updates), func(u consumer.Update) bool { return !t.selects(u.Key) }))
+}
+
+// writeAll writes updates in order. A batch ends before a key that it has already, since a statement can change a row only once.
+func (t *Table) writeAll(ctx context.Context, updates []consumer.Update) error {
+	for len(updates) > 0 {
+		keys, size := map[consumer.Key]bool{}, 0
+		for _, u := range updates {
+			if keys[u.Key] || len(keys) == batchRows || size >= batchBytes {
+				break
+			}
+			keys[u.Key], size = true, size+len(u.JSON)
+		}
+		if err := t.use(ctx, workTimeout, func(ctx context.Context) error { return t.write(ctx, updates[:len(keys)]) }); err != nil {
 			return err
 		}
-		t.Wrote(len(batch))
+		t.Wrote(len(keys))
+		updates = updates[len(keys):]
 	}
 	return nil
 }
 
-// The ways to store $10, an object's JSON.
+// The ways to store an object's JSON.
 const (
-	asValue  = "$10::text::jsonb"
-	asString = "to_jsonb($10::text)"
+	asValue  = "object::jsonb"
+	asString = "to_jsonb(object)"
 )
 
 // write stores an object that jsonb refuses, such as one nested thousands deep, as a string that holds its JSON.
@@ -126,23 +118,26 @@ func (t *Table) write(ctx context.Context, updates []consumer.Update) error {
 	return t.write(ctx, updates[len(updates)/2:])
 }
 
-// send makes the updates in one transaction and one round trip.
+// send makes the updates in one statement.
 func (t *Table) send(ctx context.Context, updates []consumer.Update, object string) error {
-	put, remove := fmt.Sprintf(upsert, t.name, object), `DELETE FROM `+t.name+` WHERE id = $1`
-	var batch pgx.Batch
+	var removed, ids, exactNames [][]byte
+	var clusters, sources, namespaces, names, uids, resourceVersions, versions, objects []string
 	for _, u := range updates {
 		key := u.Key
 		id := sha256.Sum256(fmt.Appendf(nil, "%+q", []string{key.Cluster, key.Source, key.Namespace, key.Name}))
 		if u.Action.Removes() {
-			batch.Queue(remove, id[:])
+			removed = append(removed, id[:])
 			continue
 		}
 		var exact []byte
 		if storableText(key.Name) != key.Name {
 			exact = []byte(key.Name)
 		}
-		batch.Queue(put, id[:], key.Cluster, key.Source, key.Namespace, storableText(key.Name), exact,
-			storableText(u.Ref.UID), storableText(u.Ref.ResourceVersion), u.Version, storableJSON(string(u.JSON)))
+		ids, exactNames, names = append(ids, id[:]), append(exactNames, exact), append(names, storableText(key.Name))
+		clusters, sources, namespaces = append(clusters, key.Cluster), append(sources, key.Source), append(namespaces, key.Namespace)
+		uids, resourceVersions = append(uids, storableText(u.Ref.UID)), append(resourceVersions, storableText(u.Ref.ResourceVersion))
+		versions, objects = append(versions, u.Version), append(objects, storableJSON(string(u.JSON)))
 	}
-	return t.conn.SendBatch(ctx, &batch).Close()
+	return t.fenced(ctx, fmt.Sprintf(applyUpdates, t.name, object),
+		removed, ids, clusters, sources, namespaces, names, exactNames, uids, resourceVersions, versions, objects)
 }
