@@ -1,4 +1,4 @@
-// Package format tests that streams written by earlier releases still open.
+// Package format tests that the streams, routes' state and tables that earlier releases stored still open.
 // The files in testdata are never edited or recorded again.
 package format
 

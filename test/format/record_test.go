@@ -17,7 +17,7 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-var record = flag.Bool("record", false, "write the fixture for this build's stream format, if there is none yet")
+var record = flag.Bool("record", false, "write the fixtures for this build's formats, if there are none yet")
 
 // TestThisFormatHasAFixture makes sure that a new format cannot be released without one.
 func TestThisFormatHasAFixture(t *testing.T) {
