@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -21,14 +22,22 @@ import (
 
 // Server is a running embedded server.
 type Server struct {
-	server *server.Server
-	lock   *flock.Flock
-	url    string
+	server   *server.Server
+	lock     *flock.Flock
+	log      *slog.Logger
+	url      string
+	maxBytes int64
+	// token is the owner's login, on a system that cannot tell whose a connection is.
+	token, tokenFile string
 }
 
-// Start starts the server and waits until it accepts connections. Clients must present the
-// config's user and password, or its token. With neither, it listens only on a loopback address.
+// Start starts the server and waits until it accepts connections. Clients must present the config's user and
+// password, or its token. With neither, it listens only on a loopback address, and admits only this process's user.
 func Start(cfg config.NATS, log *slog.Logger) (*Server, error) {
+	return startOn(runtime.GOOS, cfg, log)
+}
+
+func startOn(goos string, cfg config.NATS, log *slog.Logger) (*Server, error) {
 	opts, err := options(cfg)
 	if err != nil {
 		return nil, err
@@ -40,39 +49,88 @@ func Start(cfg config.NATS, log *slog.Logger) (*Server, error) {
 			"or set nats.url to use a server that is running there", err)
 	}
 	_ = probe.Close()
-	lock, err := lockDir(cfg.Embedded.Dir)
-	if err != nil {
+	s := &Server{log: log}
+	if s.lock, err = lockDir(cfg.Embedded.Dir); err != nil {
 		return nil, err
 	}
-	ns, err := server.NewServer(opts)
-	if err != nil {
-		_ = lock.Unlock()
-		return nil, fmt.Errorf("setting up the embedded NATS server: %w", err)
-	}
-	s := &Server{server: ns, lock: lock}
-	if err := s.start(log); err != nil {
+	if err := s.start(goos, cfg, opts); err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("the embedded NATS server did not start: %w", err)
 	}
-	_, port, _ := net.SplitHostPort(ns.Addr().String())
-	s.url = natsconn.LocalURL(opts.Host, port)
-	log.Info("embedded NATS server started", "url", s.url, "dir", cfg.Embedded.Dir)
+	log.Info("embedded NATS server started", "url", s.url, "dir", cfg.Embedded.Dir, "maxBytes", s.maxBytes)
 	return s, nil
 }
 
 // URL returns the address at which this machine reaches the server.
 func (s *Server) URL() string { return s.url }
 
+// MaxBytes returns the limit that the event stream is to have: the config's, or by default one that fits the volume.
+func (s *Server) MaxBytes() int64 { return s.maxBytes }
+
 // Stop shuts the server down and waits until its store is closed.
 func (s *Server) Stop() {
-	s.server.Shutdown()
-	s.server.WaitForShutdown()
+	if s.tokenFile != "" {
+		_ = os.Remove(s.tokenFile) // The token is of no use after this.
+	}
+	s.shutdown()
 	_ = s.lock.Unlock()
 }
 
-func (s *Server) start(log *slog.Logger) error {
+func (s *Server) shutdown() {
+	if s.server != nil {
+		s.server.Shutdown()
+		s.server.WaitForShutdown()
+	}
+}
+
+func (s *Server) start(goos string, cfg config.NATS, opts *server.Options) error {
+	// The server makes a private store, but takes one that was copied or made by another user as it is.
+	store := filepath.Join(cfg.Embedded.Dir, server.JetStreamStoreDir)
+	if err := os.MkdirAll(store, 0o700); err != nil {
+		return err
+	}
+	shared := opts.CustomClientAuthentication != nil
+	if err := makePrivate(store); err != nil && shared {
+		// Some of a pod's volumes have a fixed owner and mode.
+		s.log.Warn("other users of the volume may be able to read the stream's files", "reason", err)
+	} else if err != nil {
+		return fmt.Errorf("its store cannot be made private: %w; run kubewake as the store's owner, or change nats.embedded.dir", err)
+	}
+	if !shared {
+		opts.CustomClientAuthentication = s.ownerLogin(goos)
+	}
+	if err := s.launch(opts); err != nil {
+		return err
+	}
+	s.maxBytes = cfg.Stream.MaxBytes
+	if s.maxBytes == config.FitVolume && cfg.Stream.Manage {
+		found, err := measure(s.server, cfg)
+		if err != nil {
+			return err
+		}
+		s.maxBytes, opts.JetStreamMaxStore = found.fit()
+		// A store that has reached the server's own limit needs a higher one, which can be set only at a start.
+		if opts.JetStreamMaxStore > s.server.JetStreamConfig().MaxStore {
+			s.shutdown()
+			if err := s.launch(opts); err != nil {
+				return err
+			}
+		}
+	}
+	_, port, _ := net.SplitHostPort(s.server.Addr().String())
+	s.url = natsconn.LocalURL(opts.Host, port)
+	if s.token != "" {
+		return s.saveToken()
+	}
+	return nil
+}
+
+func (s *Server) launch(opts *server.Options) (err error) {
+	if s.server, err = server.NewServer(opts.Clone()); err != nil {
+		return err
+	}
 	fatal := make(chan error, 1)
-	s.server.SetLogger(&logger{log: log.With("component", "nats-server"), fatal: fatal}, false, false)
+	s.server.SetLogger(&logger{log: s.log.With("component", "nats-server"), fatal: fatal}, false, false)
 	s.server.Start()
 	for {
 		select {

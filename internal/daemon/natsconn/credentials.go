@@ -4,7 +4,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -81,8 +83,16 @@ func (d *dialer) usePassword() error {
 func (d *dialer) useToken() (err error) {
 	if d.cfg.Token != "" || d.cfg.TokenFile != "" {
 		d.opts.TokenHandler, err = Secret("nats.tokenFile", d.cfg.Token, d.cfg.TokenFile)
+	} else if path, err := OwnerTokenFile(d.opts.Servers[0]); err == nil && len(d.opts.Servers) == 1 && d.cfg.User == "" {
+		d.opts.TokenHandler, _ = Secret("", "", path) // With no such file, there is no token.
 	}
 	return err
+}
+
+// OwnerTokenFile returns where this user's embedded server at a URL keeps its token, on a system that needs one.
+func OwnerTokenFile(server string) (string, error) {
+	dir, err := os.UserConfigDir()
+	return filepath.Join(dir, "kubewake", "tokens", url.QueryEscape(strings.TrimPrefix(server, "nats://"))), err
 }
 
 func (d *dialer) useCreds() error {

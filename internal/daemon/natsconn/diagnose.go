@@ -77,6 +77,8 @@ func credentialAdvice(cfg config.NATS) string {
 		return "check nats.user and nats.passwordFile"
 	case cfg.User != "":
 		return "check nats.user and nats.password"
+	case cfg.URL == "":
+		return "an embedded server admits only the user who runs it, or the login in its config: be that user, or set that login"
 	}
 	return "set nats.credsFile, nats.nkeyFile, nats.token, or nats.user and nats.password"
 }
