@@ -33,7 +33,7 @@ type Selection struct {
 	Sources []string
 	// Namespaces limits the objects to these namespaces, where "" stands for the cluster-scoped ones. Empty means all.
 	Namespaces []string
-	// Tenant is for a NATS user who may read only the one namespace in Namespaces.
+	// Tenant is for a NATS user who may read only the one namespace in Namespaces. Set Cluster, and Stream to the tenant's own.
 	// It reads through a single filter subject, so the bridge must run feeds per namespace.
 	Tenant bool
 	// Log is told of skipped messages, retries and rebuilds. The default is [slog.Default].

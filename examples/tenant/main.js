@@ -1,18 +1,17 @@
 // Mirrors one namespace, and prints each change as a line of JSON.
 //
-//   NATS_USER=shop NATS_PASSWORD=... node main.js prod shop
+//   NATS_USER=shop NATS_PASSWORD=... node main.js prod shop TENANT_prod_shop
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import { Mirror } from "./mirror.js";
 
-const [cluster, namespace] = process.argv.slice(2);
+const [cluster, namespace, name = `KUBEWAKE_${cluster}`] = process.argv.slice(2);
 if (!namespace) {
-  console.error("usage: node main.js CLUSTER NAMESPACE, with NATS_URL, NATS_USER and NATS_PASSWORD set");
+  console.error("usage: node main.js CLUSTER NAMESPACE STREAM, with NATS_URL, NATS_USER and NATS_PASSWORD set");
   process.exit(2);
 }
-const name = `KUBEWAKE_${cluster}`;
 
 try {
   const connection = await connect({

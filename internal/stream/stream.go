@@ -165,10 +165,15 @@ func (s *Stream) request(ctx context.Context, api string, call func(context.Cont
 }
 
 func (s *Stream) denied(before error, part string) error {
-	if denial := deniedSince(s.JS.Conn(), before, part); denial != nil {
+	switch denial := deniedSince(s.JS.Conn(), before, part); {
+	case denial == nil:
+		return nil
+	case s.Confined:
+		// Following the denial's advice on the bridge's stream would open every namespace.
+		return fmt.Errorf("stream %q: %w, but only if this is the tenant's own stream, which Selection.Stream must name", s.Name, denial)
+	default:
 		return fmt.Errorf("stream %q: %w", s.Name, denial)
 	}
-	return nil
 }
 
 func (s *Stream) subject(api, consumer string) string {

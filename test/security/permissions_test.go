@@ -35,10 +35,12 @@ func documentedUsers(t *testing.T) []string {
 // startWithUsers starts a server with these users and admin, who may do anything. Each one's password is "<user>-s3cret".
 func startWithUsers(t *testing.T, extra string, users ...string) *testenv.NATS {
 	t.Helper()
+	return testenv.StartNATSWith(t, testenv.NATSOptions{Config: extra + "\n" + withUsers(users...)})
+}
+
+func withUsers(users ...string) string {
 	filled := regexp.MustCompile(`user: (\w+), password: \S+`).ReplaceAllString(strings.Join(users, ", "), "user: $1, password: ${1}-s3cret")
-	return testenv.StartNATSWith(t, testenv.NATSOptions{
-		Config: extra + "\nauthorization {timeout: 30, users: [{user: admin, password: admin-s3cret}, " + filled + "]}",
-	})
+	return "authorization {timeout: 30, users: [{user: admin, password: admin-s3cret}, " + filled + "]}"
 }
 
 func connectAs(t *testing.T, broker *testenv.NATS, user string) *nats.Conn {
@@ -88,7 +90,10 @@ func TestDocumentedUsers(t *testing.T) {
 		readsExactly(t, connectAs(t, broker, "reader"), consumer.Selection{Cluster: "prod"}, "first", "invoices", "large", "second")
 	})
 	t.Run("tenant's library", func(t *testing.T) {
-		readsExactly(t, connectAs(t, broker, "shop"), consumer.Selection{Cluster: "prod", Namespaces: []string{"shop"}, Tenant: true}, "first", "large", "second")
+		own := testenv.AddTenantStream(t, testenv.JetStream(t, connectAs(t, broker, "admin")), "shop")
+		testenv.ReadStream(t, connectAs(t, broker, "admin"), own).Wait(t, 0, testenv.Named("second"))
+		selection := consumer.Selection{Cluster: "prod", Stream: own, Namespaces: []string{"shop"}, Tenant: true}
+		readsExactly(t, connectAs(t, broker, "shop"), selection, "first", "large", "second")
 	})
 	for _, line := range regexp.MustCompile(`.*Violation.*`).FindAllString(broker.Process().Log(), -1) {
 		// The commands' look for a listening bridge is optional, as the docs say.
@@ -111,7 +116,7 @@ func TestDocumentedUsers(t *testing.T) {
 			_, err := conn.SubscribeSync(subject)
 			wasDenied(t, conn, subject, err)
 		}
-		other := consumer.Selection{Cluster: "prod", Namespaces: []string{"billing"}, Tenant: true}
+		other := consumer.Selection{Cluster: "prod", Stream: tenantStream, Namespaces: []string{"billing"}, Tenant: true}
 		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 		defer cancel()
 		if err := consumer.NewMirror[struct{}](testenv.JetStream(t, conn), other, nil).Run(ctx); !errors.Is(err, nats.ErrPermissionViolation) {

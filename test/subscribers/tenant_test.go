@@ -1,38 +1,36 @@
 package subscribers_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/kubewake/kubewake/consumer"
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-const tenantUsers = `no_auth_user: bridge
-authorization { users = [
-	{user: bridge, password: secret}
-	{user: shop, password: secret, permissions: {
-		publish: [
-			"$JS.API.CONSUMER.CREATE.KUBEWAKE_prod.*.k8s.prod.*.%s.*",
-			"$JS.API.CONSUMER.INFO.KUBEWAKE_prod.*",
-			"$JS.API.CONSUMER.MSG.NEXT.KUBEWAKE_prod.*",
-		]
-		subscribe: "_INBOX_shop.>"
-	}}
-]}`
+// startTenantSite starts a bridge of two namespaces, on a server with the documented tenant of the first and its stream.
+func startTenantSite(t *testing.T, ns, other string) (_ *site, stream string) {
+	users := "no_auth_user: bridge\nauthorization {users: [{user: bridge, password: secret}, " + testenv.TenantUser(t, ns) + "]}"
+	s := startSite(t, kube, testenv.StartNATSWith(t, testenv.NATSOptions{Config: users}).URL(), "prod", sources(ns+", "+other, "configmaps"))
+	return s, testenv.AddTenantStream(t, s.js, ns)
+}
 
 // installTenant copies the example out of the checkout, and returns a function that starts it.
-func installTenant(t *testing.T) func(url, namespace string) *testenv.Process {
+func installTenant(t *testing.T) func(url, namespace, stream string) *testenv.Process {
 	node, dir := testenv.Client(t, "node"), testenv.NodePackage(t, filepath.Join(testenv.Root(t), "examples/tenant"))
-	return func(url, namespace string) *testenv.Process {
-		cmd := exec.Command(node, filepath.Join(dir, "main.js"), "prod", namespace)
+	return func(url, namespace, stream string) *testenv.Process {
+		cmd := exec.Command(node, filepath.Join(dir, "main.js"), "prod", namespace, stream)
 		cmd.Env = []string{"NATS_URL=" + url, "NATS_USER=shop", "NATS_PASSWORD=secret"}
 		return testenv.StartProcess(t, cmd)
 	}
@@ -65,8 +63,7 @@ func TestJavaScriptTenant(t *testing.T) {
 	kube.PutConfigMap(t, ns, "large", large("é"))
 	kube.PutConfigMap(t, ns, "small", nil)
 	kube.PutConfigMap(t, other, "private", nil)
-	broker := testenv.StartNATSWith(t, testenv.NATSOptions{Config: fmt.Sprintf(tenantUsers, ns)})
-	s := startSite(t, kube, broker.URL(), "prod", sources(ns+", "+other, "configmaps"))
+	s, own := startTenantSite(t, ns, other)
 	stub := s.stream.Wait(t, 0, testenv.Named("large"))
 	s.stream.Wait(t, stub.Seq, testenv.InState(event.StateWatching), func(m testenv.Message) bool { return m.Tokens.Namespace == ns })
 	// repeat stores a message again, without the headers of the bridge's commit.
@@ -77,7 +74,10 @@ func TestJavaScriptTenant(t *testing.T) {
 	// As after a crash of the bridge, a part's last message comes after its event.
 	repeat(s.stream.Wait(t, 0, testenv.Is(event.TypePart)), nil)
 
-	tenant, seen := run(s.url, ns), 0
+	copied := testenv.ReadStream(t, s.js.Conn(), own)
+	copied.Wait(t, copied.Wait(t, 0, testenv.InState(event.StateWatching)).Seq) // the repeated part
+
+	tenant, seen := run(s.url, ns, own), 0
 	expect := func(fill string, want ...string) {
 		t.Helper()
 		cluster := s.configMaps(t, ns, state{})
@@ -108,14 +108,79 @@ func TestJavaScriptTenant(t *testing.T) {
 	tenant.WaitLog(t, "does not match its digest")
 	tenant.Eventually(t, "the rebuild", func() error { return differs(2, strings.Count(tenant.Stderr(), "caught up")) })
 
-	s.loseStream(t, func() {
-		kube.DeleteConfigMap(t, ns, "ghost")
-		tenant.Eventually(t, "the loss to be noticed", func() error { return differs(true, strings.Count(tenant.Stderr(), "rebuilding") > 1) })
-	})
+	s.loseStream(t, func() { kube.DeleteConfigMap(t, ns, "ghost") })
 	expect("b", "swept ghost")
 
-	denied := run(s.url, other)
+	testenv.Must(t, s.js.DeleteStream(t.Context(), own))
+	kube.DeleteConfigMap(t, ns, "large")
+	kube.PutConfigMap(t, ns, "last", nil)
+	testenv.AddTenantStream(t, s.js, ns)
+	tenant.Eventually(t, "the new stream", func() error {
+		objects, _, _ := tenantCopy(tenant.Stdout())
+		return differs(s.configMaps(t, ns, state{}), objects)
+	})
+
+	denied := run(s.url, other, own)
 	if denied.Wait(t) != 1 || !strings.Contains(denied.Stderr(), "k8s.prod.*."+other+".*") || denied.Stdout() != "" {
 		t.Errorf("another namespace gave:\n%s", denied.Log())
 	}
+}
+
+func TestGoTenantOutlivesTheBridgesStream(t *testing.T) {
+	t.Parallel()
+	ns, other := kube.Namespace(t), kube.Namespace(t)
+	kube.PutConfigMap(t, ns, "first", nil)
+	kube.PutConfigMap(t, other, "private", nil)
+	s, own := startTenantSite(t, ns, other)
+	js := testenv.JetStream(t, testenv.Connect(t, s.url, nats.UserInfo("shop", "secret"), nats.CustomInboxPrefix("_INBOX_shop")))
+	selection := consumer.Selection{Cluster: "prod", Stream: own, Namespaces: []string{ns}, Tenant: true}
+	follow := func() *consumer.Mirror[struct{}] {
+		mirror := consumer.NewMirror[struct{}](js, selection, nil)
+		background(t, mirror.Run)
+		return mirror
+	}
+	running := follow()
+	var handled sync.Map
+	background(t, func(ctx context.Context) error {
+		return consumer.Subscribe(ctx, js, consumer.Subscription{Selection: selection, Durable: "hello"}, func(_ context.Context, e consumer.Event) error {
+			handled.Store(e.Key.Name, true)
+			return nil
+		})
+	})
+	// Each step leaves one object. A mirror that starts after it must not bring back the earlier ones, which the tenant's stream still has.
+	expect := func(name string) {
+		t.Helper()
+		for _, start := range []func() *consumer.Mirror[struct{}]{func() *consumer.Mirror[struct{}] { return running }, follow} {
+			mirror := start()
+			testenv.Eventually(t, "only "+name, func() error {
+				var names []string
+				for _, item := range mirror.List() {
+					names = append(names, item.Key.Name)
+				}
+				_, seen := handled.Load(name)
+				return errors.Join(differs([]string{name}, names), differs(true, seen), mirror.Status().Err)
+			})
+		}
+	}
+	replace := func(old, name string) {
+		kube.DeleteConfigMap(t, ns, old)
+		kube.PutConfigMap(t, ns, name, nil)
+	}
+	expect("first")
+
+	s.loseStream(t, func() { replace("first", "recreated") })
+	expect("recreated")
+
+	s.bridge.Kill()
+	events, err := s.js.Stream(t.Context(), "KUBEWAKE_prod")
+	testenv.Must(t, err)
+	testenv.Must(t, events.Purge(t.Context()))
+	replace("recreated", "purged")
+	s.bridge = s.bridge.Again(t)
+	expect("purged")
+
+	testenv.Must(t, s.js.DeleteStream(t.Context(), own))
+	testenv.AddTenantStream(t, s.js, ns)
+	replace("purged", "copied-again")
+	expect("copied-again")
 }
