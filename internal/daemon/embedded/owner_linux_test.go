@@ -88,9 +88,11 @@ func TestTheStoreIsPrivate(t *testing.T) {
 	}
 
 	testenv.NeedRoot(t)
-	testenv.Must(t, os.Chown(store, testenv.OtherUser, testenv.OtherUser))
-	if _, err := Start(cfg, quiet); !strings.Contains(fmt.Sprint(err), "belongs to another user") {
-		t.Errorf("another user's store: %v", err)
+	for _, dir := range []string{cfg.Embedded.Dir, store} {
+		testenv.Must(t, errors.Join(os.Chown(cfg.Embedded.Dir, 0, 0), os.Chown(dir, testenv.OtherUser, testenv.OtherUser)))
+		if _, err := Start(cfg, quiet); !strings.Contains(fmt.Sprint(err), dir+" belongs to another user") {
+			t.Errorf("another user's %s: %v", dir, err)
+		}
 	}
 	cfg.Token = "as in a pod"
 	start(t, cfg)
