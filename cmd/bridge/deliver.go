@@ -28,8 +28,8 @@ The routes are read again on SIGHUP and when the file changes.`,
 			if err != nil {
 				return err
 			}
-			routes := &route.Service{Input: input, Config: cfg, Log: telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())}
-			return routes.Deliver(cmd.Context())
+			routes := &route.Service{Config: cfg, Log: telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())}
+			return routes.Deliver(cmd.Context(), input)
 		},
 	}
 }

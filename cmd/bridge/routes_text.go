@@ -73,6 +73,9 @@ func routeNotes(s route.Status) (notes []string) {
 	}
 	note(s.Error != "" && s.FailingSince.IsZero(), "%s", s.Error)
 	note(s.Error != "" && !s.FailingSince.IsZero(), "%s (first failure %s)", s.Error, routeAge(s.FailingSince))
+	for _, f := range s.Failing {
+		notes = append(notes, fmt.Sprintf("  %s, first %s: %s", f.Object, routeAge(f.Since), f.Error))
+	}
 	note(s.Warning != "", "%s", s.Warning)
 	note(!s.Behind.IsZero(), "fell behind the stream's retention %s, and missed events", routeAge(s.Behind))
 	note(s.State == route.Stopped && s.Configured, "no process runs it; `kubewake run` and `kubewake deliver` do")

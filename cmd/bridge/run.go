@@ -34,8 +34,8 @@ Sources and routes are read again on SIGHUP and when the file changes.`,
 				return err
 			}
 			log := telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())
-			routes := &route.Service{Input: input, Config: cfg, Log: log}
-			return bridge.Run(cmd.Context(), bridge.Options{Input: input, Config: cfg, AcceptCluster: acceptCluster, Beside: routes.Run, Log: log})
+			routes := &route.Service{Config: cfg, Log: log}
+			return bridge.Run(cmd.Context(), bridge.Options{Input: input, Config: cfg, AcceptCluster: acceptCluster, Routes: routes, Log: log})
 		},
 	}
 	cmd.Flags().StringVar(&acceptCluster, "accept-cluster", "", "let the cluster with this `ID` take over a stream that holds another")

@@ -35,10 +35,18 @@ type Options struct {
 	Config *config.Config
 	// AcceptCluster is the identity of a cluster that may take over another's stream.
 	AcceptCluster string
-	// Beside, if set, runs for as long as the bridge does, with the way to its NATS server, which may be the embedded one.
-	// It must return when ctx ends. The server is stopped only after that.
-	Beside func(ctx context.Context, nats config.NATS, metrics *telemetry.Metrics) error
-	Log    *slog.Logger
+	Routes        Routes
+	Log           *slog.Logger
+}
+
+// Routes runs the config's routes beside the bridge, which does not import them.
+type Routes interface {
+	// Start is given the way to the bridge's NATS server, which may be the embedded one.
+	Start(ctx context.Context, nats config.NATS, metrics *telemetry.Metrics) error
+	// Prepare refuses the routes of a new config, or returns a function that switches to them and cannot fail.
+	Prepare([]config.Route) (apply func(context.Context), _ error)
+	// Stop waits for the routes to end. The embedded server is stopped only after that.
+	Stop()
 }
 
 type bridge struct {
@@ -89,14 +97,16 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
+	if err := b.Routes.Start(ctx, natsConfig, b.metrics); err != nil {
+		return err
+	}
 	group.Go(func() error { return http.Serve(ctx) })
 	group.Go(func() error { return natsClosed(ctx, conn) })
 	group.Go(func() error { return b.follow(ctx) })
 	group.Go(func() error { return b.serve(ctx) })
-	if b.Beside != nil {
-		group.Go(func() error { return b.Beside(ctx, natsConfig, b.metrics) })
-	}
-	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
+	err = group.Wait()
+	b.Routes.Stop()
+	if err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	log.Info("stopped")

@@ -67,16 +67,26 @@ func (b *bridge) follow(ctx context.Context) error {
 	if _, err := os.Stat(path); err != nil && len(b.Input.Resources) > 0 {
 		path = ""
 	}
-	configs := make(chan *config.Config)
-	watcher.Go(func() { reload.Watch(ctx, path, func() { b.reload(ctx, configs) }) })
-	return plan.Follow(ctx, b.rest, b.Config, configs, b.plans.set, b.reloaded, b.Log)
+	configs, verdicts := make(chan *config.Config), make(chan error, 1)
+	watcher.Go(func() {
+		reload.Watch(ctx, path, func() {
+			if err := b.reload(ctx, configs, verdicts); ctx.Err() == nil {
+				b.reloaded(err)
+			}
+		})
+	})
+	return plan.Follow(ctx, b.rest, b.Config, configs, b.plans.set, func(err error) { verdicts <- err }, b.Log)
 }
 
-func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config) {
+// reload takes the file whole or not at all: the sources change only if the routes can, and the routes only once the sources have.
+func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config, verdicts <-chan error) error {
 	next, err := config.Load(b.Input)
 	if err != nil {
-		b.reloaded(err)
-		return
+		return err
+	}
+	applyRoutes, err := b.Routes.Prepare(next.Routes)
+	if err != nil {
+		return err
 	}
 	if keys := config.RestartKeys(b.Config, next); len(keys) > 0 {
 		b.Log.Warn("these keys have changed, but need a restart to take effect", "keys", strings.Join(keys, ", "))
@@ -85,6 +95,15 @@ func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config) {
 	case configs <- next:
 	case <-ctx.Done():
 	}
+	select {
+	case err = <-verdicts:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err == nil {
+		applyRoutes(ctx)
+	}
+	return err
 }
 
 // reloaded reports a reload's outcome, which is known only once the config has been held against the cluster.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubewake/kubewake/internal/kube/catalog"
-	"github.com/kubewake/kubewake/internal/object/shape"
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 var (
@@ -88,12 +88,12 @@ func isTypeName(parts []string, e catalog.Entry) bool {
 }
 
 // subjectOf returns what is known of a resource with no cluster. A short name counts as built in, as it nearly always is.
-func subjectOf(resource string) shape.Subject {
+func subjectOf(resource string) keypath.Subject {
 	if e, known := builtIn(resource); known {
-		return shape.Subject{BuiltIn: e.GVR.Resource, Names: append([]string{e.GVR.Resource, e.Singular}, e.ShortNames...)}
+		return keypath.Subject{BuiltIn: e.GVR.Resource, Names: append([]string{e.GVR.Resource, e.Singular}, e.ShortNames...)}
 	}
 	word, _, _ := strings.Cut(strings.ToLower(resource[strings.LastIndex(resource, "/")+1:]), ".")
-	return shape.Subject{Names: []string{word, strings.TrimSuffix(word, "s")}}
+	return keypath.Subject{Names: []string{word, strings.TrimSuffix(word, "s")}}
 }
 
 // resourceAsMap returns the name for a map of a resource's parts, as manifests and other exporters have it, or "".

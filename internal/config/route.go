@@ -1,6 +1,10 @@
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/kubewake/kubewake/internal/object/change"
+)
 
 // Route is one entry under `routes:`. Exactly one of Webhook, Slack and Postgres is set.
 type Route struct {
@@ -12,6 +16,8 @@ type Route struct {
 	// When is CEL, or empty for every event.
 	When     string
 	Throttle Throttle
+	// Changed has each path that When or Throttle.By gives to changed(), by its text.
+	Changed map[string]change.Pattern
 
 	Webhook  *Webhook
 	Slack    *Slack
@@ -39,6 +45,7 @@ type Webhook struct {
 	Headers                       map[string]string
 	SecretFile, TokenFile, CAFile string
 	Timeout                       time.Duration
+	Rate                          Rate
 }
 
 // Slack is an incoming webhook of Slack's.

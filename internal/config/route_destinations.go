@@ -97,6 +97,7 @@ func (e routeEntry) webhook() *Webhook {
 		TokenFile:  value(e, "webhook.tokenFile", parseCredentialPath),
 		CAFile:     value(e, "webhook.caFile", parsePath),
 		Timeout:    cmp.Or(value(e, "webhook.timeout", parseTimeout), DefaultTimeout),
+		Rate:       value(e, "webhook.rate", parseRate),
 		Headers:    e.headers(),
 	}
 	if p, ok := e.found["webhook.body"]; ok && p.value.Kind == yaml.ScalarNode {

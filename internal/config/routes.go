@@ -11,6 +11,7 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/kube/catalog"
 	"github.com/kubewake/kubewake/internal/object/change"
+	"github.com/kubewake/kubewake/internal/object/keypath"
 	"github.com/kubewake/kubewake/internal/object/shape"
 )
 
@@ -24,7 +25,7 @@ const (
 // routeKeys are the keys of a route. Tests hold the schema and docs/routes.md to them.
 var routeKeys = []string{
 	"name", "sources", "namespaces", "clusters", "types", "when", "throttle.for", "throttle.by",
-	"webhook.url", "webhook.urlFile", "webhook.body", "webhook.headers", "webhook.secretFile", "webhook.tokenFile", "webhook.caFile", "webhook.timeout",
+	"webhook.url", "webhook.urlFile", "webhook.body", "webhook.headers", "webhook.secretFile", "webhook.tokenFile", "webhook.caFile", "webhook.timeout", "webhook.rate",
 	"slack.url", "slack.urlFile", "slack.text",
 	"postgres.url", "postgres.urlFile", "postgres.table",
 }
@@ -140,13 +141,14 @@ func (e routeEntry) route(sources []Source) Route {
 		Namespaces: e.words("namespaces", parseRouteNamespace),
 		Clusters:   e.words("clusters", parseToken),
 		Types:      e.words("types", parseEventType),
-		When:       value(e, "when", parseExpression(shape.CompileCondition)),
-		Throttle:   Throttle{For: value(e, "throttle.for", parseDuration), By: value(e, "throttle.by", parseExpression(shape.CompileKey))},
+		Throttle:   Throttle{For: value(e, "throttle.for", parseDuration)},
 	}
 	if len(r.Clusters) > 0 {
 		sources = nil // Other clusters have sources of their own.
 	}
 	r.Sources = e.words("sources", parseRouteSource(sources))
+	r.When = e.expression("when", shape.CompileCondition, &r, sources)
+	r.Throttle.By = e.expression("throttle.by", shape.CompileKey, &r, sources)
 	if !e.has("name") {
 		e.refuse("name", "is missing; add one, such as `name: alerts`: NATS keeps the route's position under it")
 	}
@@ -187,19 +189,51 @@ func parseEventType(text string) (string, error) {
 	return parseOneOf[string](shape.EventTypes...)(name)
 }
 
-func parseExpression(compile func(string) (*shape.Expression, error)) func(string) (string, error) {
-	return func(text string) (string, error) {
+// expression reads the CEL under a key, and adds the paths that it gives to changed() to the route.
+func (e routeEntry) expression(key string, compile func(string) (*shape.Expression, error), r *Route, sources []Source) string {
+	return value(e, key, func(text string) (string, error) {
 		x, err := compile(text)
 		if err != nil {
 			return "", err
 		}
 		for _, path := range x.Paths {
-			if _, err := change.ParsePattern(path); err != nil {
+			if r.Changed == nil {
+				r.Changed = map[string]change.Pattern{}
+			}
+			if r.Changed[path], err = change.ParsePattern(path, subjectsOf(r.Sources, sources)); err != nil {
 				return "", fmt.Errorf("in changed(): %w", err)
 			}
 		}
+		if key == "when" && len(x.Paths) > 0 && r.Types != nil && !slices.Contains(r.Types, "modified") {
+			return "", errors.New("changed() is true only on modified; add that to types, or test the field itself, as in has(object.spec.replicas)")
+		}
 		return text, nil
+	})
+}
+
+// subjectsOf returns what is known of the resources that a route may see. names are the route's sources, and sources the file's.
+func subjectsOf(names []string, sources []Source) (subjects []keypath.Subject) {
+	resources := slices.Clone(names)
+	for _, s := range sources {
+		if i := slices.Index(names, s.Name); i >= 0 {
+			resources[i] = s.Resource
+		} else if len(names) == 0 {
+			resources = append(resources, s.Resource)
+		}
 	}
+	unknown := len(resources) == 0
+	for _, resource := range resources {
+		subjects = append(subjects, subjectOf(resource))
+		// In a file with no sources, a name may be that of a source of any resource.
+		unknown = unknown || catalog.ParseName(resource).IsWildcard() || len(sources) == 0 && subjects[len(subjects)-1].BuiltIn == ""
+	}
+	if unknown {
+		subjects = append(subjects, keypath.Subject{})
+		for _, entry := range catalog.BuiltIn().Entries {
+			subjects = append(subjects, subjectOf(entry.Name()))
+		}
+	}
+	return subjects
 }
 
 // parseRouteSource gives a name that one of the file's sources answers to as that source's own. It refuses any other

@@ -26,6 +26,7 @@ routes:
     webhook:
       url: http://127.0.0.1:1/x
       headers: {x-team: 7}
+      rate: 25 / 5 min
       body: {z: 1, a: [True, ~, 0123, 1.5, "1", 2026-01-01, "{{ .event.name }}"]}
   - {name: b, postgres: {url_file: db, table: Ops.Objects}}
 `)
@@ -33,7 +34,7 @@ routes:
 		{
 			Name: "a", Sources: []string{"deployments.apps", "failed"}, Types: []string{"added", "released"}, Throttle: Throttle{For: 24 * time.Hour},
 			Webhook: &Webhook{
-				Address: Address{URL: "http://127.0.0.1:1/x"}, Headers: map[string]string{"X-Team": "7"}, Timeout: DefaultTimeout,
+				Address: Address{URL: "http://127.0.0.1:1/x"}, Headers: map[string]string{"X-Team": "7"}, Timeout: DefaultTimeout, Rate: Rate{25, 5 * time.Minute},
 				Body: `{"z":1,"a":[true,null,"0123",1.5,"1","2026-01-01","{{ .event.name }}"]}`,
 			},
 		},
@@ -52,6 +53,10 @@ func TestRouteMistakes(t *testing.T) {
 		`when: event.type == "Warning"` + hook:                    "a Kubernetes Event's own type is object.type",
 		`when: event.message == "x"` + hook:                       "event has no field message",
 		`when: size(changes)` + hook:                              "must give true or false",
+		"webhook: {urlFile: u, rate: 2}":                          "webhook.rate: \"2\" is no rate; write",
+		"webhook: {urlFile: u, rate: 0/s}":                        "is no rate",
+		"webhook: {urlFile: u, rate: 2/0s}":                       "is no rate",
+		"types: [added]\n    when: changed('spec')" + hook:        "changed() is true only on modified",
 		"types: [snapshot]" + hook:                                "4: routes[0].types: a snapshot is no news",
 		"namespaces: []" + hook:                                   "4: routes[0].namespaces: is empty",
 		"sources: [services]" + hook:                              `4: routes[0].sources: this file has no source "services"; it has pods`,

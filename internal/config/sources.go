@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/object/keypath"
 	"github.com/kubewake/kubewake/internal/object/shape"
 )
 
@@ -62,7 +63,7 @@ func parseFilter(text string) (string, error) { return text, shape.CheckFilter(t
 func parseObjectPath(s *Source) func(string) (string, error) {
 	subject := subjectOf(s.Resource)
 	return func(text string) (string, error) {
-		path, err := shape.ReadPath(text, subject)
+		path, err := keypath.Read(text, subject)
 		if err != nil && !showable(err.Error()) {
 			err = errors.New(`a value is no path; write one such as spec.replicas or metadata.annotations["example.com/x"]`)
 		}

@@ -34,8 +34,8 @@ type choice struct {
 	// notice is nil if the event is not to be sent.
 	notice    *rule.Notice
 	throttled bool
-	// mark, if set, is the throttle's key that the notice has taken.
-	mark string
+	// key, if set, is the throttle's key that the notice has taken.
+	key string
 }
 
 func newChooser(route config.Route, reader *stream.Reader, need rule.Need, failed func(string, *rule.Notice, error)) (*chooser, error) {
@@ -46,7 +46,8 @@ func newChooser(route config.Route, reader *stream.Reader, need rule.Need, faile
 	}, err
 }
 
-// choose must be shown each object's events in order. It fails only if the stream cannot be read, and may then be called again.
+// choose must be shown each object's events in order, and with throttle.by all events in order.
+// It fails only if the stream cannot be read, and may then be called again.
 func (c *chooser) choose(ctx context.Context, e *stream.Event) (choice, error) {
 	chosen, err := c.decide(ctx, e)
 	if err == nil && e.IsObject() && max(c.need, c.rule.Need) > rule.NeedsNothing {
@@ -75,10 +76,10 @@ func (c *chooser) decide(ctx context.Context, e *stream.Event) (choice, error) {
 	}
 	chosen := choice{notice: n}
 	if c.throttle.For > 0 && n.Type != rule.Gap {
-		if chosen.mark, err = c.rule.Key(n); err != nil {
+		if chosen.key, err = c.rule.Key(n); err != nil {
 			c.failed("throttle.by", n, err)
 		}
-		if !c.admit(chosen.mark, n) {
+		if !c.admit(chosen.key, n) {
 			return choice{throttled: true}, nil
 		}
 	}
@@ -103,12 +104,28 @@ func (c *chooser) admit(key string, n *rule.Notice) bool {
 	return c.throttle.Admit(key, n)
 }
 
+// mark returns what must be stored for a key before the notice that took it is sent.
+func (c *chooser) mark(key string) rule.Mark {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.throttle.Marks[key]
+}
+
+// finish notes that a chosen event will not be read from the stream again.
+func (c *chooser) finish(chosen choice) {
+	if chosen.key != "" {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.throttle.Finish(chosen.key, chosen.notice.ID)
+	}
+}
+
 // restart begins a turn, with the marks that all earlier turns have left.
 func (c *chooser) restart(marks map[string]rule.Mark) {
 	c.forms.Reset()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.throttle.Marks = marks
+	c.throttle = rule.Throttle{For: c.throttle.For, Marks: marks}
 }
 
 // forget is [rule.Throttle.Forget].

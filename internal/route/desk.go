@@ -110,8 +110,7 @@ func resend(ctx context.Context, sender *post.Sender, n *rule.Notice) *rule.Fail
 		if failure == nil || failure.Rejected || try == retryTries || failure.RetryAfter > time.Minute {
 			return failure
 		}
-		wait, _ := tries.After(failure)
-		sleep(ctx, wait)
+		sleep(ctx, tries.After(failure))
 	}
 }
 
@@ -206,6 +205,7 @@ func (d *Desk) Test(ctx context.Context, name string, since time.Time, remark fu
 		if err != nil || chosen.notice == nil {
 			return err
 		}
+		chooser.finish(chosen)
 		tally.Sent++
 		trial := Trial{ID: chosen.notice.ID, Time: e.Time, Title: chosen.notice.Title()}
 		trial.Body, trial.Err = format.Body(chosen.notice)

@@ -76,7 +76,7 @@ func (h *health) beginTurn(last state.Progress) (end func()) {
 		if last.LastSuccess.Before(c.progress.LastSuccess) {
 			last = c.progress // Its own newest report has not been stored.
 		}
-		c.progress = state.Progress{LastSuccess: last.LastSuccess, Behind: last.Behind}
+		c.progress = state.Progress{LastSuccess: last.LastSuccess, Behind: last.Behind, SetAsideInARow: last.SetAsideInARow}
 	})
 	return func() { h.update(func(c *condition) { c.turns-- }) }
 }

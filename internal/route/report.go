@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/url"
 	"os"
+	"reflect"
 	"strings"
 	"time"
 
@@ -48,7 +49,7 @@ func (r *runner) report(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		// Without these the route shows as stopped a little later, and with an older last success.
-		if now := r.health.snapshot().progress; now.LastSuccess.After(p.progress.LastSuccess) {
+		if now := r.health.snapshot().progress; now.LastSuccess.After(p.progress.LastSuccess) || now.SetAsideInARow > p.progress.SetAsideInARow {
 			_ = r.store.PutProgress(ctx, r.route.Name, now)
 		}
 		p.presence.Stopped = true
@@ -66,7 +67,7 @@ func (p *reporter) report(ctx context.Context) error {
 			return err
 		}
 	}
-	if now.turns == 0 || now.progress == p.progress && time.Since(p.renewed) > reportEvery {
+	if now.turns == 0 || reflect.DeepEqual(now.progress, p.progress) && time.Since(p.renewed) > reportEvery {
 		return nil
 	}
 	err := p.store.PutProgress(ctx, p.route.Name, now.progress)
@@ -93,7 +94,8 @@ func (p *reporter) renew(ctx context.Context, now condition) error {
 		}
 		// A route that has not been able to read yet has no durable, and its problem says why.
 		if backlog, err := p.all.Stream.Backlog(ctx, now.identity.Durable); err == nil {
-			p.health.update(func(c *condition) { c.backlog = backlog.Messages })
+			held, _ := p.store.CountHeld(ctx, p.route.Name) // The next report corrects the gauge.
+			p.health.update(func(c *condition) { c.backlog = backlog.Messages + held })
 			if backlog.Messages == 0 {
 				next.Settled = backlog.At
 			}

@@ -48,8 +48,8 @@ type runner struct {
 	done   sync.WaitGroup
 }
 
-func start(ctx context.Context, route config.Route, all *stream.Reader, gates *post.Gates) *runner {
-	r := &runner{route: route, all: all, store: state.New(all.Stream), gates: gates, log: all.Log, started: time.Now(), placed: make(chan struct{}, 1)}
+func start(ctx context.Context, route config.Route, began time.Time, all *stream.Reader, gates *post.Gates) *runner {
+	r := &runner{route: route, all: all, store: state.New(all.Stream), gates: gates, log: all.Log, started: began, placed: make(chan struct{}, 1)}
 	ctx, r.cancel = context.WithCancel(ctx)
 	kind, _ := route.Destination()
 	r.log.Info("starting a route", "destination", kind, "host", hostOf(route))

@@ -6,8 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kubewake/kubewake/internal/route/post"
 	"github.com/kubewake/kubewake/internal/route/rule"
+	"github.com/kubewake/kubewake/internal/route/state"
 	"github.com/kubewake/kubewake/internal/stream"
 )
 
@@ -33,19 +36,45 @@ type delivery struct {
 	// ledger is that of the present turn, or of the last. It is nil before the first.
 	ledger atomic.Pointer[sentLedger]
 
+	// requests bounds the requests in flight. retries bounds those of held events, so that they cannot take all.
+	requests, retries *semaphore.Weighted
+	// startDrain runs [delivery.drain] in the present turn.
+	startDrain func(*heldObject, *parcel, time.Duration)
+	// deciding is held while a handler decides on events in the stream's order.
+	deciding sync.Mutex
+
 	mu sync.Mutex
-	// waiting holds the events of this turn that their handler will get again.
-	waiting map[*stream.Event]*parcel
-	// troubled holds since when each parcel that has failed has been failing.
-	troubled map[*parcel]time.Time
 	// logged holds when each kind of warning was last logged.
 	logged map[string]time.Time
+	turnState
 }
 
-// parcel is an event on its way. Its notice is nil until it has been chosen. One handler at a time uses it.
+// turnState is what a delivery knows during one turn.
+type turnState struct {
+	// waiting holds the events that were read and are not done. With throttle.by, undecided lists those with no decision, in order.
+	waiting   map[*stream.Event]*parcel
+	undecided []*stream.Event
+	// failing holds the parcels that have failed and will be tried again.
+	failing map[*parcel]state.Failing
+	// held has the objects whose events wait in the state stream, by their keys.
+	held map[string]*heldObject
+	// rateQueue lists the parcels that wait for the route's rate.
+	rateQueue  []*parcel
+	rejections rule.Rejections
+	// probed is when the last probe was made during a run of rejections.
+	probed time.Time
+}
+
+// parcel is an event on its way. Once it is decided, one goroutine at a time uses it.
 type parcel struct {
 	choice
+	decided bool
+	// read is when the event was read from the stream.
+	read  time.Time
 	tries rule.Tries
+	// sent or failure is the result of the last try. Neither is set if that made no request.
+	sent    bool
+	failure *rule.Failure
 }
 
 // send delivers the selection's events until ctx ends or the stream cannot be read.
@@ -55,6 +84,7 @@ func (r *runner) send(ctx context.Context, selected *stream.Reader) (err error) 
 		return err
 	}
 	defer d.sender.Close()
+	d.requests, d.retries = semaphore.NewWeighted(int64(d.sender.Workers)), semaphore.NewWeighted(int64(d.sender.Workers+1)/2)
 	if d.chooser, err = newChooser(r.route, selected, d.sender.Need, d.expressionFailed); err != nil {
 		return err
 	}
@@ -73,17 +103,22 @@ func (r *runner) send(ctx context.Context, selected *stream.Reader) (err error) 
 	return selected.Subscribe(ctx, stream.Subscription{
 		Durable: identity.Durable, Start: stream.FromTime(from), Description: "kubewake's route " + r.route.Name,
 		Workers: d.sender.Workers, Behind: d.behind,
-		Skip:  func(e *stream.Event) bool { return d.ledger.Load().skip(e) },
+		Skip:  d.read,
 		Began: func(turn context.Context) error { return d.begin(turn, &turns) },
 	}, d.handle)
 }
 
 // begin starts a turn, which lasts as long as its context. Other replicas may have delivered since the last one.
 func (d *delivery) begin(turn context.Context, turns *sync.WaitGroup) error {
+	turns.Wait()
 	marks := map[string]rule.Mark{}
 	last, err := d.store.Progress(turn, d.route.Name)
 	if err == nil && d.route.Throttle.For > 0 {
 		marks, err = d.store.Marks(turn, d.route.Name)
+	}
+	var held []state.Held
+	if err == nil {
+		held, err = d.store.ListHeld(turn, d.route.Name)
 	}
 	var ledger *sentLedger
 	if err == nil {
@@ -97,11 +132,16 @@ func (d *delivery) begin(turn context.Context, turns *sync.WaitGroup) error {
 	d.ledger.Store(ledger)
 	d.chooser.restart(marks)
 	d.mu.Lock()
-	d.waiting, d.troubled = map[*stream.Event]*parcel{}, map[*parcel]time.Time{}
+	d.turnState = turnState{
+		waiting: map[*stream.Event]*parcel{}, failing: map[*parcel]state.Failing{}, held: map[string]*heldObject{},
+		rejections: rule.Rejections{SetAside: last.SetAsideInARow},
+	}
 	d.mu.Unlock()
 	d.health.setProblem(nil)
 	end := d.health.beginTurn(last)
 	d.log.Info("this replica delivers the route")
+	d.startDrain = func(o *heldObject, p *parcel, wait time.Duration) { turns.Go(func() { d.drain(turn, o, p, wait) }) }
+	d.resume(held)
 	turns.Go(func() { d.keepLedger(turn, ledger) })
 	turns.Go(func() {
 		defer end()
@@ -112,99 +152,46 @@ func (d *delivery) begin(turn context.Context, turns *sync.WaitGroup) error {
 	return nil
 }
 
-// forget drops a throttle's old marks, unless events of any age may be queued behind one that fails.
-func (d *delivery) forget(ctx context.Context) {
-	if d.route.Throttle.For == 0 || d.newest.Load() == 0 || d.health.snapshot().progress.Error != "" {
-		return
-	}
-	before := d.chooser.forget(time.Unix(0, d.newest.Load()).Add(-forgetSlack))
-	if err := d.store.DropMarks(ctx, d.route.Name, before); err != nil && ctx.Err() == nil {
-		d.warn("cannot drop the throttle's old marks", "error", err)
-	}
-}
-
 // handle makes one try, and asks for the event again if that fails. So the subscription checks before each try that the turn still holds.
 func (d *delivery) handle(ctx context.Context, e *stream.Event) error {
 	d.mu.Lock()
 	p := d.waiting[e]
 	d.mu.Unlock()
-	if p == nil {
-		p = &parcel{}
+	if err := d.decide(ctx, e, p); err != nil {
+		// Another handler may be deciding on this parcel, so only its tries may be used here.
+		d.noteFailure(ctx, p, "", err.Error())
+		return stream.Later(p.tries.After(&rule.Failure{}))
 	}
-	wait, done := d.advance(ctx, e, p)
+	chosen := p.choice
+	if wait, done := d.advance(ctx, p); !done {
+		return stream.Later(wait)
+	}
+	d.chooser.finish(chosen)
+	d.ledger.Load().finish(e)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if done {
-		delete(d.waiting, e)
-		d.ledger.Load().finish(e)
-		return nil
-	}
-	d.waiting[e] = p
-	return stream.Later(wait)
+	delete(d.waiting, e)
+	return nil
 }
 
-// advance decides on an event, unless that is done, and makes one try if it is to be sent.
-func (d *delivery) advance(ctx context.Context, e *stream.Event, p *parcel) (wait time.Duration, done bool) {
-	if p.notice != nil {
-		return d.try(ctx, p)
-	}
-	chosen, err := d.chooser.choose(ctx, e)
-	d.newest.Store(e.Stored.UnixNano())
-	switch {
-	case err != nil:
-		return d.stalled(ctx, p, "cannot read an object's earlier form", err), false
-	case chosen.notice == nil:
+// advance takes a decided parcel one step further. It is done once it was sent, set aside or held, or if it was not chosen.
+func (d *delivery) advance(ctx context.Context, p *parcel) (wait time.Duration, done bool) {
+	if p.notice == nil {
 		d.finished(p, func(c *condition) {
-			if chosen.throttled {
+			if p.throttled {
 				c.throttled++
 			}
 		})
 		return 0, true
 	}
-	p.choice = chosen
-	return d.try(ctx, p)
-}
-
-// try delivers a parcel or sets it aside, or says how long to wait.
-func (d *delivery) try(ctx context.Context, p *parcel) (wait time.Duration, done bool) {
-	n := p.notice
-	// The mark is stored first, or a crash could let a second event of its key through.
-	if p.mark != "" {
-		if err := d.store.PutMark(ctx, d.route.Name, p.mark, rule.Mark{ID: n.ID, At: n.Stored}); err != nil {
-			return d.stalled(ctx, p, "cannot store the throttle's mark", err), false
+	if !d.isHeld(p.notice) {
+		p.failure = nil
+		if wait, done = d.try(ctx, p); done || !d.shouldHold(p) {
+			return wait, done
 		}
-		p.mark = ""
 	}
-	if wait := d.sender.Wait(); wait > 0 {
-		return wait, false
+	if err := d.hold(ctx, p, wait); err != nil {
+		return max(wait, d.stalled(ctx, p, err)), false
 	}
-	lasting, cancel := outlast(ctx, grace)
-	defer cancel()
-	failure := d.sender.Send(lasting, n)
-	if failure == nil {
-		d.finished(p, func(c *condition) { c.sent, c.progress.LastSuccess = c.sent+1, time.Now() })
-		return 0, true
-	}
-	wait, setAside := p.tries.After(failure)
-	if setAside {
-		err := d.store.SetAside(ctx, d.route.Name, n, failure.Cause)
-		if err == nil {
-			d.log.Warn("an event was set aside; `kubewake routes retry` sends it again", "event", n.Title(), "id", n.ID, "error", failure.Cause)
-			d.finished(p, func(c *condition) { c.failures, c.setAside, c.aside = c.failures+1, c.setAside+1, c.aside+1 })
-			return 0, true
-		}
-		failure.Cause += ", and the event cannot be set aside: " + err.Error()
-	}
-	d.failed(ctx, p, failure.Cause)
-	return wait, false
-}
-
-// outlast returns a context that ends a while after another.
-func outlast(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
-	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
-	return lasting, func() {
-		stop()
-		cancel()
-	}
+	return 0, true
 }

@@ -3,7 +3,7 @@
 // Routes read through a NATS connection of their own, and each has its own position, so none can slow the bridge
 // or another route. Any number of processes may run the same routes: one at a time has each route's turn.
 // Delivery is at least once, and in order for each object. An event that cannot be delivered is tried
-// for ever, or set aside in NATS if the fault is with the event. None is dropped.
+// for ever, or set aside in NATS if the fault is with the event. None is dropped, and an object that fails holds up no other.
 //
 // The decisions are in rule, HTTP is in post, the table in postgres, and what NATS keeps in state.
 package route
@@ -14,89 +14,87 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/config/reload"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 	"github.com/kubewake/kubewake/internal/route/post"
 )
 
-// Service runs a config's routes, and follows the file.
+// Service runs a config's routes. Its owner calls Start, Prepare for each reload, and Stop, one at a time.
 type Service struct {
-	// Input is read again on a reload. Config is what it gave at the start.
-	Input  config.Input
+	// Config is the config at the start.
 	Config *config.Config
 	Log    *slog.Logger
 
-	// reloaded, if set, is told the outcome of each reload. Beside a bridge it is not, since that reports them.
-	reloaded func(*config.Config, error)
-	gates    post.Gates
+	server config.NATS
+	gates  post.Gates
 
 	mu sync.Mutex
-	// conn is nil until there is a route, so that a bridge with none pays nothing.
+	// conn and js are nil until there is a route, so that a bridge with none pays nothing.
 	conn    *nats.Conn
+	js      jetstream.JetStream
 	runners map[string]*runner
 }
 
-// Run runs the routes until ctx ends. A route's failures never end it: they are logged, counted and tried again.
-// Its signature is that of the bridge's hook, which knows the address of an embedded server.
-func (s *Service) Run(ctx context.Context, server config.NATS, metrics *telemetry.Metrics) error {
+// Start runs the routes until ctx ends. A route's failures never end it: they are logged, counted and tried again.
+// server may differ from the config's, as for the embedded one.
+func (s *Service) Start(ctx context.Context, server config.NATS, metrics *telemetry.Metrics) error {
+	s.server = server
 	metrics.Register(collector{s})
-	defer s.close()
-	if err := s.apply(ctx, server, s.Config.Routes); err != nil {
-		return err
+	apply, err := s.Prepare(s.Config.Routes)
+	if err == nil {
+		apply(ctx)
 	}
-	path := s.Input.Path
-	if _, err := os.Stat(path); err != nil && len(s.Input.Resources) > 0 {
-		path = ""
-	}
-	reload.Watch(ctx, path, func() {
-		next, err := config.Load(s.Input)
-		if err == nil {
-			if err := s.apply(ctx, server, next.Routes); err != nil {
-				s.Log.Error("cannot start the routes", "error", err)
-			}
-		}
-		if s.reloaded != nil {
-			s.reloaded(next, err)
-		}
-	})
-	return nil
+	return err
 }
 
-// apply leaves each route that is as it was alone. One that changed starts again at its position.
-func (s *Service) apply(ctx context.Context, server config.NATS, routes []config.Route) error {
-	s.stop(func(r *runner) bool {
-		return !slices.ContainsFunc(routes, func(route config.Route) bool { return reflect.DeepEqual(route, r.route) })
-	})
-	if len(routes) == 0 {
-		return nil
+// Prepare does all that can fail of a change to other routes, and leaves the running ones alone. apply then makes the change.
+// A route that is as it was does not notice, and one that changed starts again at its position.
+func (s *Service) Prepare(routes []config.Route) (apply func(context.Context), _ error) {
+	if len(routes) > 0 {
+		if err := s.connect(); err != nil {
+			return nil, err
+		}
 	}
+	// A new route starts from here, so that it misses nothing of a source that comes with it.
+	began := time.Now()
+	return func(ctx context.Context) {
+		s.stop(func(r *runner) bool {
+			return !slices.ContainsFunc(routes, func(route config.Route) bool { return reflect.DeepEqual(route, r.route) })
+		})
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, route := range routes {
+			if s.runners[route.Name] == nil {
+				s.runners[route.Name] = start(ctx, route, began, newReader(s.js, s.server, s.Log.With("route", route.Name)), &s.gates)
+			}
+		}
+	}, nil
+}
+
+func (s *Service) connect() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conn == nil {
-		conn, err := natsconn.Service(server, s.Log.With("connection", "routes"))
-		if err != nil {
-			return err
-		}
-		s.conn, s.runners = conn, map[string]*runner{}
+	if s.conn != nil {
+		return nil
 	}
-	js, err := natsconn.JetStream(s.conn, server)
+	conn, err := natsconn.Service(s.server, s.Log.With("connection", "routes"))
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot start the routes: %w", err)
 	}
-	for _, route := range routes {
-		if s.runners[route.Name] == nil {
-			s.runners[route.Name] = start(ctx, route, newReader(js, server, s.Log.With("route", route.Name)), &s.gates)
-		}
+	if s.js, err = natsconn.JetStream(conn, s.server); err != nil {
+		conn.Close()
+		return fmt.Errorf("cannot start the routes: %w", err)
 	}
+	s.conn, s.runners = conn, map[string]*runner{}
 	return nil
 }
 
@@ -114,7 +112,8 @@ func (s *Service) stop(chosen func(*runner) bool) {
 	}
 }
 
-func (s *Service) close() {
+// Stop ends all routes, and waits for them.
+func (s *Service) Stop() {
 	s.stop(func(*runner) bool { return true })
 	if s.conn != nil {
 		s.conn.Close()
@@ -132,7 +131,7 @@ func (s *Service) running() []*runner {
 func (s *Service) notReady() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conn == nil && len(s.Config.Routes) > 0 || s.conn != nil && !s.conn.IsConnected() {
+	if s.conn != nil && !s.conn.IsConnected() {
 		return errors.New("not connected to NATS")
 	}
 	for name, r := range s.runners {

@@ -29,11 +29,13 @@ type Status struct {
 	State       string `json:"state"`
 	// Configured is false for a route that has run on this stream, and is not in the config that was read.
 	Configured bool `json:"configured"`
-	// Backlog counts the messages that the route has yet to look at. It is nil for a table, and for a route that has never read.
+	// Backlog counts the messages that the route has yet to look at, and the events that it holds. It is nil for a table, and for a route that has never read.
 	Backlog      *uint64   `json:"backlog,omitempty"`
 	LastSuccess  time.Time `json:"lastSuccess,omitzero"`
 	Error        string    `json:"error,omitempty"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
+	// Failing names up to ten objects whose events are being tried again, those that have failed for longest first.
+	Failing []state.Failing `json:"failing,omitempty"`
 	// Warning says what the route waits for.
 	Warning string `json:"warning,omitempty"`
 	// Behind is when retention last took messages that the route had not read.
@@ -79,6 +81,7 @@ func (d *Desk) fill(ctx context.Context, s *Status, records state.Records, now t
 	s.LastSuccess, s.Behind, s.State = progress.LastSuccess, progress.Behind, Stopped
 	if isRunning(records, now) {
 		s.Error, s.FailingSince, s.Warning = cmp.Or(presence.Error, progress.Error), progress.FailingSince, cmp.Or(presence.Warning, progress.Syncing)
+		s.Failing = progress.Failing
 		switch {
 		case s.Error != "":
 			s.State = Failing
@@ -94,6 +97,13 @@ func (d *Desk) fill(ctx context.Context, s *Status, records state.Records, now t
 		} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return err
 		}
+	}
+	if s.Backlog != nil {
+		held, err := d.store.CountHeld(ctx, s.Name)
+		if err != nil {
+			return err
+		}
+		*s.Backlog += held
 	}
 	s.SetAside, err = d.store.ListAside(ctx, s.Name)
 	return err

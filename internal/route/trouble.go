@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,52 +9,63 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/route/rule"
+	"github.com/kubewake/kubewake/internal/route/state"
 )
 
-// failed notes a try that will be made again. One that a stop has cut short is no failure.
+// shownFailing is how many failing objects a route's status names.
+const shownFailing = 10
+
+// failed notes a try that will be made again.
 func (d *delivery) failed(ctx context.Context, p *parcel, cause string) {
+	object := ""
+	if p.notice != nil {
+		object = p.notice.Object()
+	}
+	d.noteFailure(ctx, p, object, cause)
+}
+
+// noteFailure ignores a try that a stop has cut short.
+func (d *delivery) noteFailure(ctx context.Context, p *parcel, object, cause string) {
 	if ctx.Err() != nil {
 		return
 	}
-	d.warn("a delivery failed, and will be tried again", "error", cause)
+	d.warn("a delivery failed, and will be tried again", "object", object, "error", cause)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.troubled[p].IsZero() {
-		d.troubled[p] = time.Now()
-	}
+	before := d.failing[p]
+	d.failing[p] = state.Failing{Object: cmp.Or(object, before.Object), Error: cause, Since: cmp.Or(before.Since, time.Now())}
 	d.health.update(func(c *condition) {
 		c.failures++
-		c.progress.Error, c.progress.FailingSince = cause, d.oldestTrouble()
+		c.progress.Error = cause
+		d.describeFailing(&c.progress)
 	})
-}
-
-// stalled notes that NATS has kept an event from being tried, and returns how long to wait.
-func (d *delivery) stalled(ctx context.Context, p *parcel, what string, err error) time.Duration {
-	failure := &rule.Failure{Cause: what + ": " + err.Error()}
-	d.failed(ctx, p, failure.Cause)
-	wait, _ := p.tries.After(failure)
-	return wait
 }
 
 // finished counts a parcel that needs no more tries. The route is failing for as long as any other does.
 func (d *delivery) finished(p *parcel, count func(*condition)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.troubled, p)
+	_, hadFailed := d.failing[p]
+	delete(d.failing, p)
 	d.health.update(func(c *condition) {
 		count(c)
-		c.progress.FailingSince = d.oldestTrouble()
-		if len(d.troubled) == 0 {
-			c.progress.Error = ""
+		c.progress.SetAsideInARow = d.rejections.SetAside
+		if hadFailed {
+			d.describeFailing(&c.progress)
 		}
 	})
 }
 
-func (d *delivery) oldestTrouble() time.Time {
-	if len(d.troubled) == 0 {
-		return time.Time{}
+// describeFailing names the objects that have been failing for longest. The caller holds the mutex.
+func (d *delivery) describeFailing(progress *state.Progress) {
+	all := slices.SortedFunc(maps.Values(d.failing), func(a, b state.Failing) int { return a.Since.Compare(b.Since) })
+	if len(all) == 0 {
+		progress.Error, progress.FailingSince, progress.Failing = "", time.Time{}, nil
+		return
 	}
-	return slices.MinFunc(slices.Collect(maps.Values(d.troubled)), time.Time.Compare)
+	progress.FailingSince = all[0].Since
+	all = slices.DeleteFunc(all, func(f state.Failing) bool { return f.Object == "" })
+	progress.Failing = all[:min(len(all), shownFailing)]
 }
 
 // behind reports that retention has overtaken the route, to its receiver too if that takes gaps.
@@ -69,9 +81,9 @@ func (d *delivery) behind(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p := &parcel{choice: choice{notice: rule.Behind(d.route.Name, fmt.Sprint(durable, backlog.Done), backlog.At)}}
+	p := &parcel{read: time.Now(), choice: choice{notice: rule.Behind(d.route.Name, fmt.Sprint(durable, backlog.Done), backlog.At)}}
 	for {
-		if wait, done := d.try(ctx, p); done {
+		if wait, done := d.advance(ctx, p); done {
 			return nil
 		} else if !sleep(ctx, wait) {
 			return ctx.Err()

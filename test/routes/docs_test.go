@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
@@ -38,7 +39,7 @@ func TestThePagesExamplesAndRecipes(t *testing.T) {
 	r := newRig(t)
 	deploy := func(image, note string) {
 		kube.Apply(t, r.ns, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, annotations: {note: "`+note+`"}}, spec: {selector: {matchLabels: {a: b}},
-  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: web, image: "`+image+`"}]}}}}`)
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: web, image: "`+image+`", env: [{name: DB_PASSWORD, value: hunter2}]}]}}}}`)
 	}
 	deploy("web:1.4", "")
 	r.run("sources: [{resource: deployments.apps, namespaces: [$NS], changes: true}, {resource: events, namespaces: [$NS]}]\n"+
@@ -49,7 +50,7 @@ func TestThePagesExamplesAndRecipes(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	deploy("web:1.4", "@everyone "+strings.Repeat("é", 5000))
-	patch(`{"spec":{"template":{"spec":{"containers":[{"name":"web","image":"web:1.5"}]}}}}`)
+	patch(`{"spec":{"template":{"spec":{"containers":[{"name":"web","image":"web:1.5","env":[{"name":"DB_PASSWORD","value":"hunter3"}]}]}}}}`)
 	for _, status := range []string{"False", "True", "False"} {
 		patch(`{"status":{"conditions":[{"type":"Available","status":"`+status+`"}]}}`, "status")
 	}
@@ -71,13 +72,22 @@ func TestThePagesExamplesAndRecipes(t *testing.T) {
 			t.Errorf("a card of %d bytes", len(d.Body))
 		}
 	}
-	discord := r.accepted("/discord", events)
+	discord := r.accepted("/discord", 3) // At its rate, all would take 20 s.
+	for path, least := range map[string]time.Duration{"/teams": time.Second / 4, "/discord": 2 * time.Second, "/pagerduty": time.Second / 2} {
+		if got := r.accepted(path, 3); got[2].At.Sub(got[0].At) < 2*least {
+			t.Errorf("%s got three requests in %s", path, got[2].At.Sub(got[0].At))
+		}
+	}
 	for _, content := range fields(discord, "content") {
 		if size := utf8.RuneCountInString(content); size > 2000 || !strings.HasPrefix(content, "prod: ") {
 			t.Errorf("%d characters: %.100s", size, content)
 		}
 	}
-	has(t, strings.Join(fields(discord, "content"), "\n"), "Deployment "+r.ns+"/web modified", "éé…")
+	for _, path := range []string{"/rollouts", "/teams", "/discord"} {
+		sent := strings.Join(fields(r.accepted(path, 1), "@this"), "\n")
+		has(t, sent, "web:1.4", "web:1.5", "containers[web].env[DB_PASSWORD].value")
+		lacks(t, sent, "hunter", "@everyone", "said")
+	}
 	equal(t, []string{`{"parse":[]}`}, slices.Compact(fields(discord, "allowed_mentions")))
 
 	pages := r.accepted("/pagerduty", 4)

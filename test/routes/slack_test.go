@@ -55,8 +55,8 @@ routes:
 	equal(t, "<!here> *a* &lt;!channel&gt; ∗now∗ &lt;http://127.0.0.1|here&gt;", custom[0])
 	has(t, custom[1], "&amp;&amp;…")
 	all := r.accepted("/default", 4)
-	has(t, strings.Join(fields(all, "text"), "\n"), "*prod*: ConfigMap `"+r.ns+"/a` added\n", "• `data.v`: `&lt;!channel&gt; ∗now∗", "Secret `"+r.ns+"/s` modified by testenv", "• `data.password` changed")
-	lacks(t, strings.Join(fields(all, "@this"), "\n"), "<", "hunter", "aHVudGVy")
+	has(t, strings.Join(fields(all, "text"), "\n"), "*prod*: ConfigMap `"+r.ns+"/a` added\n", "• `data.v` changed", "Secret `"+r.ns+"/s` modified by testenv", "• `data.password` changed")
+	lacks(t, strings.Join(fields(all, "@this"), "\n"), "<", "channel", "hunter", "aHVudGVy")
 	equal(t, []string{"true"}, slices.Compact(fields(all, "blocks.0.text.verbatim")))
 	equal(t, len(r.receiver.Tries()), len(r.receiver.Accepted()))
 }

@@ -26,10 +26,11 @@ type advice struct {
 	findings []Finding
 }
 
-// question is a config, and those of its sources that name fields.
+// question is a config, and those of its sources whose fields it names, and the fields that its routes name.
 type question struct {
 	config  *config.Config
 	sources []numbered
+	fields  []routeField
 }
 
 // adviser reads schemas in a goroutine of its own, since they are large and no feed may wait for them.
@@ -60,8 +61,8 @@ func startAdviser(ctx context.Context, kube *rest.Config) (*adviser, error) {
 // ask has the schemas consulted about a config's outcome, unless they were. It never blocks, and is for one goroutine.
 func (a *adviser) ask(cfg *config.Config, out outcome) {
 	q := question{cfg, slices.DeleteFunc(slices.Clone(out.sources), func(s numbered) bool {
-		return len(s.Config.Keep)+len(s.Config.Drop) == 0 && s.Config.Filter == "" && s.Config.FieldSelector == ""
-	})}
+		return len(s.Config.Keep)+len(s.Config.Drop) == 0 && s.Config.Filter == "" && s.Config.FieldSelector == "" && len(out.fields) == 0
+	}), out.fields}
 	if cfg == a.asked.config && slices.EqualFunc(q.sources, a.asked.sources, func(x, y numbered) bool { return x.entry == y.entry && x.Resource == y.Resource }) {
 		return
 	}
@@ -94,7 +95,7 @@ func (a *adviser) run(ctx context.Context, reader *catalog.Reader) {
 		index, err := reader.OpenAPIIndex(ctx)
 		if err == nil && index != answered {
 			var findings []Finding
-			findings, err = askSchemas(ctx, reader, q.sources)
+			findings, err = askSchemas(ctx, reader, q.sources, q.fields)
 			a.publish(&advice{q.config, findings})
 		}
 		if err != nil {

@@ -35,6 +35,8 @@ type outcome struct {
 	// findings are the plan's warnings, and sources are its sources in the order in which they were resolved.
 	findings []Finding
 	sources  []numbered
+	// fields are those that the routes name.
+	fields []routeField
 }
 
 func (o outcome) err() error {

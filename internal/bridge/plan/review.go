@@ -44,14 +44,15 @@ func Review(ctx context.Context, kube *rest.Config, cfg *config.Config, p Plan) 
 	if err != nil {
 		return out.findings, err
 	}
-	findings, err := askSchemas(ctx, reader, out.sources)
+	findings, err := askSchemas(ctx, reader, out.sources, out.fields)
 	return append(out.findings, findings...), err
 }
 
 // claim is a field that a config entry names. It stands if any of the entry's resources can have the field.
 type claim struct {
-	shape.Reference
-	stands bool
+	// readings are what the name may mean. Only a route's path can have several.
+	readings []shape.Reference
+	stands   bool
 	// objection is the first resource's reason against it.
 	objection, resource string
 }
@@ -70,14 +71,14 @@ func claimsOf(s Source) []*claim {
 	}
 	claims := make([]*claim, len(references))
 	for i, r := range references {
-		claims[i] = &claim{Reference: r}
+		claims[i] = &claim{readings: []shape.Reference{r}}
 	}
 	return claims
 }
 
-// askSchemas holds the sources' paths, filters and field selectors against the OpenAPI documents.
+// askSchemas holds the sources' paths, filters and field selectors, and the fields that routes name, against the OpenAPI documents.
 // It holds one document at a time, and fetches none that can no longer change the answer.
-func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered) ([]Finding, error) {
+func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered, named []routeField) ([]Finding, error) {
 	claims, entries := map[int][]*claim{}, map[int]config.Source{}
 	byVersion := map[schema.GroupVersion][]numbered{}
 	for _, s := range sources {
@@ -87,8 +88,16 @@ func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered)
 		version := s.Resource.GVR.GroupVersion()
 		byVersion[version] = append(byVersion[version], s)
 	}
+	routeClaims, byToken := make([]claim, len(named)), map[string][]*claim{}
+	for i, field := range named {
+		routeClaims[i].readings = field.readings
+		for _, s := range field.sources {
+			byToken[s.Token] = append(byToken[s.Token], &routeClaims[i])
+		}
+	}
+	about := func(s numbered) []*claim { return slices.Concat(claims[s.entry], byToken[s.Token]) }
 	settled := func(s numbered) bool {
-		return !slices.ContainsFunc(claims[s.entry], func(c *claim) bool { return !c.stands })
+		return !slices.ContainsFunc(about(s), func(c *claim) bool { return !c.stands })
 	}
 
 	var failures []error
@@ -103,7 +112,7 @@ func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered)
 			if known == nil {
 				err = cmp.Or(err, fmt.Errorf("the API server publishes no schema of %s", s.Resource.Name()))
 			}
-			for _, c := range claims[s.entry] {
+			for _, c := range about(s) {
 				c.hear(known, s.Resource.Name())
 			}
 		}
@@ -118,9 +127,14 @@ func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered)
 			if written := entries[entry].Resource; catalog.ParseName(written).IsWildcard() {
 				where = fmt.Sprintf("every resource of %q, such as %s", written, c.resource)
 			}
-			if f := finding(entry, c.Key, true, "in %s, %s", where, c.objection); !c.stands && !said[f] {
+			if f := finding(entry, c.readings[0].Key, true, "in %s, %s", where, c.objection); !c.stands && !said[f] {
 				findings, said[f] = append(findings, f), true
 			}
+		}
+	}
+	for i, c := range routeClaims {
+		if f := named[i].finding(c.resource, c.objection, true); !c.stands && !slices.Contains(findings, f) {
+			findings = append(findings, f)
 		}
 	}
 	return findings, errors.Join(failures...)
@@ -129,8 +143,8 @@ func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered)
 // hear takes one resource's word on the claim. Without a schema, nothing speaks against it.
 func (c *claim) hear(known *shape.Schema, resource string) {
 	objection := ""
-	if known != nil && !c.stands {
-		objection = known.Objection(c.Reference)
+	if known != nil && !c.stands && !slices.ContainsFunc(c.readings, func(r shape.Reference) bool { return known.Objection(r) == "" }) {
+		objection = known.Objection(c.readings[0])
 	}
 	c.stands = objection == ""
 	if c.objection == "" {

@@ -45,6 +45,7 @@ func (b *builder) addWarnings() {
 		}
 		b.warnOfNamespaces(s)
 	}
+	b.warnOfRoutes()
 	if b.advice != nil && b.advice.config == b.config {
 		b.findings = append(b.findings, b.advice.findings...)
 	}

@@ -1,10 +1,11 @@
 package change
 
 import (
-	"errors"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // stepKind is how a step finds its value.
@@ -14,7 +15,7 @@ const (
 	byKey stepKind = iota
 	byName
 	byPosition
-	// every is a pattern's * or [*].
+	// every stands for any item.
 	every
 )
 
@@ -25,12 +26,12 @@ type step struct {
 	position int
 }
 
-// appendTo writes .key or ["any key"] for a field, and [name], ["any name"] or [0] for an item.
+// appendTo writes .key or ["any key"] for a field, and [name], ["any name"] or [0] for an item, as [keypath.Parse] reads them.
 func (s step) appendTo(path []byte) []byte {
 	switch {
 	case s.kind == byPosition:
 		return append(strconv.AppendInt(append(path, '['), int64(s.position), 10), ']')
-	case s.kind == byName && isPlainName(s.name):
+	case s.kind == byName && keypath.IsItemName(s.name):
 		return append(append(append(path, '['), s.name...), ']')
 	case s.kind == byName || !isPlainKey(s.name):
 		return append(strconv.AppendQuote(append(path, '['), s.name), ']')
@@ -46,81 +47,20 @@ func isPlainKey(key string) bool {
 	})
 }
 
-// isPlainName reports whether a name can stand bare in brackets, and not be taken for anything else.
-func isPlainName(name string) bool {
-	return !isDigits(name) && name != "*" && !strings.ContainsFunc(name, func(r rune) bool {
-		return !unicode.IsPrint(r) || strings.ContainsRune(`[]"'`, r)
-	})
-}
-
-// isDigits is true of the empty string too.
-func isDigits(text string) bool { return strings.Trim(text, "0123456789") == "" }
-
-// parsePath reads what [step.appendTo] writes, and a pattern's wildcards. A quoted name is read as a key.
-func parsePath(path string) (steps []step, err error) {
-	for rest := path; rest != "" || len(steps) == 0; {
-		var s step
-		after, dotted := strings.CutPrefix(rest, ".")
+// parsePath reads a change's path. A quoted name is read as a key.
+func parsePath(path string) ([]step, error) {
+	parsed, err := keypath.Parse(path)
+	steps := make([]step, len(parsed))
+	for i, s := range parsed {
 		switch {
-		case strings.HasPrefix(after, "["):
-			s, rest, err = parseBracket(after[1:])
-		case dotted || len(steps) == 0:
-			s, rest, err = parseKey(after)
+		case s.Picks:
+			steps[i].kind = byPosition
+			steps[i].position, _ = strconv.Atoi(s.Key) // The parser has seen that it is a number.
+		case s.Item:
+			steps[i] = step{kind: byName, name: s.Key}
 		default:
-			err = errors.New(`put "." between "]" and the next key`)
-		}
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, s)
-	}
-	return steps, nil
-}
-
-var errQuoteKey = errors.New(`quote a key that has more than letters, digits, "-" and "_", as in metadata.labels["example.com/tier"]`)
-
-func parseKey(text string) (s step, rest string, _ error) {
-	key := text
-	if end := strings.IndexAny(text, ".["); end >= 0 {
-		key, rest = text[:end], text[end:]
-	}
-	switch {
-	case key == "":
-		return s, "", errors.New("a key is missing; write a path such as spec.containers[*].image")
-	case key == "*":
-		return step{kind: every}, rest, nil
-	case !isPlainKey(key):
-		return s, "", errQuoteKey
-	}
-	return step{kind: byKey, name: key}, rest, nil
-}
-
-var errBracket = errors.New(`"[" must start [*], an item's name as in [web], or a quoted key as in ["example.com/tier"]`)
-
-// parseBracket reads from behind "[".
-func parseBracket(text string) (s step, rest string, err error) {
-	if inside, ok := strings.CutPrefix(text, "'"); ok {
-		if key, rest, closed := strings.Cut(inside, "']"); closed {
-			return step{kind: byKey, name: key}, rest, nil
+			steps[i] = step{kind: byKey, name: s.Key}
 		}
 	}
-	if quoted, err := strconv.QuotedPrefix(text); err == nil && quoted[0] == '"' {
-		rest, closed := strings.CutPrefix(text[len(quoted):], "]")
-		if key, err := strconv.Unquote(quoted); err == nil && closed {
-			return step{kind: byKey, name: key}, rest, nil
-		}
-	}
-	inside, rest, closed := strings.Cut(text, "]")
-	switch {
-	case closed && inside == "*":
-		return step{kind: every}, rest, nil
-	case closed && isPlainName(inside):
-		return step{kind: byName, name: inside}, rest, nil
-	case closed && isDigits(inside):
-		if s.position, err = strconv.Atoi(inside); err == nil {
-			s.kind = byPosition
-			return s, rest, nil
-		}
-	}
-	return s, "", errBracket
+	return steps, err
 }

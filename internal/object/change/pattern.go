@@ -1,71 +1,74 @@
 package change
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
-// Pattern is a path in which [*] or * stands for any item or key. The zero value matches every change.
-type Pattern struct{ steps []step }
-
-// ParsePattern reads a pattern such as spec.template.spec.containers[*].image. It
-// refuses one that would quietly never match, and its error says what to write.
-func ParsePattern(text string) (Pattern, error) {
-	steps, err := parsePath(strings.TrimPrefix(strings.TrimSpace(text), "$."))
-	if err == nil {
-		err = checkPattern(steps)
-	}
-	if err != nil {
-		return Pattern{}, fmt.Errorf("path %q: %w", text, err)
-	}
-	return Pattern{steps}, nil
+// Pattern is a path in which [*] or * stands for any item or key. As in keep, a key crosses a list as if [*] stood before it.
+type Pattern struct {
+	// Readings are what the path means for the resources that it may meet. Any of them may match.
+	Readings [][]keypath.Step
 }
 
-func checkPattern(steps []step) error {
-	field := ""
-	if len(steps) > 1 && steps[0].name == "metadata" {
-		field = steps[1].name
+// ParsePattern reads a pattern such as spec.template.spec.containers[*].image, with the repairs that keep makes.
+// It refuses one that would quietly never match, and its error says what to write.
+func ParsePattern(text string, subjects []keypath.Subject) (Pattern, error) {
+	readings, err := keypath.ReadPattern(text, subjects)
+	if err != nil {
+		return Pattern{}, err
 	}
-	switch {
-	case slices.ContainsFunc(steps, func(s step) bool { return s.kind == byPosition }):
-		return errors.New("items with a name have no position in a change; write [*], or the item's name as in containers[web]")
-	case slices.ContainsFunc(steps, func(s step) bool { return s.kind == byName && strings.ContainsAny(s.name, "?=") }):
-		return errors.New("a condition cannot pick an item; write [*], or the item's name or type as in conditions[Ready]")
-	case (field == "labels" || field == "annotations") && len(steps) > 3:
-		return errQuoteKey
-	case field == "resourceVersion", field == "generation", field == "managedFields":
-		return fmt.Errorf("%s is never a change; name the fields that matter, such as spec", field)
+	if path := keypath.Format(readings[0][:min(len(readings[0]), 2)]); slices.Contains(neverChanges, path) {
+		return Pattern{}, fmt.Errorf("%s is never a change; name the fields that matter, such as spec", path)
 	}
-	return nil
+	return Pattern{readings}, nil
+}
+
+// neverChanges are left out of an event's changes, or are the same for all of an object's life.
+var neverChanges = []string{
+	"metadata.resourceVersion", "metadata.generation", "metadata.managedFields",
+	"kind", "metadata.name", "metadata.namespace", "metadata.uid",
 }
 
 // Matches reports whether anything at or below the pattern changed. It looks inside a value that changed as a whole,
 // so containers[*].image matches a reordered list only if an image in it is new or gone. Where such a value was cut, it matches.
-func (p Pattern) Matches(changes []event.Change) bool { return slices.ContainsFunc(changes, p.matches) }
-
-func (p Pattern) matches(c event.Change) bool {
-	path, err := parsePath(c.Path)
-	if err != nil {
-		return false
-	}
-	for i := range min(len(path), len(p.steps)) {
-		if !p.steps[i].accepts(path[i]) {
-			return false
-		}
-	}
-	return len(path) >= len(p.steps) || c.Cut || differAt(p.steps[len(path):], trim(c.From), trim(c.To))
+func (p Pattern) Matches(changes []event.Change) bool {
+	return slices.ContainsFunc(changes, func(c event.Change) bool {
+		path, err := parsePath(c.Path)
+		return err == nil && slices.ContainsFunc(p.Readings, func(pattern []keypath.Step) bool { return matches(pattern, path, c) })
+	})
 }
 
-func (s step) accepts(other step) bool {
-	return s.kind == every || other.kind != byPosition && s.name == other.name
+// matches holds the rest of a pattern against the rest of a change's path.
+func matches(pattern []keypath.Step, path []step, c event.Change) bool {
+	switch {
+	case len(pattern) == 0:
+		return true
+	case len(path) == 0:
+		return c.Cut || differAt(pattern, trim(c.From), trim(c.To))
+	}
+	// A path quotes an item's name that is a number, just as it quotes such a key.
+	at := path[0]
+	if at.kind == byKey && keypath.IsNumber(at.name) {
+		at.kind = byName
+	}
+	return advance(pattern, at, func(rest []keypath.Step) bool { return matches(rest, path[1:], c) })
+}
+
+// advance reports whether then holds for what can be left of a pattern after a step.
+func advance(pattern []keypath.Step, at step, then func(rest []keypath.Step) bool) bool {
+	next := pattern[0]
+	if (next.Every || at.kind != byPosition && next.Key == at.name) && then(pattern[1:]) {
+		return true
+	}
+	return at.kind != byKey && !next.Every && !next.Item && then(pattern)
 }
 
 // differAt reports whether two values differ at or below the rest of a pattern.
-func differAt(rest []step, before, after string) bool {
+func differAt(rest []keypath.Step, before, after string) bool {
 	if len(rest) == 0 {
 		var w walker
 		w.walk(before, after)
@@ -74,7 +77,7 @@ func differAt(rest []step, before, after string) bool {
 	items, _ := pairItems(only(isList, before), only(isList, after))
 	fields := pairFields(only(isMap, before), only(isMap, after))
 	return slices.ContainsFunc(append(items, fields...), func(p pair) bool {
-		return rest[0].accepts(p.step) && differAt(rest[1:], p.before, p.after)
+		return advance(rest, p.step, func(rest []keypath.Step) bool { return differAt(rest, p.before, p.after) })
 	})
 }
 

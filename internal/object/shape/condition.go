@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
@@ -34,20 +33,6 @@ var (
 // changedName is a map from each path in a changed() to the answer. No expression can spell it.
 const changedName = "@changed"
 
-var eventEnvironment = sync.OnceValues(func() (*cel.Env, error) {
-	env, err := environment()
-	if err != nil {
-		return nil, err
-	}
-	return env.Extend(
-		cel.Variable("previous", cel.MapType(cel.StringType, cel.DynType)),
-		cel.Variable("changes", cel.ListType(cel.MapType(cel.StringType, cel.DynType))),
-		cel.Variable("event", cel.MapType(cel.StringType, cel.DynType)),
-		cel.Variable(changedName, cel.MapType(cel.StringType, cel.BoolType)),
-		cel.Macros(cel.GlobalMacro("changed", 1, expandChanged)),
-	)
-})
-
 func expandChanged(build cel.MacroExprFactory, _ ast.Expr, args []ast.Expr) (ast.Expr, *common.Error) {
 	if _, ok := args[0].AsLiteral().(types.String); !ok {
 		return nil, build.NewError(args[0].ID(), `changed() takes a path in quotes, as in changed("spec.replicas")`)
@@ -55,14 +40,20 @@ func expandChanged(build cel.MacroExprFactory, _ ast.Expr, args []ast.Expr) (ast
 	return build.NewCall(operators.Index, build.NewIdent(changedName), args[0]), nil
 }
 
-// Expression is CEL over an event's [Facts], with a filter's options and limits. It is safe for concurrent use.
+// Expression is CEL over an event's [Facts], or for a filter over the object alone. It is safe for concurrent use.
 type Expression struct {
 	// Paths are the arguments of its calls of changed().
 	Paths []string
 	// ReadsPrevious and ReadsChanges say what the result can depend on. A call of changed() reads the changes.
 	ReadsPrevious, ReadsChanges bool
 
-	compiled filter
+	// References are the object's fields that it reads.
+	References []Reference
+
+	program cel.Program
+	source  *ast.SourceInfo
+	// readsEvent is set if it reads the name event.
+	readsEvent bool
 }
 
 // CompileCondition compiles an expression that gives true or false.
@@ -75,7 +66,7 @@ func compileExpression(text string, condition bool) (*Expression, error) {
 	if len(text) > maxFilterBytes {
 		return nil, fmt.Errorf("the expression has %d bytes; the limit is %d", len(text), maxFilterBytes)
 	}
-	env, err := eventEnvironment()
+	env, err := environment()
 	if err != nil {
 		return nil, fmt.Errorf("setting up CEL: %w", err)
 	}
@@ -84,20 +75,20 @@ func compileExpression(text string, condition bool) (*Expression, error) {
 		return nil, compileError(text, issues)
 	}
 	if t := checked.OutputType(); condition && !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
-		return nil, fmt.Errorf(`the expression gives a %s; it must give true or false, as object.type == "Warning" does`, t)
+		return nil, fmt.Errorf(`the expression gives a %s; it must give true or false, as object.status.phase == "Failed" does`, t)
 	}
 	if cost, err := env.EstimateCost(checked, smallObject{}); err != nil {
 		return nil, fmt.Errorf("estimating the cost: %w", err)
 	} else if cost.Max > maxCost {
 		return nil, fmt.Errorf("the expression can cost %d even on a small object; the limit is %d, so nest fewer loops", cost.Max, maxCost)
 	}
-	x := &Expression{compiled: filter{source: checked.NativeRep().SourceInfo()}}
+	x := &Expression{source: checked.NativeRep().SourceInfo(), References: filterReferences(checked.NativeRep().Expr())}
 	for _, part := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
 		if err := x.note(part); err != nil {
 			return nil, err
 		}
 	}
-	x.compiled.program, err = env.Program(checked, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(maxLoopSteps), cel.EvalOptions(cel.OptOptimize))
+	x.program, err = env.Program(checked, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(maxLoopSteps), cel.EvalOptions(cel.OptOptimize))
 	if err != nil {
 		return nil, fmt.Errorf("preparing the expression: %w", err)
 	}
@@ -105,12 +96,14 @@ func compileExpression(text string, condition bool) (*Expression, error) {
 }
 
 // note records what a part of the expression reads, and refuses a mistake that would only show as a route that sends nothing.
-func (x *Expression) note(part ast.Expr) error {
-	switch part.AsIdent() {
+func (x *Expression) note(part ast.NavigableExpr) error {
+	switch globalName(part) {
 	case "previous":
 		x.ReadsPrevious = true
 	case "changes", changedName:
 		x.ReadsChanges = true
+	case "event":
+		x.readsEvent = true
 	}
 	if field := eventField(part); field != "" && !slices.Contains(EventFields, field) {
 		return fmt.Errorf("event has no field %s, only %s; the object's own fields start with `object.`", field, strings.Join(EventFields, ", "))
@@ -125,14 +118,27 @@ func (x *Expression) note(part ast.Expr) error {
 	switch {
 	case left.AsIdent() == changedName:
 		x.Paths = append(x.Paths, string(text))
-	case compared && isText && eventField(left) == "type" && !slices.Contains(EventTypes, string(text)):
+	case compared && isText && eventField(part.Children()[0]) == "type" && !slices.Contains(EventTypes, string(text)):
 		return fmt.Errorf("event.type is one of %s; a Kubernetes Event's own type is object.type", strings.Join(EventTypes, ", "))
 	}
 	return nil
 }
 
-func eventField(part ast.Expr) string {
-	if part.Kind() == ast.SelectKind && part.AsSelect().Operand().AsIdent() == "event" {
+// globalName returns the name that a part is, unless a loop around it has a variable of that name.
+func globalName(part ast.NavigableExpr) string {
+	name, inner := part.AsIdent(), part
+	for outer, ok := part.Parent(); ok && name != ""; outer, ok = outer.Parent() {
+		if loop := outer.AsComprehension(); outer.Kind() == ast.ComprehensionKind && loop.IterRange().ID() != inner.ID() &&
+			(loop.IterVar() == name || loop.IterVar2() == name) {
+			return ""
+		}
+		inner = outer
+	}
+	return name
+}
+
+func eventField(part ast.NavigableExpr) string {
+	if part.Kind() == ast.SelectKind && globalName(part.Children()[0]) == "event" {
 		return part.AsSelect().FieldName()
 	}
 	return ""
@@ -144,7 +150,12 @@ var errMissing = errors.New("it reads a field that is missing")
 // Match evaluates a condition. changed holds the answer for each of its Paths.
 // A missing field is no match. Any other error is a match, and never quotes the object.
 func (x *Expression) Match(facts Facts, changed map[string]bool) (bool, error) {
-	value, err := x.evaluate(facts, changed)
+	return x.match(&eventVariables{facts, changed, map[string]ref.Val{}}, "it")
+}
+
+// match calls the expression by a name in its errors.
+func (x *Expression) match(names interpreter.Activation, name string) (bool, error) {
+	value, err := x.evaluate(names, name)
 	if errors.Is(err, errMissing) {
 		return false, nil
 	} else if err != nil {
@@ -152,14 +163,14 @@ func (x *Expression) Match(facts Facts, changed map[string]bool) (bool, error) {
 	}
 	matches, ok := value.(types.Bool)
 	if !ok {
-		return true, fmt.Errorf("it gave a %s, not true or false", value.Type().TypeName())
+		return true, fmt.Errorf("%s gave a %s, not true or false", name, value.Type().TypeName())
 	}
 	return bool(matches), nil
 }
 
 // Key evaluates an expression to a text that is the same for equal values, and empty if a field is missing.
 func (x *Expression) Key(facts Facts, changed map[string]bool) (string, error) {
-	value, err := x.evaluate(facts, changed)
+	value, err := x.evaluate(&eventVariables{facts, changed, map[string]ref.Val{}}, "it")
 	if errors.Is(err, errMissing) {
 		return "", nil
 	} else if err != nil {
@@ -168,18 +179,19 @@ func (x *Expression) Key(facts Facts, changed map[string]bool) (string, error) {
 	return types.Format(value), nil
 }
 
-func (x *Expression) evaluate(facts Facts, changed map[string]bool) (ref.Val, error) {
-	// As for a filter, a context that has ended already bounds the loops.
+func (x *Expression) evaluate(names interpreter.Activation, name string) (ref.Val, error) {
+	// CEL first looks at the context after maxLoopSteps. Unlike a deadline, one that
+	// has ended already gives an object the same answer on any machine.
 	ended, end := context.WithCancel(context.Background())
 	end()
-	value, _, err := x.compiled.program.ContextEval(ended, &eventVariables{facts, changed, map[string]ref.Val{}})
+	value, _, err := x.program.ContextEval(ended, names)
 	switch {
 	case err == nil:
 		return value, nil
 	case strings.HasPrefix(err.Error(), "no such key"):
 		return nil, errMissing
 	}
-	return nil, errors.New(strings.Replace(x.compiled.describe(err).Error(), "the filter", "it", 1))
+	return nil, x.describe(name, err)
 }
 
 // eventVariables is an [interpreter.Activation].

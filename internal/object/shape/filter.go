@@ -1,7 +1,6 @@
 package shape
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/checker"
-	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/ext"
 	"github.com/google/cel-go/interpreter"
@@ -27,9 +25,15 @@ const (
 	smallSize = 4
 )
 
+// environment is that of filters and routes. A filter may read only object.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("object", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("previous", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("changes", cel.ListType(cel.MapType(cel.StringType, cel.DynType))),
+		cel.Variable("event", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable(changedName, cel.MapType(cel.StringType, cel.BoolType)),
+		cel.Macros(cel.GlobalMacro("changed", 1, expandChanged)),
 		cel.OptionalTypes(),
 		cel.CrossTypeNumericComparisons(true),
 		cel.DefaultUTCTimeZone(true),
@@ -39,13 +43,6 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		ext.TwoVarComprehensions(),
 	)
 })
-
-type filter struct {
-	program cel.Program
-	source  *ast.SourceInfo
-	// references are the fields that the expression reads.
-	references []Reference
-}
 
 // CheckFilter says what is wrong with a CEL filter, if anything.
 func CheckFilter(expression string) error {
@@ -60,50 +57,29 @@ const maxCompiled = 256
 // anchor, and each is compiled for the config, the plan and the warnings.
 var compiled = struct {
 	sync.Mutex
-	filters map[string]func() (*filter, error)
-}{filters: map[string]func() (*filter, error){}}
+	filters map[string]func() (*Expression, error)
+}{filters: map[string]func() (*Expression, error){}}
 
-func compileFilter(expression string) (*filter, error) {
+func compileFilter(expression string) (*Expression, error) {
 	compiled.Lock()
 	get := compiled.filters[expression]
 	if get == nil {
 		if len(compiled.filters) == maxCompiled {
 			clear(compiled.filters)
 		}
-		get = sync.OnceValues(func() (*filter, error) { return newFilter(expression) })
+		get = sync.OnceValues(func() (*Expression, error) { return newFilter(expression) })
 		compiled.filters[expression] = get
 	}
 	compiled.Unlock()
 	return get()
 }
 
-func newFilter(expression string) (*filter, error) {
-	if len(expression) > maxFilterBytes {
-		return nil, fmt.Errorf("the expression has %d bytes; the limit is %d", len(expression), maxFilterBytes)
+func newFilter(text string) (*Expression, error) {
+	x, err := CompileCondition(text)
+	if err == nil && (x.ReadsPrevious || x.ReadsChanges || x.readsEvent) {
+		return nil, errors.New("a filter sees only `object.`; previous, changes, event and changed() are for a route's when")
 	}
-	env, err := environment()
-	if err != nil {
-		return nil, fmt.Errorf("setting up CEL: %w", err)
-	}
-	checked, issues := env.Compile(expression)
-	if issues.Err() != nil {
-		return nil, compileError(expression, issues)
-	}
-	if t := checked.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
-		return nil, fmt.Errorf(`the expression gives a %s; it must give true or false, as object.status.phase == "Failed" does`, t)
-	}
-	cost, err := env.EstimateCost(checked, smallObject{})
-	if err != nil {
-		return nil, fmt.Errorf("estimating the cost: %w", err)
-	}
-	if cost.Max > maxCost {
-		return nil, fmt.Errorf("the expression can cost %d even on a small object; the limit is %d, so nest fewer loops", cost.Max, maxCost)
-	}
-	program, err := env.Program(checked, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(maxLoopSteps), cel.EvalOptions(cel.OptOptimize))
-	if err != nil {
-		return nil, fmt.Errorf("preparing the expression: %w", err)
-	}
-	return &filter{program: program, source: checked.NativeRep().SourceInfo(), references: filterReferences(checked.NativeRep().Expr())}, nil
+	return x, err
 }
 
 // foreignSyntax names the fix for what people bring from other languages. It is asked only about what does not compile.
@@ -148,26 +124,6 @@ func (smallObject) EstimateCallCost(_, _ string, _ *checker.AstNode, _ []checker
 	return nil
 }
 
-// match evaluates the filter. A missing field is no match; any other error is a match.
-func (f *filter) match(object []byte) (bool, error) {
-	// CEL first looks at the context after maxLoopSteps. Unlike a deadline, one that
-	// has ended already gives an object the same answer on any machine.
-	ended, end := context.WithCancel(context.Background())
-	end()
-	value, _, err := f.program.ContextEval(ended, &variables{object: lazyMap{raw: object}})
-	if err != nil {
-		if strings.HasPrefix(err.Error(), "no such key") {
-			return false, nil
-		}
-		return true, f.describe(err)
-	}
-	matches, ok := value.(types.Bool)
-	if !ok {
-		return true, fmt.Errorf("the filter gave a %s, not true or false", value.Type().TypeName())
-	}
-	return bool(matches), nil
-}
-
 // causes names CEL's errors by a piece of their text, which may also quote the object and is never passed on.
 var causes = []struct{ sign, cause string }{
 	{"operation cancelled", fmt.Sprintf("it passed the cost limit of %d", maxCost)},
@@ -181,7 +137,7 @@ var causes = []struct{ sign, cause string }{
 	{"overflow", "a number is too large"},
 }
 
-func (f *filter) describe(err error) error {
+func (x *Expression) describe(name string, err error) error {
 	cause := "a value is not valid there"
 	for _, c := range causes {
 		if strings.Contains(err.Error(), c.sign) {
@@ -190,11 +146,11 @@ func (f *filter) describe(err error) error {
 		}
 	}
 	if failure, ok := errors.AsType[*types.Err](err); ok {
-		if at := f.source.GetStartLocation(failure.NodeID()); at.Line() > 0 {
-			return fmt.Errorf("the filter failed at %d:%d: %s", at.Line(), at.Column()+1, cause)
+		if at := x.source.GetStartLocation(failure.NodeID()); at.Line() > 0 {
+			return fmt.Errorf("%s failed at %d:%d: %s", name, at.Line(), at.Column()+1, cause)
 		}
 	}
-	return errors.New("the filter failed: " + cause)
+	return errors.New(name + " failed: " + cause)
 }
 
 // variables is an [interpreter.Activation].

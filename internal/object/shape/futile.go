@@ -7,6 +7,8 @@ import (
 
 	"github.com/google/cel-go/common/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // Futility is a path or a filter that cannot do what it says, whatever the cluster holds.
@@ -71,19 +73,19 @@ func (o Options) Futilities() []Futility {
 
 func (o Options) futility(r Reference) Futility {
 	found := func(weight Weight, message string, args ...any) Futility {
-		return Futility{Key: r.Key, Weight: weight, Message: format(r.steps) + " " + fmt.Sprintf(message, args...)}
+		return Futility{Key: r.Key, Weight: weight, Message: keypath.Format(r.steps) + " " + fmt.Sprintf(message, args...)}
 	}
 	if len(r.steps) == 0 {
 		return Futility{}
 	}
 	last := r.steps[len(r.steps)-1]
 	typeField := r.under("apiVersion") || r.under("kind")
-	if len(r.steps) == 3 && !last.every && (r.under("metadata", "labels") || r.under("metadata", "annotations")) &&
-		validation.IsQualifiedName(strings.ToLower(last.key)) != nil {
+	if len(r.steps) == 3 && !last.Every && (r.under("metadata", "labels") || r.under("metadata", "annotations")) &&
+		validation.IsQualifiedName(strings.ToLower(last.Key)) != nil {
 		return found(Partial, "matches nothing, since Kubernetes allows no such key; name one key in full")
 	}
 	if r.Key == "drop" {
-		if typeField || len(r.steps) == 2 && r.under("metadata") && slices.Contains(identityFields, last.key) {
+		if typeField || len(r.steps) == 2 && r.under("metadata") && slices.Contains(identityFields, last.Key) {
 			return found(Harmless, "is not dropped, since it identifies the object; remove the path")
 		}
 		return Futility{}
@@ -92,16 +94,16 @@ func (o Options) futility(r Reference) Futility {
 	// A missing field fails a filter, unless it has an alternative, a condition or an optional field.
 	absent := totalIf(!filter || !r.presence && !strings.ContainsAny(o.Filter, "|?"))
 	switch {
-	case o.MetadataOnly && !typeField && !r.under("metadata") && !r.steps[0].every:
+	case o.MetadataOnly && !typeField && !r.under("metadata") && !r.steps[0].Every:
 		return found(absent, "is never there with metadataOnly; remove one of them (`keep: metadata` also publishes only that, and lets a filter see the rest)")
 	case !o.ManagedFields && r.under("metadata", "managedFields"):
 		return found(absent, "is left out first; add `managedFields: true`")
 	case !o.LastApplied && r.under("metadata", "annotations", lastApplied):
 		return found(absent, "is left out first; add `lastApplied: true`")
-	case filter && o.hidesValues() && r.under("data") && len(r.steps) > 1 && !r.presence && !last.loops:
+	case filter && o.hidesValues() && r.under("data") && len(r.steps) > 1 && !r.presence && !last.Loops:
 		return found(Partial, "is always empty, since a filter sees no Secret's values; test for the key with has() or `in`, or add `secretData: true`")
-	case !filter && o.hidesValues() && len(r.steps) == 3 && r.under("metadata", "annotations") && !last.every &&
-		last.key != lastApplied && !slices.Contains(o.ShownAnnotations(), last.key):
+	case !filter && o.hidesValues() && len(r.steps) == 3 && r.under("metadata", "annotations") && !last.Every &&
+		last.Key != lastApplied && !slices.Contains(o.ShownAnnotations(), last.Key):
 		return found(Harmless, "is published with an empty value; add it to secretAnnotations if it never holds a secret")
 	case !filter:
 		return Futility{}

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // The model below does on decoded values, one path at a time, what Shape does on bytes in one pass.
@@ -43,7 +45,7 @@ func grow(value any) *tree {
 // Marks beyond the effects: a value on the way of a keep, or of a blank.
 const leads, hides effect = 100, 101
 
-func (n *tree) mark(path []step, e effect) {
+func (n *tree) mark(path []keypath.Step, e effect) {
 	if len(path) == 0 {
 		n.marks[e] = true
 		return
@@ -51,12 +53,12 @@ func (n *tree) mark(path []step, e effect) {
 	n.marks[leads] = n.marks[leads] || e == keeps
 	n.marks[hides] = n.marks[hides] || e == blanks
 	for key, member := range n.members {
-		if path[0].every || path[0].key == key {
+		if path[0].Every || path[0].Key == key {
 			member.mark(path[1:], e)
 		}
 	}
 	for _, element := range n.elements {
-		if path[0].every {
+		if path[0].Every {
 			element.mark(path[1:], e)
 		} else {
 			element.mark(path, e)
@@ -104,7 +106,7 @@ func model(object map[string]any, o Options) map[string]any {
 	}
 	for e, paths := range map[effect][]string{keeps: o.Keep, drops: o.Drop} {
 		for _, path := range paths {
-			steps, _ := parsePath(path)
+			steps, _ := keypath.ParsePlain(path)
 			root.mark(steps, e)
 		}
 	}

@@ -8,13 +8,15 @@ import (
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // Reference is a place where a source's config names a field, for a [Schema] to judge.
 type Reference struct {
-	// Key is the config key that holds it: keep, drop, filter or fieldSelector.
+	// Key is the config key that holds it: keep, drop, filter or fieldSelector. It is changed for a path in changed().
 	Key   string
-	steps []step
+	steps []keypath.Step
 	// presence means that a filter only asks whether the field is there.
 	presence bool
 	// needed means that the filter is false unless the field equals one of values.
@@ -31,7 +33,7 @@ func (o Options) References() []Reference {
 		if i >= len(o.Keep) {
 			r.Key = "drop"
 		}
-		if r.steps, _ = parsePath(path); r.steps != nil {
+		if r.steps, _ = keypath.ParsePlain(path); r.steps != nil {
 			all = append(all, r)
 		}
 	}
@@ -39,20 +41,23 @@ func (o Options) References() []Reference {
 		return all
 	}
 	if f, err := compileFilter(o.Filter); err == nil {
-		all = append(all, f.references...)
+		all = append(all, f.References...)
 	}
 	return all
 }
 
+// ChangedReference is for one reading of a path in changed().
+func ChangedReference(steps []keypath.Step) Reference { return Reference{Key: "changed", steps: steps} }
+
 // FieldReference is for one term of a field selector.
 func FieldReference(field, value string) Reference {
-	steps, _ := parsePath(field) // A field that is no path is the API server's to refuse.
+	steps, _ := keypath.ParsePlain(field) // A field that is no path is the API server's to refuse.
 	return Reference{Key: "fieldSelector", steps: steps, values: []ref.Val{types.String(value)}}
 }
 
 // under reports whether the reference is to a field with these keys, or to something in it.
 func (r Reference) under(keys ...string) bool {
-	return len(r.steps) >= len(keys) && slices.EqualFunc(r.steps[:len(keys)], keys, func(s step, key string) bool { return s.key == key })
+	return len(r.steps) >= len(keys) && slices.EqualFunc(r.steps[:len(keys)], keys, func(s keypath.Step, key string) bool { return s.Key == key })
 }
 
 // role is what a part of a filter means for the whole.
@@ -66,25 +71,25 @@ const (
 )
 
 // scope holds the path that each variable stands for. One that stands for no path is absent.
-type scope map[string][]step
+type scope map[string][]keypath.Step
 
 // path returns the field that an expression reads, if it is nothing but that.
-func (vars scope) path(e ast.Expr) ([]step, bool) {
+func (vars scope) path(e ast.Expr) ([]keypath.Step, bool) {
 	var from ast.Expr
-	var last step
+	var last keypath.Step
 	switch e.Kind() {
 	case ast.IdentKind:
 		steps, ok := vars[e.AsIdent()]
 		return steps, ok
 	case ast.SelectKind:
-		from, last = e.AsSelect().Operand(), step{key: e.AsSelect().FieldName()}
+		from, last = e.AsSelect().Operand(), keypath.Step{Key: e.AsSelect().FieldName()}
 	case ast.CallKind:
 		call := e.AsCall()
 		if name := call.FunctionName(); name != operators.Index && name != operators.OptIndex && name != operators.OptSelect {
 			return nil, false
 		}
 		key, named := call.Args()[1].AsLiteral().(types.String)
-		from, last = call.Args()[0], step{key: string(key), every: !named, quoted: named}
+		from, last = call.Args()[0], keypath.Step{Key: string(key), Every: !named, Quoted: named}
 	default:
 		return nil, false
 	}
@@ -101,10 +106,10 @@ func filterReferences(root ast.Expr) []Reference {
 	// Beside a has() of the same field, a comparison with null is only caution.
 	tested := map[string]bool{}
 	for _, r := range f.found {
-		tested[format(r.steps)] = tested[format(r.steps)] || r.presence
+		tested[keypath.Format(r.steps)] = tested[keypath.Format(r.steps)] || r.presence
 	}
 	for i, r := range f.found {
-		if tested[format(r.steps)] {
+		if tested[keypath.Format(r.steps)] {
 			f.found[i].values = slices.DeleteFunc(r.values, isNull)
 		}
 	}
@@ -193,9 +198,9 @@ func (f *finder) loop(loop ast.ComprehensionExpr, vars scope) {
 	}
 	switch steps, ok := vars.path(loop.IterRange()); {
 	case ok && loop.HasIterVar2():
-		inner[loop.IterVar2()] = append(slices.Clone(steps), step{every: true})
+		inner[loop.IterVar2()] = append(slices.Clone(steps), keypath.Step{Every: true})
 	case ok:
-		inner[loop.IterVar()] = append(slices.Clone(steps), step{every: true, loops: true})
+		inner[loop.IterVar()] = append(slices.Clone(steps), keypath.Step{Every: true, Loops: true})
 	}
 	f.visit(loop.LoopStep(), inner, operand)
 	f.visit(loop.Result(), inner, operand)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
@@ -47,14 +49,14 @@ const (
 
 // cursor is the part of a path that is still to be walked.
 type cursor struct {
-	rest   []step
+	rest   []keypath.Step
 	effect effect
 }
 
 func fixed(e effect, keys ...string) cursor {
 	c := cursor{effect: e}
 	for _, key := range keys {
-		c.rest = append(c.rest, step{key: key, every: key == "*"})
+		c.rest = append(c.rest, keypath.Step{Key: key, Every: key == "*"})
 	}
 	return c
 }
@@ -80,7 +82,7 @@ func compileRules(o Options, cursors []cursor, keep, drop []string) (*rule, erro
 	}
 	for e, paths := range [...][]string{keeps: keep, drops: drop} {
 		for _, path := range paths {
-			steps, err := parsePath(path)
+			steps, err := keypath.ParsePlain(path)
 			if err != nil {
 				return nil, err
 			}
@@ -143,7 +145,7 @@ func (c *compiler) compile(cursors []cursor, shown bool) *rule {
 	r.keys = map[string]*rule{}
 	var every, keyed []cursor
 	for _, cu := range cursors {
-		if cu.rest[0].every {
+		if cu.rest[0].Every {
 			every = append(every, cursor{cu.rest[1:], cu.effect})
 		} else {
 			keyed = append(keyed, cu)
@@ -151,7 +153,7 @@ func (c *compiler) compile(cursors []cursor, shown bool) *rule {
 	}
 	next := map[string][]cursor{}
 	for _, cu := range keyed {
-		next[cu.rest[0].key] = append(next[cu.rest[0].key], cursor{cu.rest[1:], cu.effect})
+		next[cu.rest[0].Key] = append(next[cu.rest[0].Key], cursor{cu.rest[1:], cu.effect})
 	}
 	for key, named := range next {
 		r.keys[key] = c.compile(slices.Concat(named, every), shown)

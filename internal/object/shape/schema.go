@@ -12,6 +12,8 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // node is the part of an OpenAPI v3 schema that says which fields there are. Descriptions,
@@ -74,7 +76,7 @@ func ParseSchemas(document []byte, group, version string) (map[string]*Schema, e
 
 // resolve follows references. What it cannot follow allows anything.
 func (s *Schema) resolve(n *node) *node {
-	for range maxSteps {
+	for range keypath.MaxSteps {
 		switch {
 		case n == nil:
 			return &node{}
@@ -106,58 +108,92 @@ func (s *Schema) walk(n *node, r Reference, i, crossed int) string {
 	}
 	at := r.steps[i]
 	why := ""
-	switch child, known := n.Properties[at.key]; {
-	case n.Type == "array" && at.every:
+	switch child, known := n.Properties[at.Key]; {
+	case n.Type == "array" && at.Every:
 		return s.walk(n.Items, r, i+1, 0)
-	case n.Type == "array" && isNumber(at.key):
-		why = fmt.Sprintf("%s is a list, whose single elements have no path; write %s", format(r.steps[:i]), r.with(i, step{every: true}))
+	case n.Type == "array" && r.Key == "changed" && (at.Item || s.namesItem(n, r, i)):
+		if s.itemsHaveNames(n) {
+			return s.walk(n.Items, r, i+1, 0)
+		}
+		why = fmt.Sprintf("the items of %s have no name or type; write %s", keypath.Format(r.steps[:i]), r.with(i, keypath.Step{Every: true}))
+	case n.Type == "array" && keypath.IsNumber(at.Key):
+		why = fmt.Sprintf("%s is a list, whose single elements have no path; write %s", keypath.Format(r.steps[:i]), r.with(i, keypath.Step{Every: true}))
 	case n.Type == "array" && r.Key == "filter":
-		why = fmt.Sprintf("%s is a list; write object.%[1]s.exists(x, x.%s …)", format(r.steps[:i]), at.key)
-	case n.Type == "array" && crossed < maxSteps:
+		why = fmt.Sprintf("%s is a list; write object.%[1]s.exists(x, x.%s …)", keypath.Format(r.steps[:i]), at.Key)
+	case n.Type == "array" && crossed < keypath.MaxSteps:
 		return s.walk(n.Items, r, i, crossed+1)
 	case n.scalar():
-		why = fmt.Sprintf("%s is %s and has no fields", format(r.steps[:i]), article(n.Type))
+		why = fmt.Sprintf("%s is %s and has no fields", keypath.Format(r.steps[:i]), article(n.Type))
 		if n.Type == "string" && i > 1 {
-			why += "; if the dots are part of a key, write " + format(append(slices.Clone(r.steps[:i-1]), step{key: joinKeys(r.steps[i-1:], ".")}))
+			why += "; if the dots are part of a key, write " + keypath.Format(append(slices.Clone(r.steps[:i-1]), keypath.Step{Key: keypath.JoinKeys(r.steps[i-1:], ".")}))
 		}
-	case at.loops: // The variable holds a map's keys.
+	case at.Loops: // The variable holds a map's keys.
 	case known:
 		return s.walk(child, r, i+1, 0)
 	case n.Values.node != nil:
 		return s.walk(n.Values.node, r, i+1, 0)
 	case n.Open || len(n.Properties) == 0:
-	case at.every:
-		why = fmt.Sprintf("no field of %s has the rest of that path", cmp.Or(format(r.steps[:i]), "the object"))
+	case at.Every:
+		why = fmt.Sprintf("no field of %s has the rest of that path", cmp.Or(keypath.Format(r.steps[:i]), "the object"))
 		for _, child := range n.Properties {
 			if s.walk(child, r, i+1, 0) == "" {
 				return ""
 			}
 		}
 	default:
-		why = fmt.Sprintf("%s has no field %q; %s", cmp.Or(format(r.steps[:i]), "the object"), at.key, s.fix(n, r, i))
+		why = fmt.Sprintf("%s has no field %q; %s", cmp.Or(keypath.Format(r.steps[:i]), "the object"), at.Key, s.fix(n, r, i))
 	}
 	// The fields of a selector are not always paths, and the API server judges them itself.
 	if why == "" || r.Key == "fieldSelector" {
 		return ""
 	}
-	return format(r.steps) + " matches nothing: " + why
+	return keypath.Format(r.steps) + " matches nothing: " + why
+}
+
+// itemsHaveNames reports whether a change's path may call a list's items by their name or type.
+func (s *Schema) itemsHaveNames(list *node) bool {
+	item := s.resolve(list.Items)
+	return item.Properties["name"] != nil || item.Properties["type"] != nil || !item.scalar() && (item.Open || len(item.Properties) == 0)
+}
+
+// namesItem reports whether step i, a key after a list, is an item's name as in containers.web.image, and no field of each item.
+func (s *Schema) namesItem(list *node, r Reference, i int) bool {
+	switch {
+	case !s.itemsHaveNames(list) || s.walk(list.Items, r, i, 1) == "":
+		return false
+	case r.steps[i].Quoted:
+		return true
+	case i+1 < len(r.steps):
+		return s.walk(list.Items, r, i+1, 0) == ""
+	}
+	return nearest(s.resolve(list.Items), r.steps[i].Key) == ""
+}
+
+// nearest returns the field of n that a key is a misspelling of, or "".
+func nearest(n *node, key string) string {
+	key = strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key))
+	names := slices.Sorted(maps.Keys(n.Properties))
+	distance := func(name string) int { return levenshtein.ComputeDistance(key, strings.ToLower(name)) }
+	if len(names) > 0 {
+		if near := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) }); distance(near) <= min(2, len(key)/3) {
+			return near
+		}
+	}
+	return ""
 }
 
 // fix looks for the field that step i was meant to be: one of nearly that name, or else one further in.
 func (s *Schema) fix(n *node, r Reference, i int) string {
-	key := strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(r.steps[i].key))
-	names := slices.Sorted(maps.Keys(n.Properties))
-	distance := func(name string) int { return levenshtein.ComputeDistance(key, strings.ToLower(name)) }
-	if near := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) }); distance(near) <= min(2, len(key)/3) {
-		return "did you mean " + r.with(i, step{key: near}) + "?"
+	if near := nearest(n, r.steps[i].Key); near != "" {
+		return "did you mean " + r.with(i, keypath.Step{Key: near}) + "?"
 	}
 	for _, way := range []string{"metadata", "spec", "status", "template.spec", "jobTemplate.spec.template.spec"} {
-		steps, _ := parsePath(way)
+		steps, _ := keypath.ParsePlain(way)
 		inner := n
 		for _, each := range steps {
-			inner = s.resolve(inner.Properties[each.key])
+			inner = s.resolve(inner.Properties[each.Key])
 		}
-		if inner.Properties[r.steps[i].key] != nil {
+		if inner.Properties[r.steps[i].Key] != nil {
 			return "did you mean " + r.with(i, append(steps, r.steps[i])...) + "?"
 		}
 	}
@@ -165,8 +201,8 @@ func (s *Schema) fix(n *node, r Reference, i int) string {
 }
 
 // with returns the reference's path with step i replaced.
-func (r Reference) with(i int, steps ...step) string {
-	return format(slices.Concat(r.steps[:i], steps, r.steps[i+1:]))
+func (r Reference) with(i int, steps ...keypath.Step) string {
+	return keypath.Format(slices.Concat(r.steps[:i], steps, r.steps[i+1:]))
 }
 
 func (n *node) scalar() bool { return n.Type != "" && n.Type != "object" && n.Type != "array" }
@@ -177,7 +213,7 @@ var jsonTypes = map[ref.Type]string{
 
 // compare says why the field, whose schema n is, never has a value that r compares it with.
 func (n *node) compare(r Reference) string {
-	path, has := format(r.steps), strings.Replace(n.Type, "integer", "number", 1)
+	path, has := keypath.Format(r.steps), strings.Replace(n.Type, "integer", "number", 1)
 	if has == "" || n.Format == "int-or-string" {
 		return ""
 	}

@@ -1,6 +1,10 @@
 package shape
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
+)
 
 // safeAnnotations are those whose values a Secret keeps without being asked. Tools copy a Secret's
 // values into annotations of many names, so only a list of the harmless ones can be complete.
@@ -32,7 +36,7 @@ func annotationRedactions(o Options) []cursor {
 	}
 	cursors := []cursor{fixed(blanks, "metadata", "annotations", "*")}
 	for _, key := range o.ShownAnnotations() {
-		cursors = append(cursors, cursor{[]step{{key: "metadata"}, {key: "annotations"}, {key: key}}, spares})
+		cursors = append(cursors, cursor{[]keypath.Step{{Key: "metadata"}, {Key: "annotations"}, {Key: key}}, spares})
 	}
 	return cursors
 }

@@ -48,7 +48,7 @@ type Shaper struct {
 	head []byte // the start of every output, up to the end of kind
 	// redacted is what the filter sees, and published what comes out. They are one where those are the same.
 	redacted, published *rule
-	filter              *filter
+	filter              *Expression
 	hash                bool
 }
 
@@ -89,7 +89,7 @@ func (s *Shaper) Shape(dst, object []byte) (Result, error) {
 	}
 	result := Result{Match: true}
 	if s.filter != nil {
-		result.Match, result.FilterErr = s.filter.match(w.out[len(dst):])
+		result.Match, result.FilterErr = s.filter.match(&variables{object: lazyMap{raw: w.out[len(dst):]}}, "the filter")
 	}
 	if s.published != s.redacted {
 		if w, err = rewrite(w.out[:len(dst)+len(s.head)], object, s.published); err != nil {

@@ -30,7 +30,7 @@ func (d *Document) add(name string, r gjson.Result, options Options) error {
 		if err != nil {
 			return err
 		}
-		d.Earlier, d.Token = d.Earlier || t.Earlier, d.Token || t.Token
+		d.Uses = Uses{Earlier: d.Earlier || t.Earlier, Summary: d.Summary || t.Summary, Token: d.Token || t.Token}
 		d.pieces[len(d.pieces)-1].template = t
 		d.pieces = append(d.pieces, piece{})
 	case gjson.JSON:

@@ -20,9 +20,12 @@ type value = any
 // Data is an event's facts, decoded once for all the templates of a message.
 type Data struct{ names map[string]value }
 
-// NewData decodes facts.
-func NewData(facts shape.Facts) *Data {
+// NewData decodes facts. summary is the event told in plain text.
+func NewData(facts shape.Facts, summary string) *Data {
 	names := map[string]value{}
+	if summary != "" {
+		names["summary"] = summary
+	}
 	for name, raw := range map[string][]byte{"object": facts.Object, "previous": facts.Previous, "changes": facts.Changes, "event": facts.Event} {
 		if decoded := decode(gjson.ParseBytes(raw)); decoded != nil {
 			names[name] = decoded

@@ -41,6 +41,8 @@ type Template struct {
 type Uses struct {
 	// Earlier is set if it may read previous or changes.
 	Earlier bool
+	// Summary is set if it may read summary.
+	Summary bool
 	// Token is set if it calls the function token.
 	Token bool
 }
@@ -103,7 +105,9 @@ func (t *Template) prepare(node parse.Node, top bool) error {
 	case *parse.IdentifierNode:
 		t.Token = t.Token || n.Ident == "token"
 	case *parse.DotNode:
-		t.Earlier = t.Earlier || top
+		if top {
+			return t.read(nil)
+		}
 	case *parse.FieldNode:
 		if top {
 			return t.read(n.Ident)
@@ -132,10 +136,16 @@ func (t *Template) prepareBranch(n parse.BranchNode, top, topInside bool) error 
 // read notes a chain of fields from the top of the data, and refuses one that would always be empty.
 func (t *Template) read(fields []string) error {
 	switch {
-	case len(fields) == 0 || fields[0] == "previous" || fields[0] == "changes":
+	case len(fields) == 0:
+		t.Earlier, t.Summary = true, true
+	case fields[0] == "previous" || fields[0] == "changes":
 		t.Earlier = true
+	case fields[0] == "summary" && len(fields) > 1:
+		return errors.New(".summary is text, and has no fields; write {{ .summary }}")
+	case fields[0] == "summary":
+		t.Summary = true
 	case fields[0] != "object" && fields[0] != "event":
-		return fmt.Errorf("there is no .%s; start with .object, .previous, .changes or .event", fields[0])
+		return fmt.Errorf("there is no .%s; start with .object, .previous, .changes, .event or .summary", fields[0])
 	case fields[0] == "event" && len(fields) > 1 && !slices.Contains(shape.EventFields, fields[1]):
 		return fmt.Errorf(".event has no field %s, only %s; the object's own fields start with .object", fields[1], strings.Join(shape.EventFields, ", "))
 	}

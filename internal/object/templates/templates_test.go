@@ -11,7 +11,7 @@ var data = NewData(shape.Facts{
 	Object:  []byte(`{"name":"a\"<b>\n","n":9007199254740993,"half":0.5,"none":null,"secret":"hunter2","labels":{"x/y":"z"},"list":[{"k":"v"},2]}`),
 	Changes: []byte(`[{"path":"p","to":1}]`),
 	Event:   []byte(`{"type":"added","managers":["a","b"]}`),
-})
+}, "")
 
 func TestRun(t *testing.T) {
 	for text, want := range map[string]string{

@@ -36,14 +36,24 @@ func NewFormat(route config.Route, token func() string) (*Format, error) {
 	if err != nil {
 		return nil, err
 	}
-	need := needOf(document.Uses)
-	body := func(n *rule.Notice) ([]byte, error) { return document.Run(templates.NewData(n.Facts(need))) }
-	return &Format{Need: need, Body: body, contentType: "application/json", usesToken: document.Token}, nil
+	body := func(n *rule.Notice) ([]byte, error) { return document.Run(dataOf(n, document.Uses)) }
+	return &Format{Need: needOf(document.Uses), Body: body, contentType: "application/json", usesToken: document.Token}, nil
 }
 
 func needOf(uses templates.Uses) rule.Need {
 	if uses.Earlier {
 		return rule.NeedsPrevious
 	}
+	if uses.Summary {
+		return rule.NeedsChanges
+	}
 	return rule.NeedsNothing
+}
+
+func dataOf(n *rule.Notice, uses templates.Uses) *templates.Data {
+	summary := ""
+	if uses.Summary {
+		summary = plainText.summary(n)
+	}
+	return templates.NewData(n.Facts(needOf(uses)), summary)
 }

@@ -39,20 +39,58 @@ func TestDefaultSlackText(t *testing.T) {
 		{"gap", `{"reason":"expired"}`, "*prod*: `s in shop` was listed again (expired), so single changes may be missing here."},
 		{"modified", `{"ref":{"kind":"Pod"},"object":{}}`, "*prod*: Pod `shop/web` modified\nWhat changed is not known: the stream no longer has the earlier form."},
 		{
-			"modified", `{"ref":{"kind":"ConfigMap"},"managers":["helm"],"previous":{"a":"` + long + `1","b":1},"object":{"a":"` + long + `2","LOG_LEVEL":"x\ny"}}`,
-			"*prod*: ConfigMap `shop/web` modified by helm\n• `a`: `…" + long[:20] + "1` → `…" + long[:20] + "2`\n• `LOG_LEVEL` set to `x⏎y`\n• `b` removed, was `1`",
+			"modified", `{"ref":{"apiVersion":"v1","kind":"Pod"},"managers":["helm"],"previous":{"spec":{"containers":[{"name":"a","image":"` + long + `1"}],"paused":true}},
+			"object":{"spec":{"containers":[{"name":"a","image":"` + long + `2"}],"nodeName":"x\ny"}}}`,
+			"*prod*: Pod `shop/web` modified by helm\n• `spec.containers[a].image`: `…" + long[:20] + "1` → `…" + long[:20] + "2`\n• `spec.nodeName` set to `x⏎y`\n• `spec.paused` removed, was `true`",
+		},
+		// A list that was reordered, and one that came, each hold an image beside a password.
+		{
+			"modified", `{"ref":{"apiVersion":"v1","kind":"Pod"},"previous":{"spec":{"containers":[{"name":"a","image":"1","env":[{"name":"P","value":"hunter2"}]},{"name":"b"}]}},
+			"object":{"spec":{"containers":[{"name":"b"},{"name":"a","image":"2","env":[{"name":"P","value":"hunter3"}]}],"initContainers":[{"name":"i","image":"3","args":["hunter2"]}]}}}`,
+			"*prod*: Pod `shop/web` modified\n• `spec.containers[a].image`: `1` → `2`\n• `spec.containers[a].env[P].value` changed\n" +
+				"• `spec.initContainers[i].name` added\n• `spec.initContainers[i].image` set to `3`\n• `spec.initContainers[i].args` added",
+		},
+		// A safe name makes no value safe in a custom resource, a map's key or an annotation.
+		{
+			"modified", `{"ref":{"apiVersion":"apps.example.com/v1","kind":"Pod"},"previous":{"spec":{"replicas":"hunter2"}},"object":{"spec":{"replicas":"hunter3"}}}`,
+			"*prod*: Pod `shop/web` modified\n• `spec.replicas` changed",
+		},
+		{
+			"modified", `{"ref":{"apiVersion":"v1","kind":"ConfigMap"},"previous":{},"object":{"data":{"image":"hunter2"},"metadata":{"annotations":{"spec.replicas":"hunter2"}}}}`,
+			"*prod*: ConfigMap `shop/web` modified\n• `data.image` added\n• `metadata.annotations[\"spec.replicas\"]` added",
+		},
+		{
+			"added", `{"ref":{"apiVersion":"v1","kind":"Event"},"object":{"type":"Warning","reason":"Unhealthy","message":"hunter2","source":{"component":"kubelet"},"involvedObject":{"kind":"Node","name":"n"}}}`,
+			"*prod*: Warning Unhealthy on Node `n`",
+		},
+		{
+			"added", `{"ref":{"apiVersion":"v1","kind":"Event"},"object":{"type":"Normal","reason":"Created","message":"hunter2","source":{"component":"operator"},"involvedObject":{"kind":"Node","name":"n"}}}`,
+			"*prod*: Normal Created on Node `n`",
 		},
 		{
 			"modified", `{"ref":{"kind":"Secret"},"previous":{"data":{"a":"hunter2","b":"hunter2"}},"object":{"data":{"a":"hunter3"},"note":"hunter3"}}`,
 			"*prod*: Secret `shop/web` modified\n• `data.a` changed\n• `data.b` removed\n• `note` added",
 		},
 		{
-			"added", `{"ref":{"kind":"Event"},"object":{"type":"Warning","reason":"BackOff","note":"a\n<b>","regarding":{"kind":"Node","name":"n"}}}`,
+			"added", `{"ref":{"apiVersion":"events.k8s.io/v1","kind":"Event"},"object":{"reportingController":"kubelet","type":"Warning","reason":"BackOff","note":"a\n<b>","regarding":{"kind":"Node","name":"n"}}}`,
 			"*prod*: Warning BackOff on Node `n`\n> a &lt;b&gt;",
 		},
 	} {
-		if got := defaultText(notice(t, c.kind, c.data)); got != c.want {
+		if got := slackMarkup.summary(notice(t, c.kind, c.data)); got != c.want {
 			t.Errorf("got:\n%s\nwant:\n%s", got, c.want)
+		}
+	}
+}
+
+func TestASummaryHasEveryPathThatFits(t *testing.T) {
+	for keys, end := range map[int]string{30: "• data.k29 added", 1000: " more"} {
+		data := make([]string, keys)
+		for i := range data {
+			data[i] = fmt.Sprintf(`"k%d":"v"`, i)
+		}
+		got := plainText.summary(notice(t, "modified", `{"ref":{},"previous":{},"object":{"data":{`+strings.Join(data, ",")+`}}}`))
+		if !strings.HasSuffix(got, end) || fitSection(got) != got {
+			t.Errorf("%d keys give:\n%s", keys, got)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -32,6 +33,8 @@ type Sender struct {
 	*Format
 	// Workers is how many notices may be in flight. For Slack it is one, so that a channel reads in the stream's order.
 	Workers int
+	// Interval is the least time between requests, or zero if the route has no rate.
+	Interval time.Duration
 
 	kind    string
 	webhook config.Webhook
@@ -44,9 +47,9 @@ type Sender struct {
 // Open checks a route's files, and returns its sender.
 func Open(route config.Route, gates *Gates) (*Sender, error) {
 	kind, address := route.Destination()
-	s := &Sender{Workers: 1, kind: kind, webhook: config.Webhook{Timeout: config.DefaultTimeout}, gate: &gate{}}
+	s := &Sender{Workers: 1, Interval: slackPace, kind: kind, webhook: config.Webhook{Timeout: config.DefaultTimeout}, gate: &gate{}}
 	if route.Webhook != nil {
-		s.Workers, s.webhook = Connections, *route.Webhook
+		s.Workers, s.Interval, s.webhook = Connections, route.Webhook.Rate.Interval(), *route.Webhook
 	}
 	var problems []error
 	read := func(key, value, path string) func() string {
@@ -66,8 +69,8 @@ func Open(route config.Route, gates *Gates) (*Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	if route.Slack != nil {
-		s.gate = gates.slack(s.url())
+	if s.Interval > 0 {
+		s.gate = gates.of(s.url(), s.token())
 	}
 	return s, nil
 }
@@ -76,7 +79,7 @@ func Open(route config.Route, gates *Gates) (*Sender, error) {
 func (s *Sender) Close() { s.clients.close() }
 
 // Wait returns how long it is until the receiver may get a request. After zero, the caller should make one.
-func (s *Sender) Wait() time.Duration { return s.gate.enter() }
+func (s *Sender) Wait() time.Duration { return s.gate.enter(s.Interval) }
 
 // Send makes one try. It returns nil if the receiver took the notice.
 func (s *Sender) Send(ctx context.Context, n *rule.Notice) *rule.Failure {
@@ -88,21 +91,22 @@ func (s *Sender) Send(ctx context.Context, n *rule.Notice) *rule.Failure {
 	defer cancel()
 	client, request, err := s.prepare(ctx, n.ID, body)
 	if err != nil {
-		return &rule.Failure{Cause: err.Error()}
+		return &rule.Failure{Cause: err.Error(), Unreachable: true}
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		s.gate.leave(0)
-		return &rule.Failure{Cause: s.describe(request.URL, err)}
+		s.gate.leave(s.Interval)
+		cause, ok := errors.AsType[*net.OpError](err)
+		return &rule.Failure{Cause: s.describe(request.URL, err), Unreachable: ok && cause.Op == "dial"}
 	}
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // The status has said all that matters.
 	failure := rule.Judge(response.StatusCode, response.Header.Get("Retry-After"), time.Now())
 	if failure == nil {
-		s.gate.leave(0)
+		s.gate.leave(s.Interval)
 		return nil
 	}
-	s.gate.leave(failure.RetryAfter)
+	s.gate.leave(max(s.Interval, failure.RetryAfter))
 	failure.Cause = request.URL.Host + " " + failure.Cause
 	if s.kind == "slack" && slackError.Match(answer) {
 		failure.Cause += ": " + string(answer)

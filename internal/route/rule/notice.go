@@ -78,9 +78,12 @@ func Restore(stored []byte) (*Notice, error) {
 }
 
 // Title names the notice for people, as in "modified prod/pods shop/web".
-func (n *Notice) Title() string {
+func (n *Notice) Title() string { return strings.TrimSpace(n.Type + " " + n.Object()) }
+
+// Object names the notice's object, or a gap's feed, as in "prod/pods shop/web".
+func (n *Notice) Object() string {
 	feed := strings.Trim(n.Key.Cluster+"/"+n.Key.Source, "/")
-	return strings.TrimSpace(n.Type + " " + feed + " " + strings.Trim(n.Key.Namespace+"/"+n.Key.Name, "/"))
+	return strings.TrimSpace(feed + " " + strings.Trim(n.Key.Namespace+"/"+n.Key.Name, "/"))
 }
 
 // Reason says why an object was released or a gap came about, or is empty.

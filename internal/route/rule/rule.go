@@ -29,7 +29,7 @@ type Rule struct {
 	// Need is that of [Rule.Match] and [Rule.Key].
 	Need Need
 
-	types, clusters []string
+	types, clusters, namespaces []string
 	// when and by are nil if the config has none.
 	when, by *shape.Expression
 	// patterns has each path that when or by gives to changed().
@@ -38,7 +38,7 @@ type Rule struct {
 
 // New compiles a route's rule.
 func New(route config.Route) (r *Rule, err error) {
-	r = &Rule{types: route.Types, clusters: route.Clusters, patterns: map[string]change.Pattern{}}
+	r = &Rule{types: route.Types, clusters: route.Clusters, namespaces: route.Namespaces, patterns: route.Changed}
 	if r.when, err = r.compile(route.When, shape.CompileCondition); err != nil {
 		return nil, fmt.Errorf("when: %w", err)
 	}
@@ -55,11 +55,6 @@ func (r *Rule) compile(text string, compile func(string) (*shape.Expression, err
 	x, err := compile(text)
 	if err != nil {
 		return nil, err
-	}
-	for _, path := range x.Paths {
-		if r.patterns[path], err = change.ParsePattern(path); err != nil {
-			return nil, err
-		}
 	}
 	if x.ReadsChanges {
 		r.Need = max(r.Need, NeedsChanges)
@@ -92,6 +87,15 @@ func (r *Rule) Match(n *Notice) (bool, error) {
 		return true, errLostPart
 	}
 	return r.when.Match(n.Facts(r.Need), r.changed(n))
+}
+
+// StillSends reports whether a notice that was chosen earlier, perhaps under another config, is still wanted. In doubt it is.
+func (r *Rule) StillSends(n *Notice) bool {
+	if !r.Sends(n.Type) || n.Key.Name != "" && len(r.namespaces) > 0 && !slices.Contains(r.namespaces, n.Key.Namespace) {
+		return false
+	}
+	matches, _ := r.Match(n)
+	return matches || n.Lacks(r.Need)
 }
 
 // Key returns what a throttle counts a notice under. That is its object, unless `by` gives a value.

@@ -122,8 +122,8 @@ func answers(words []string) (out []string) {
 		if failure == nil {
 			return append(out, "delivered")
 		}
-		wait, setAside := tries.After(failure)
-		if setAside {
+		wait := tries.After(failure)
+		if tries.Rejections >= triesIfProven {
 			return append(out, failure.Cause+": set aside")
 		}
 		out = append(out, fmt.Sprintf("%s: again in %s", failure.Cause, wait))

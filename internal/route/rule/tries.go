@@ -9,10 +9,8 @@ import (
 )
 
 const (
-	// maxRejections is how often an event is rejected before it is set aside.
-	maxRejections = 3
-	shortestWait  = 250 * time.Millisecond
-	longestWait   = 30 * time.Second
+	shortestWait = 250 * time.Millisecond
+	longestWait  = 30 * time.Second
 	// longestRetryAfter keeps one wrong header from stopping a route until retention has overtaken it.
 	longestRetryAfter = time.Hour
 )
@@ -21,8 +19,10 @@ const (
 type Failure struct {
 	// Cause holds no credential, and nothing of the object.
 	Cause string
-	// Rejected means that the fault is with this event, so that others may still get through.
+	// Rejected means that the same request would fail again. [Rejections] tells whether others may get through.
 	Rejected bool
+	// Unreachable means that the receiver saw nothing of the event, so that any other would have failed too.
+	Unreachable bool
 	// RetryAfter is how long the receiver asked to be left alone, or zero.
 	RetryAfter time.Duration
 }
@@ -54,18 +54,21 @@ func Judge(status int, retryAfter string, now time.Time) *Failure {
 
 // Tries follows the failures of one event. The zero value has seen none.
 type Tries struct {
-	rejections int
-	waits      *backoff.ExponentialBackOff
+	// Failures counts all failures, and Rejections those that were rejections.
+	Failures, Rejections int
+
+	waits *backoff.ExponentialBackOff
 }
 
-// After returns how long to wait after a failure, and whether the event should be set aside instead.
-func (t *Tries) After(f *Failure) (wait time.Duration, setAside bool) {
+// After returns how long to wait after a failure.
+func (t *Tries) After(f *Failure) time.Duration {
 	if t.waits == nil {
 		t.waits = backoff.NewExponentialBackOff(backoff.WithInitialInterval(shortestWait), backoff.WithMaxInterval(longestWait),
 			backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0))
 	}
+	t.Failures++
 	if f.Rejected {
-		t.rejections++
+		t.Rejections++
 	}
-	return max(t.waits.NextBackOff(), f.RetryAfter), f.Rejected && t.rejections >= maxRejections
+	return max(t.waits.NextBackOff(), f.RetryAfter)
 }

@@ -47,10 +47,21 @@ type Progress struct {
 	// Error is the newest failure of an event that is still being tried, and FailingSince the oldest.
 	Error        string    `json:"error,omitempty"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
+	// Failing names the objects that have been failing for longest.
+	Failing []Failing `json:"failing,omitempty"`
+	// SetAsideInARow is [rule.Rejections.SetAside].
+	SetAsideInARow int `json:"setAsideInARow,omitempty"`
 	// Behind is when retention last overtook the route.
 	Behind time.Time `json:"behind,omitzero"`
 	// Syncing says what a table still waits for.
 	Syncing string `json:"syncing,omitempty"`
+}
+
+// Failing is an object whose next event is being tried again.
+type Failing struct {
+	Object string    `json:"object"`
+	Error  string    `json:"error"`
+	Since  time.Time `json:"since"`
 }
 
 // Records are what the store has of one route. Any of them may be zero.

@@ -1,5 +1,5 @@
 // Package state keeps what routes must remember in NATS: each one's identity, its health, its throttle's marks, how far
-// it has come in each feed of a hub, and the events that it set aside.
+// it has come in each feed of a hub, and the events that it holds or has set aside.
 //
 // All of that lies in a small stream of its own beside the event stream, which only the bridge may write. It holds one
 // message for each subject, and when it is full it refuses a new one rather than drop an old one.

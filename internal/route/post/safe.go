@@ -1,0 +1,67 @@
+package post
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/kubewake/kubewake/event"
+)
+
+// A summary goes to a chat that more people read than may read the cluster. Credentials stand in env, args, annotations,
+// ConfigMaps and any field of a custom resource, so only a list of what is safe can be complete.
+
+// safeVersion matches the API groups whose fields are known. A custom resource's field may share a name and mean anything.
+var safeVersion = regexp.MustCompile(`^((apps|batch|autoscaling)/)?v\w+$`)
+
+const (
+	// anyItem is a list's item in a path. A quoted name is left out, since a map's key is written in the same way.
+	anyItem = `\[[^\]"]+\]`
+	// quantity is an entry of a map of resource amounts.
+	quantity = `resources\.(limits|requests)(\.[\w-]+|\["[^"]+"\])`
+)
+
+// safePath matches the whole path of each value that a summary shows.
+var safePath = regexp.MustCompile(`^(` + strings.Join([]string{
+	`spec\.((jobTemplate\.spec\.)?template\.spec\.)?(c|initC|ephemeralC)ontainers` + anyItem + `\.(image|imagePullPolicy|` + quantity + `)`,
+	`spec\.(replicas|minReplicas|maxReplicas|parallelism|completions|paused|suspend|schedule|unschedulable|nodeName|` + quantity + `)`,
+	`status\.(phase|replicas|\w+Replicas|observedGeneration|active|succeeded|failed)`,
+	`status\.conditions` + anyItem + `\.(type|status)`,
+	`status\.(c|initC)ontainerStatuses` + anyItem + `\.(image|ready|restartCount)`,
+}, "|") + `)$`)
+
+// showsValues reports whether a summary may show what a field was and is.
+func showsValues(of event.Ref, c event.Change) bool {
+	return safeVersion.MatchString(of.APIVersion) && safePath.MatchString(c.Path) &&
+		!gjson.ParseBytes(c.From).IsObject() && !gjson.ParseBytes(c.To).IsObject()
+}
+
+// safeReasons are the Events whose messages Kubernetes builds from names and numbers, with the components that write them.
+// Other messages, such as those of Unhealthy, Failed and FailedCreate, quote a command, its output, a URL or a rejected value.
+var safeReasons = map[string][]string{
+	"kubelet":                {"BackOff", "Pulling", "Pulled", "Created", "Started", "Killing", "Evicted", "NodeReady", "NodeNotReady"},
+	"default-scheduler":      {"Scheduled", "Preempted"},
+	"node-controller":        {"NodeNotReady"},
+	"deployment-controller":  {"ScalingReplicaSet"},
+	"replicaset-controller":  {"SuccessfulCreate", "SuccessfulDelete"},
+	"statefulset-controller": {"SuccessfulCreate", "SuccessfulDelete"},
+	"daemonset-controller":   {"SuccessfulCreate", "SuccessfulDelete"},
+	"job-controller":         {"SuccessfulCreate", "Completed", "BackoffLimitExceeded", "DeadlineExceeded"},
+}
+
+// isEvent reports whether an object is a Kubernetes Event, of either API.
+func isEvent(of event.Ref) bool {
+	return of.Kind == "Event" && (of.APIVersion == "v1" || strings.HasPrefix(of.APIVersion, "events.k8s.io/"))
+}
+
+// safeMessage returns an Event's message if a summary may show it, and else "".
+func safeMessage(e gjson.Result) string {
+	component := cmp.Or(e.Get("source.component").Str, e.Get("reportingComponent").Str, e.Get("reportingController").Str, e.Get("deprecatedSource.component").Str)
+	if !slices.Contains(safeReasons[component], e.Get("reason").Str) {
+		return ""
+	}
+	return cmp.Or(e.Get("message").Str, e.Get("note").Str)
+}
