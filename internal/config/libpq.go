@@ -12,7 +12,7 @@ import (
 
 // pgxKeywords are the connection keywords of libpq that pgx handles.
 var pgxKeywords = strings.Fields(`host port dbname user password passfile require_auth channel_binding connect_timeout client_encoding
-	options application_name sslmode sslnegotiation sslcert sslkey sslpassword sslcertmode sslrootcert sslsni min_protocol_version
+	options application_name ssl sslmode sslnegotiation sslcert sslkey sslpassword sslcertmode sslrootcert sslsni min_protocol_version
 	max_protocol_version krbsrvname service servicefile target_session_attrs`)
 
 // LibpqOption is a connection keyword of libpq that pgx would send to the server as a setting.

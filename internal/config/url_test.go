@@ -75,16 +75,16 @@ func TestPostgresOptionsAreHonouredOrNamed(t *testing.T) {
 	t.Parallel()
 	for query, want := range map[string]string{
 		"keepalives=1&keepalives_idle=30&gssencmode=disable&sslcrl=&": "",
-		"gssencmode=require":                   "sets gssencmode",
-		"sslcrl=hunter2&hostaddr=10.0.0.1":     "It also sets hostaddr",
-		"requiressl=1":                         "write sslmode=require",
-		"keepalives_idle=hunter2":              "write whole seconds",
-		"ssl%5Fmin_protocol_version=hunter2":   "write TLSv1.2",
-		"oauth_client_secret=hunter2":          "sets oauth_client_secret",
-		"sslMode=require":                      "capitals in the option sslmode",
-		"password=a&hunter2=b":                 "two ways",
-		"password=a&hunter2":                   "two ways",
-		"password=hunter2&sslmode=verify-full": "",
+		"gssencmode=require":                            "sets gssencmode",
+		"sslcrl=hunter2&hostaddr=10.0.0.1":              "It also sets hostaddr",
+		"requiressl=1":                                  "write sslmode=require",
+		"keepalives_idle=hunter2":                       "write whole seconds",
+		"ssl%5Fmin_protocol_version=hunter2":            "write TLSv1.2",
+		"oauth_client_secret=hunter2":                   "sets oauth_client_secret",
+		"sslMode=require":                               "capitals in the option sslmode",
+		"password=a&hunter2=b":                          "two ways",
+		"password=a&hunter2":                            "two ways",
+		"password=hunter2&ssl=true&sslmode=verify-full": "",
 	} {
 		_, err := ParsePostgresURL("postgres://db.test/db?" + query)
 		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {

@@ -33,14 +33,19 @@ func connConfig(url string) (*pgx.ConnConfig, error) {
 		return nil, err
 	}
 	cfg.DialFunc = dialer(options, cfg.ConnectTimeout).DialContext
+	oldest := cmp.Or(tlsVersions[strings.ToLower(options["ssl_min_protocol_version"])], tls.VersionTLS12)
+	newest := cmp.Or(tlsVersions[strings.ToLower(options["ssl_max_protocol_version"])], tls.VersionTLS13)
+	if newest < oldest {
+		// Every handshake would fail, and sslmode=prefer would go on without TLS.
+		return nil, errors.New("ssl_max_protocol_version is below ssl_min_protocol_version, whose default is TLSv1.2; raise it")
+	}
 	configs := []*tls.Config{cfg.TLSConfig}
 	for _, fallback := range cfg.Fallbacks {
 		configs = append(configs, fallback.TLSConfig)
 	}
 	for _, c := range configs {
 		if c != nil {
-			c.MinVersion = tlsVersions[strings.ToLower(options["ssl_min_protocol_version"])]
-			c.MaxVersion = tlsVersions[strings.ToLower(options["ssl_max_protocol_version"])]
+			c.MinVersion, c.MaxVersion = oldest, newest
 		}
 	}
 	cfg.RuntimeParams["client_encoding"] = "UTF8"

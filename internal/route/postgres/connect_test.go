@@ -47,6 +47,10 @@ func TestLibpqOptionsAreApplied(t *testing.T) {
 		t.Errorf("application_name is %q", name)
 	}
 
+	if _, err := connConfig("postgres://db.test/db?ssl_max_protocol_version=TLSv1.2"); err == nil {
+		t.Error("no TLS version is left, and there is no error")
+	}
+
 	got := dialer(map[string]string{"keepalives_idle": "30", "keepalives_interval": "5", "keepalives_count": "2"}, 0).KeepAliveConfig
 	if got != (net.KeepAliveConfig{Enable: true, Idle: 30 * time.Second, Interval: 5 * time.Second, Count: 2}) {
 		t.Errorf("keepalives: %+v", got)
