@@ -1,6 +1,9 @@
 package event
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Ref identifies one version of an object.
 type Ref struct {
@@ -61,6 +64,11 @@ type Marker struct {
 	Mode   Mode     `json:"mode"`
 	// Gap is false only if no change can have been skipped.
 	Gap bool `json:"gap"`
+	// Since is when a gap began, on the clock of the event's time. From then until this marker the feed may have differed
+	// from the cluster. It is zero if the feed was not being followed under this config before.
+	Since time.Time `json:"since,omitzero"`
+	// Unchanged says that the position had expired, and that the list found no difference. Only a change that undid itself can be missing.
+	Unchanged bool `json:"unchanged,omitempty"`
 	// ResourceVersion is the list's own. A closed feed has none.
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 	// Floor is the sequence at which the latest full resync began. Objects last seen below it are gone.
@@ -99,6 +107,8 @@ const (
 type Checkpoint struct {
 	State State  `json:"state"`
 	Error string `json:"error,omitempty"`
+	// Checked is when the feed last agreed with a list of the cluster, or zero.
+	Checked time.Time `json:"checked,omitzero"`
 }
 
 // State is what a feed is doing.

@@ -36,7 +36,7 @@ type window struct {
 	feed    *Feed
 	accept  func(Change, background) error
 	changes chan *waiting
-	// accepting is full while a change is being accepted. Nothing else changes the feed's index or its resync during a run.
+	// accepting is full while a change is being accepted.
 	accepting chan struct{}
 	// open counts the changes that have entered, and have been neither accepted nor dropped.
 	open sync.WaitGroup
@@ -58,7 +58,8 @@ func (f *Feed) follow(ctx, run context.Context, source Source) {
 	w.accept = func(change Change, found background) error {
 		w.accepting <- struct{}{}
 		defer func() { <-w.accepting }()
-		found.entry, found.managedFields = f.core.index.entries[keyOf(change.Ref)], change.ManagedFields
+		f.inTurn(func(c *core) { found.entry = c.index.entries[keyOf(change.Ref)] })
+		found.managedFields = change.ManagedFields
 		f.current = found
 		defer func() { f.current = background{} }()
 		return f.accept(ctx, run, source, change)
@@ -107,6 +108,7 @@ func (w *window) emit(run context.Context, change Change) error {
 		})
 	}
 	w.open.Add(1)
+	w.feed.waiting.Add(1)
 	w.mu.Lock()
 	w.newest[key] = next
 	w.mu.Unlock()
@@ -127,6 +129,7 @@ func (w *window) work(abandon context.CancelFunc) {
 			delete(w.newest, next.key)
 		}
 		w.mu.Unlock()
+		w.feed.waiting.Add(-1)
 		w.open.Done()
 	}
 }
@@ -148,10 +151,15 @@ func (w *window) earlierBytes(key string, change Change) int {
 	}
 	w.accepting <- struct{}{}
 	defer func() { <-w.accepting }()
-	old, known := w.feed.core.index.entries[key]
+	var old entry
+	var known, compares bool
+	w.feed.inTurn(func(c *core) {
+		old, known = c.index.entries[key]
+		compares = c.resync.compares()
+	})
 	uid, version := old.split()
 	unchanged := version == change.Ref.ResourceVersion || change.Hash != [16]byte{} && change.Hash == old.hash
-	if !known || uid != change.Ref.UID || unchanged || !w.feed.core.resync.compares() {
+	if !known || uid != change.Ref.UID || unchanged || !compares {
 		return 0
 	}
 	return int(old.size)

@@ -52,6 +52,8 @@ const (
 	Expired
 	// Rewound says that the start lies in the API server's future.
 	Rewound
+	// Resumed says that the feed goes on from its position after a break, in which it may have missed changes unawares.
+	Resumed
 	// Watching says that a watch is open.
 	Watching
 	// Failing says that the source is backing off, because of Err.

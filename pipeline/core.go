@@ -34,6 +34,18 @@ type core struct {
 	unsaved bool
 	// advanced is when a watch last brought a new version, or zero if none has in this term.
 	advanced time.Time
+	// followed is when the feed last had a new version, or began to fail or to run. A gap is taken to begin there.
+	followed time.Time
+	// listedPresent is when the resync under way began, in Unix milliseconds, if it lists the present. That is as good as a check.
+	listedPresent int64
+
+	// resumed says that the feed has had a break since it was last compared with the present.
+	resumed bool
+	// wantsBaseline holds from a resume until the next change, or the next check.
+	wantsBaseline bool
+	baseline      baseline
+	// check is the self-check under way, or nil.
+	check *comparison
 }
 
 // decision is a message before it is encoded.
@@ -48,6 +60,7 @@ type decision struct {
 // open readies the feed to run with the given options, in the given cluster.
 func (c *core) open(options FeedOptions, cluster string) {
 	config, fresh := options.Fingerprint, c.config == "" || c.closed
+	c.followed = c.now
 	switch {
 	case !fresh && (c.config != config || c.cluster != cluster && c.cluster != "" && cluster != ""):
 		c.schedule(newResync(event.ReasonConfig, c.mode))
@@ -59,7 +72,7 @@ func (c *core) open(options FeedOptions, cluster string) {
 		first.news = options.Created
 		c.schedule(first)
 	case c.reuses:
-		c.schedule(newResync(event.ReasonExpired, c.mode))
+		c.schedule(c.gap(event.ReasonExpired))
 	}
 	// A stored schema gives way only to one under which every object is about to be read.
 	if options.Schema != "" && (c.schema == "" || c.resync.mode == event.ModeFull) {
@@ -89,24 +102,36 @@ func (c *core) apply(change Change) {
 	case Bookmark:
 		// A bookmark comes after all that the watch had to catch up with.
 		if version := change.Ref.ResourceVersion; version != c.position || c.unclean {
-			c.position, c.newest, c.unclean, c.unsaved = version, version, false, true
+			c.position, c.newest, c.unclean, c.unsaved, c.followed = version, version, false, true, c.now
 		}
 	case ListBegin:
 		c.report(event.StateListing, nil)
 		c.beginList()
 	case Expired:
-		c.due(newResync(event.ReasonExpired, c.mode))
+		c.due(c.gap(event.ReasonExpired))
 	case Rewound:
-		c.due(newResync(event.ReasonRewound, c.mode))
+		c.due(c.gap(event.ReasonRewound))
+	case Resumed:
+		c.resumed, c.wantsBaseline = true, true
 	case Watching:
 		c.report(event.StateWatching, nil)
 	case Failing:
+		if c.health.State != event.StateFailing {
+			c.followed = c.now
+		}
 		c.report(event.StateFailing, change.Err)
 		if c.reuses {
-			c.due(newResync(event.ReasonExpired, c.mode))
+			c.due(c.gap(event.ReasonExpired))
 		}
 	case ListEnd:
 	}
+}
+
+// gap returns the resync for a position that is lost.
+func (c *core) gap(reason event.Reason) resync {
+	r := newResync(reason, c.mode)
+	r.since, r.unchanged = c.followed.UnixMilli(), reason == event.ReasonExpired
+	return r
 }
 
 // noteSchema takes the hash of the resource's schema. Under another one than before, objects
@@ -125,7 +150,11 @@ func (c *core) noteSchema(hash string) {
 func (c *core) number(d decision) {
 	if d.data.Inferred && c.resync.pending() {
 		// A list that differs from what was published proves that something was skipped.
-		c.schedule(resync{gap: true})
+		found := resync{gap: true}
+		if !c.resync.gap {
+			found = c.missed(found)
+		}
+		c.schedule(found)
 	}
 	c.counter++
 	c.unsaved = false
@@ -135,7 +164,7 @@ func (c *core) number(d decision) {
 // schedule makes a resync due. From here to its end marker the feed has no position.
 func (c *core) schedule(r resync) {
 	c.resync = c.resync.replacedBy(r)
-	c.position = ""
+	c.position, c.check = "", nil
 	if c.resync.gap {
 		c.newest = ""
 	}
@@ -156,9 +185,12 @@ func (c *core) due(r resync) {
 func (c *core) beginList() {
 	if c.unclean && c.resync.gap {
 		// Subscribers may hold objects whose only message the stream has lost. Only a new floor sweeps those.
-		c.resync.mode = event.ModeFull
+		c.resync.mode, c.resync.unchanged = event.ModeFull, false
 	}
 	c.list++
+	if c.listedPresent = 0; c.newest == "" {
+		c.listedPresent = c.now.UnixMilli()
+	}
 	c.begin = event.NewSequence(c.epoch, c.counter+1)
 	if c.resync.mode == event.ModeFull {
 		c.floor, c.unclean = c.begin, false
@@ -190,6 +222,10 @@ func (c *core) endList(version string, surviving map[string]bool) {
 	end := event.Marker{
 		Resync: c.begin, Reason: c.resync.reason, Mode: c.resync.mode, Gap: c.resync.gap,
 		ResourceVersion: version, Floor: c.floor, Count: len(c.index.entries), Digest: c.index.digest,
+		Since: timeOf(c.resync.since), Unchanged: c.resync.unchanged,
+	}
+	if c.followed = c.now; c.listedPresent != 0 {
+		c.checked, c.resumed, c.wantsBaseline, c.baseline = c.listedPresent, false, false, baseline{}
 	}
 	if end.Reason != event.ReasonClosed { // which is finished only by its checkpoint
 		c.resync = resync{}
@@ -230,6 +266,14 @@ func (c *core) pause() {
 		c.unclean = false
 	}
 	c.checkpoint()
+}
+
+// timeOf returns the time of Unix milliseconds, of which zero means none.
+func timeOf(unixMilli int64) time.Time {
+	if unixMilli == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(unixMilli).UTC()
 }
 
 func (c *core) checkpoint() {

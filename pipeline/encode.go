@@ -149,8 +149,9 @@ func (e *encoder) encode(messages []Message, c *core, d *decision) ([]Message, e
 	}}
 	a := attributes{source: e.source, typ: d.typ, time: c.now}
 	if d.typ == event.TypeCheckpoint {
-		a.id = e.nextID()
-		m.Subject, m.Body = e.subjects+e.scope+"."+event.TokenCheckpoint, envelope(&a, c.health)
+		health := c.health
+		a.id, health.Checked = e.nextID(), timeOf(c.checked)
+		m.Subject, m.Body = e.subjects+e.scope+"."+event.TokenCheckpoint, envelope(&a, health)
 		return append(messages, m), nil
 	}
 	a.sequence = event.NewSequence(c.epoch, c.counter)

@@ -35,6 +35,9 @@ type FeedOptions struct {
 	// Redact, if set, is applied to a form that is read back from the stream to be
 	// published again, since it may have been shaped under another config.
 	Redact func(ref event.Ref, object []byte) []byte
+	// Lister, if set, makes the feed check itself. Checked must then be set too, and is told each verdict.
+	Lister  Lister
+	Checked func(Verdict)
 	// Log, if set, gets a line for each change of state and each resync.
 	Log *slog.Logger
 }
@@ -48,6 +51,11 @@ type Feed struct {
 	tending atomic.Pointer[Upkeep] // left by Tend for whoever has the turn
 	// current is set while a feed with previous or changes accepts a change, by the goroutine that does so.
 	current background
+	// waiting counts the changes that the source has emitted and the feed has yet to accept.
+	waiting atomic.Int32
+	// resumed wakes the goroutine that runs the checks, which owns lastCheck.
+	resumed   chan struct{}
+	lastCheck time.Time
 
 	turn         sync.Mutex // held from a decision until its messages are queued
 	core         core
@@ -85,12 +93,14 @@ type FeedStatus struct {
 	Sequence event.Sequence
 	// Progress is when the API server last told the feed something.
 	Progress time.Time
+	// Checked is when it last agreed with a list of the cluster, or zero.
+	Checked time.Time
 }
 
 func (w *Writer) newFeed(id FeedID, c core) *Feed {
 	o := w.options
 	c.epoch = o.Epoch
-	f := &Feed{id: id, writer: w, core: c, encoder: encoder{
+	f := &Feed{id: id, writer: w, core: c, resumed: make(chan struct{}, 1), encoder: encoder{
 		subjects: o.Prefix + "." + o.Cluster + "." + id.Source + ".",
 		source:   "/" + o.Cluster + "/" + id.Source + "/" + id.Scope,
 		scope:    id.Scope,
@@ -119,6 +129,13 @@ func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions
 		f.configure(options)
 		c.open(options, f.writer.cluster)
 	})
+	if options.Lister != nil {
+		checking, stopChecking := context.WithCancel(stop)
+		var checker sync.WaitGroup
+		checker.Go(func() { f.keepChecking(ctx, checking) })
+		defer checker.Wait()
+		defer stopChecking()
+	}
 	for err == nil && stop.Err() == nil {
 		run, interrupt := context.WithCancel(stop)
 		f.mu.Lock()
@@ -194,8 +211,16 @@ func (f *Feed) accept(ctx, run context.Context, source Source, change Change) er
 	if size := len(change.Object) + len(change.Ref.Name); size > f.encoder.limit && size > f.encoder.capacity()-stubOverhead && !change.Filtered {
 		return f.encoder.tooLarge(size)
 	}
+	if change.Kind == Resumed {
+		defer func() {
+			select {
+			case f.resumed <- struct{}{}:
+			default:
+			}
+		}()
+	}
 	if change.Kind != ListEnd {
-		return f.decide(ctx, change.Kind != Failing, func(c *core) { c.apply(change) })
+		return f.decide(ctx, change.Kind != Failing && change.Kind != Resumed, func(c *core) { c.apply(change) })
 	}
 	f.turn.Lock()
 	doubtful := f.core.doubtful()
@@ -234,7 +259,7 @@ func (f *Feed) show(progress bool) {
 	defer f.mu.Unlock()
 	s := &f.status
 	s.State, s.Objects, s.Bytes, s.SnapshotTime = c.health.State, len(c.index.entries), c.index.bytes, f.listTook
-	s.Closing, f.counter, f.schema = c.resync.reason == event.ReasonClosed, c.counter, c.schema
+	s.Closing, s.Checked, f.counter, f.schema = c.resync.reason == event.ReasonClosed, timeOf(c.checked), c.counter, c.schema
 	if progress {
 		s.Progress = c.now
 	}

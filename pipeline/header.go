@@ -26,6 +26,7 @@ type stored struct {
 	config   string // the source's fingerprint
 	cluster  string // a hash of the cluster's identity, if it is known
 	resynced int64  // when the last resync ended, in Unix milliseconds
+	checked  int64  // when the index last agreed with a list of the present, in the same
 	resync   resync
 	closed   bool
 	// schema is the hash of the OpenAPI schema under which the objects were read, if it is known.
@@ -47,12 +48,13 @@ func (s *stored) header(scope string) string {
 	b = appendField(b, "floor", string(s.floor))
 	b = appendField(b, "config", s.config)
 	b = appendField(b, "cluster", s.cluster)
-	if s.resynced != 0 {
-		b = strconv.AppendInt(append(b, "&resynced="...), s.resynced, 10)
-	}
+	b = appendTime(b, "&resynced=", s.resynced)
+	b = appendTime(b, "&checked=", s.checked)
 	b = appendField(b, "resync", string(s.resync.reason))
 	b = appendField(b, "mode", string(s.resync.mode))
 	b = appendFlag(b, "&gap=1", s.resync.gap)
+	b = appendTime(b, "&since=", s.resync.since)
+	b = appendFlag(b, "&unchanged=1", s.resync.unchanged)
 	b = appendFlag(b, "&news=1", s.resync.news)
 	b = appendFlag(b, "&closed=1", s.closed)
 	b = appendField(b, "schema", s.schema)
@@ -86,6 +88,12 @@ func parseStored(header string) (stored, error) {
 			s.cluster = value
 		case "resynced":
 			s.resynced, err = strconv.ParseInt(value, 10, 64)
+		case "checked":
+			s.checked, err = strconv.ParseInt(value, 10, 64)
+		case "since":
+			s.resync.since, err = strconv.ParseInt(value, 10, 64)
+		case "unchanged":
+			s.resync.unchanged = value == "1"
 		case "resync":
 			s.resync.reason = event.Reason(value)
 		case "mode":
@@ -160,6 +168,13 @@ func appendFlag(b []byte, field string, set bool) []byte {
 		return b
 	}
 	return append(b, field...)
+}
+
+func appendTime(b []byte, field string, unixMilli int64) []byte {
+	if unixMilli == 0 {
+		return b
+	}
+	return strconv.AppendInt(append(b, field...), unixMilli, 10)
 }
 
 func appendField(b []byte, key, value string) []byte {

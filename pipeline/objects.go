@@ -13,7 +13,10 @@ func (c *core) advance(version string) {
 	if c.resync.pending() || version == c.newest {
 		return
 	}
-	c.position, c.newest, c.unsaved, c.advanced = c.newest, version, true, c.now
+	if c.wantsBaseline {
+		c.baseline, c.wantsBaseline = baseline{c.newest, c.index.digest}, false
+	}
+	c.position, c.newest, c.unsaved, c.advanced, c.followed = c.newest, version, true, c.now, c.now
 	if c.reuses { // a replay would bring back a version's earlier content
 		c.position = version
 	}
@@ -21,6 +24,7 @@ func (c *core) advance(version string) {
 
 func (c *core) put(change Change) {
 	key, listing := keyOf(change.Ref), c.resync.pending()
+	c.noteChange(key)
 	old, known := c.index.entries[key]
 	uid, version := old.split()
 	repeated := known && uid == change.Ref.UID && version == change.Ref.ResourceVersion
@@ -76,6 +80,7 @@ func (c *core) put(change Change) {
 func (c *core) leave(change Change) {
 	c.advance(change.Ref.ResourceVersion)
 	key := keyOf(change.Ref)
+	c.noteChange(key)
 	old, known := c.index.entries[key]
 	if uid, _ := old.split(); !known || uid != change.Ref.UID {
 		return

@@ -1,12 +1,20 @@
 package pipeline
 
-import "github.com/kubewake/kubewake/event"
+import (
+	"cmp"
+
+	"github.com/kubewake/kubewake/event"
+)
 
 // resync is one that is due or under way. The zero value is none.
 type resync struct {
 	reason event.Reason
 	mode   event.Mode
 	gap    bool
+	// since is when the gap began, in Unix milliseconds, or zero if the feed had nothing to lose before it.
+	since int64
+	// unchanged holds for an expired position until the list shows a difference.
+	unchanged bool
 	// news is set on the initial resync of a feed whose namespace or resource has just
 	// been created. Before that the feed was truly empty, so all that it lists was added.
 	news bool
@@ -31,11 +39,12 @@ func (r resync) pending() bool { return r.reason != "" }
 // replacedBy returns the resync that does the work of both. Without this, a
 // crash would turn a config resync's releases into deletes.
 func (r resync) replacedBy(next resync) resync {
-	gap := r.gap || next.gap
+	gap, since := r.gap || next.gap, min(cmp.Or(r.since, next.since), cmp.Or(next.since, r.since))
+	unchanged := gap && (r.unchanged || !r.gap) && (next.unchanged || !next.gap)
 	if next.strength() > r.strength() {
 		r = next
 	}
-	r.gap = gap
+	r.gap, r.since, r.unchanged = gap, since, unchanged
 	return r
 }
 

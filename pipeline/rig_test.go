@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"testing"
@@ -24,6 +25,8 @@ type rig struct {
 
 var rigID = FeedID{Source: "pods", Scope: event.TokenAll}
 
+var rigStart = time.Unix(1798192800, 0)
+
 func newRig(t testing.TB) *rig { return &rig{t: t, mode: event.ModeDiff, room: -1} }
 
 func lastPerSubject(stream []Message) *Recovery {
@@ -38,6 +41,7 @@ func lastPerSubject(stream []Message) *Recovery {
 
 // restart forgets everything but the stream.
 func (r *rig) restart() {
+	now := cmp.Or(r.core.now, rigStart)
 	r.epoch++
 	r.core = core{}
 	if recovery := lastPerSubject(r.stream); recovery.feeds[rigID] != nil {
@@ -46,7 +50,7 @@ func (r *rig) restart() {
 	}
 	r.unclean = false
 	e := encoder{subjects: "k8s.c.pods.", source: "/c/pods/_all", scope: rigID.Scope, limit: 1 << 20, nextID: func() string { return strconv.Itoa(len(r.stream)) }}
-	r.core.epoch, r.core.mode, r.core.now = r.epoch, r.mode, time.Unix(1798192800, 0)
+	r.core.epoch, r.core.mode, r.core.now = r.epoch, r.mode, now
 	r.core.out = func(d decision) {
 		if r.room == 0 {
 			return
@@ -69,7 +73,8 @@ type decoded struct {
 		Reason          string `json:"reason"`
 		Resync, Floor   event.Sequence
 		Mode            event.Mode
-		Gap             bool
+		Gap, Unchanged  bool
+		Since           time.Time
 		ResourceVersion string
 		Count           int
 		Digest          event.Digest

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -60,6 +61,21 @@ func (r *rig) play(words []string) (out []string) {
 		c.apply(Change{Kind: kinds[words[0]], Err: errors.New(strings.Join(words[1:], " "))})
 	case "due":
 		c.due(newResync(event.Reason(words[1]), c.mode))
+	case "check":
+		c.beginCheck()
+	case "listed":
+		change := put(words[1], words[2], words[3])
+		change.Object, change.Filtered = nil, slices.Contains(words, "filtered")
+		copy(change.Hash[:], option("hash"))
+		c.compare(change)
+	case "listed-all":
+		c.compareUnlisted()
+	case "suspects":
+		return []string{fmt.Sprint(slices.Sorted(maps.Keys(c.check.suspects)))}
+	case "agreed":
+		c.agree()
+	case "differed":
+		c.due(c.missed(newResync(event.ReasonRewound, c.mode)))
 	case "checkpoint":
 		c.checkpoint()
 	case "rest":
@@ -99,6 +115,9 @@ func describe(m decoded) string {
 		words = []any{short(m.Sequence), name, d.Reason, d.Mode}
 	case event.TypeResyncEnd:
 		words = []any{short(m.Sequence), name, d.Reason, d.Mode, fmt.Sprintf("of=%s gap=%v count=%d floor=%s", short(d.Resync), d.Gap, d.Count, short(d.Floor))}
+		if !d.Since.IsZero() {
+			words = append(words, "since="+d.Since.Sub(rigStart).String(), map[bool]string{true: "unchanged"}[d.Unchanged])
+		}
 	default:
 		words = []any{short(m.Sequence), name, d.Ref.Name, d.Ref.UID, d.Ref.ResourceVersion, d.Reason, map[bool]string{true: "inferred"}[d.Inferred]}
 	}

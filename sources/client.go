@@ -5,7 +5,7 @@
 // the change, or says that the position is lost, or says why it is failing.
 //
 // A resourceVersion is opaque here: stored, sent back and compared for equality.
-// Only to tell a restored etcd from a lagging server are two ordered, where they can be.
+// Two are ordered, where they can be, only to tell a restored etcd from a lagging server, and whether a watch has passed a list.
 package sources
 
 import (
@@ -42,7 +42,7 @@ type Options struct {
 type Client struct {
 	options                              Options
 	objects, metadataList, metadataWatch dynamic.Interface
-	slots                                slots
+	slots, checkSlots                    slots
 }
 
 // Spec says what a source follows.
@@ -72,7 +72,7 @@ func NewClient(config *rest.Config, options Options) (*Client, error) {
 		return nil, fmt.Errorf("set up the connection to the API server: %w", err)
 	}
 
-	c := &Client{options: options, slots: make(slots, pagesAtOnce)}
+	c := &Client{options: options, slots: make(slots, pagesAtOnce), checkSlots: make(slots, checksAtOnce)}
 	for accept, client := range map[string]*dynamic.Interface{
 		acceptObjects: &c.objects, acceptMetadataList: &c.metadataList, acceptMetadataWatch: &c.metadataWatch,
 	} {
@@ -87,7 +87,9 @@ func NewClient(config *rest.Config, options Options) (*Client, error) {
 }
 
 // Source returns the source for one feed. Its objects are not shaped yet.
-func (c *Client) Source(spec Spec) pipeline.Source {
+func (c *Client) Source(spec Spec) pipeline.Source { return c.newSource(spec) }
+
+func (c *Client) newSource(spec Spec) *source {
 	if spec.Log == nil {
 		spec.Log = slog.New(slog.DiscardHandler)
 	}

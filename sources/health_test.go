@@ -30,34 +30,38 @@ func uncached(watch func(r *http.Request, now int) io.Reader) fakeServer {
 	}
 }
 
-func TestAQuietFeedWithNoBookmarksHasNoGap(t *testing.T) {
+// Nothing proves that a watch with no bookmarks has had every change, however quiet and punctual it is.
+func TestAQuietFeedWithNoBookmarksKeepsItsPositionUntilThatExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		changes := resume(t, Spec{}, "1", 3*time.Hour, uncached(func(r *http.Request, _ int) io.Reader { return wait{r, asked(r)} }))
-		if gaps, failures := len(changes.of(pipeline.Expired)), len(changes.of(pipeline.Failing)); gaps+failures > 0 {
-			t.Errorf("%d gaps and %d failures", gaps, failures)
+		changes := resume(t, Spec{}, "1", time.Hour, uncached(func(r *http.Request, _ int) io.Reader { return wait{r, asked(r)} }))
+		if moved, failures := len(changes.of(pipeline.Bookmark)), len(changes.of(pipeline.Failing)); moved+failures > 0 {
+			t.Errorf("the position moved %d times, and %d watches failed", moved, failures)
 		}
-		for _, adopted := range changes.of(pipeline.Bookmark) {
-			if noted, _ := strconv.Atoi(adopted.Ref.ResourceVersion); adopted.after-time.Duration(noted)*time.Second < noteUntil {
-				t.Fatalf("version %d was adopted after %s", noted, adopted.after)
-			}
+		if gaps := len(changes.of(pipeline.Expired)); gaps < 9 || gaps > 12 {
+			t.Errorf("%d gaps in an hour, with five minutes of history", gaps)
+		}
+		if asked := len(changes.of(pipeline.Resumed)); asked != 2 {
+			t.Errorf("%d checks were asked for, want one at the start and one after the first silent watch", asked)
 		}
 	})
 }
 
-func TestANotedVersionNeedsAQuietWatchThatEndsOnTime(t *testing.T) {
-	for name, watch := range map[string]func(*http.Request, int) io.Reader{
-		"cut":  func(r *http.Request, _ int) io.Reader { return wait{r, asked(r) - 3*time.Second} },
-		"dead": func(r *http.Request, _ int) io.Reader { return silence{r.Context().Done()} },
-		"a late event": func(r *http.Request, now int) io.Reader {
-			return io.MultiReader(wait{r, asked(r) - time.Second}, watchLine("ADDED", pod("a", strconv.Itoa(now+40))), wait{r, time.Second})
-		},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			if adopted := resume(t, Spec{}, "1", 4*time.Minute, uncached(watch)).of(pipeline.Bookmark); len(adopted) > 0 {
-				t.Errorf("%s: version %s was adopted", name, adopted[0].Ref.ResourceVersion)
+func TestAWatchThatLacksItsBookmarkAsksForACheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		watches := 0
+		changes := resume(t, Spec{}, "1", time.Hour, func(r *http.Request) (int, io.Reader) {
+			if !isWatch(r) {
+				return listAt("1")
 			}
+			if watches++; watches == 3 || watches == 4 {
+				return http.StatusOK, wait{r, asked(r)}
+			}
+			return http.StatusOK, io.MultiReader(watchLine("BOOKMARK", pod("", "2")), wait{r, asked(r)})
 		})
-	}
+		if asked := len(changes.of(pipeline.Resumed)); asked != 3 {
+			t.Errorf("%d checks were asked for, want one at the start and one for each of the two", asked)
+		}
+	})
 }
 
 func TestSilenceIsReportedWithinTwoMinutesAndDoesNotFlap(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/kubewake/kubewake/pipeline"
 )
 
 const (
@@ -56,12 +58,13 @@ func (l *loop) probe(ctx context.Context, newest string) error {
 		return l.describe("list", err)
 	}
 	l.verified, l.lagging = true, time.Time{}
-	return nil
+	// New writes may have overtaken the position since a restore. Only a list can show that.
+	return l.emit(pipeline.Change{Kind: pipeline.Resumed})
 }
 
 // explainTooLarge tells a restored etcd from an API server whose cache lags: from Kubernetes 1.34
 // both refuse a version in the same words. Waiting alone would not do, since a restored etcd soon
-// overtakes the position. So this is the one place where versions are ordered, if they can be.
+// overtakes the position. So versions are ordered here, if they can be.
 func (l *loop) explainTooLarge(ctx context.Context, version string, refusal error) error {
 	if !apierrors.HasStatusCause(refusal, metav1.CauseTypeResourceVersionTooLarge) {
 		return errRewound // these are etcd's own words

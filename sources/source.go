@@ -49,7 +49,9 @@ type loop struct {
 	failing, relisted bool
 	// overruns counts the watches in a row that stayed silent past their agreed end.
 	overruns int
-	stuck    stuck
+	// mute says that the last watch ran to its end with no event and no bookmark.
+	mute  bool
+	stuck stuck
 	// brokeOff says that a list failed after its begin marker, and none has been read to its end since.
 	brokeOff bool
 	// unreadable counts the exact lists in a row that the server failed on.
@@ -137,14 +139,19 @@ func (s *source) ref(i *item) event.Ref {
 	return event.Ref{APIVersion: s.apiVersion, Kind: s.spec.Kind, Namespace: i.namespace, Name: i.name, UID: i.uid, ResourceVersion: i.version}
 }
 
-// emitObject completes a change with an item.
-func (l *loop) emitObject(change pipeline.Change, i *item) error {
-	if err := i.fit(); err != nil {
-		return err
-	}
-	change.Ref, change.Object = l.ref(i), i.raw
-	if !l.namespaces.admit(i.namespace) { // it still moves the position
+// changeOf completes a change with an item.
+func (s *source) changeOf(change pipeline.Change, i *item) (pipeline.Change, error) {
+	change.Ref, change.Object = s.ref(i), i.raw
+	if !s.namespaces.admit(i.namespace) { // it still moves the position
 		change.Object, change.Filtered = nil, true
+	}
+	return change, i.fit()
+}
+
+func (l *loop) emitObject(change pipeline.Change, i *item) error {
+	change, err := l.changeOf(change, i)
+	if err != nil {
+		return err
 	}
 	return l.emit(change)
 }

@@ -112,7 +112,7 @@ func TestASilentWatchIsGivenUpAndProbed(t *testing.T) {
 		var asked int
 		kinds := follow(t, func(r *http.Request) (int, io.Reader) {
 			query := r.URL.Query()
-			if requests = append(requests, query.Get("watch")+query.Get("resourceVersionMatch")); len(requests) == 4 {
+			if requests = append(requests, query.Get("watch")+query.Get("resourceVersionMatch")); len(requests) == 3 {
 				if waited := time.Since(opened) - time.Duration(asked)*time.Second; waited != watchGrace {
 					t.Errorf("gave up %v after the agreed time", waited)
 				}
@@ -124,7 +124,7 @@ func TestASilentWatchIsGivenUpAndProbed(t *testing.T) {
 			asked, _ = strconv.Atoi(query.Get("timeoutSeconds"))
 			return http.StatusOK, silence{r.Context().Done()}
 		}, 11*time.Minute, "a")
-		if got := strings.Join(requests, ","); !strings.HasPrefix(got, ",true,,Exact,true") || kinds[pipeline.ListBegin] != 1 {
+		if got := strings.Join(requests, ","); !strings.HasPrefix(got, ",true,Exact,true") || kinds[pipeline.ListBegin] != 1 {
 			t.Errorf("the requests were %s", got)
 		}
 	})

@@ -17,11 +17,6 @@ const (
 	// replayWithin is how soon a reopened watch repeats the newest event, if it does.
 	replayWithin = 5 * time.Second
 
-	// With no bookmarks, a quiet feed's position would stand still until etcd compacts it. So the newest
-	// version is noted between noteFrom and noteUntil before a watch's agreed end. If the watch then runs
-	// to that end with no event, it has had every change up to that version, which becomes the position.
-	noteFrom, noteUntil = 20 * time.Second, 15 * time.Second
-
 	// A DELETED that needs checking waits for those right behind it, to check them together.
 	gatherWait   = 2 * time.Millisecond
 	gatherEvents = 1000
@@ -34,8 +29,8 @@ type course struct {
 	healthy bool
 	// silence is how long the feed had been waiting for an event at the end.
 	silence time.Duration
-	// noted is the server's newest version shortly before the agreed end, if no event has come since.
-	noted string
+	// heard says that it brought an event or a bookmark.
+	heard bool
 }
 
 // watch follows one watch to its end. With no error, the next one opens at once.
@@ -58,10 +53,13 @@ func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
 	case errors.Is(err, errClosed) && late > -time.Second && late < watchGrace/2:
 		// Only an end at the agreed time rules out a lost connection, and with it a restore.
 		l.verified, l.compacted, l.overruns, l.stuck = true, false, 0, stuck{}
-		if err := l.markHealthy(); err != nil || went.noted == "" {
+		// A watch that brought nothing at all may have been held up, unless this resource never gets bookmarks.
+		suspect := !went.heard && (l.bookmarks || !l.mute)
+		l.mute = !went.heard
+		if err := l.markHealthy(); err != nil || !suspect {
 			return err
 		}
-		return l.emit(pipeline.Change{Kind: pipeline.Bookmark, Ref: event.Ref{ResourceVersion: went.noted}})
+		return l.emit(pipeline.Change{Kind: pipeline.Resumed})
 	case late >= watchGrace/2 && went.silence >= watchGrace/2: // so it was not the pipeline that held the watch up
 		l.overruns++
 		return l.describe("watch", errSilent)
@@ -90,25 +88,22 @@ func (l *loop) follow(ctx context.Context, w *watchStream, from pipeline.Start) 
 	if !l.failing {
 		err = l.emit(pipeline.Change{Kind: pipeline.Watching})
 	}
-	// The alarm rings first at the end of the watch's trial, and then when it is time to note a version.
-	alarm, onTrial := time.After(healthyAfter), true
+	trialEnds, onTrial := time.After(healthyAfter), true
 	// The first event repeats the newest one. A bookmark before it comes from a server
 	// that lags, and would take the feed back behind what it has published.
 	behind := from.Position != from.Newest
 	for err == nil {
 		waiting := time.Now()
 		var e watchEvent
-		e, err = w.next(alarm)
+		e, err = w.next(trialEnds)
 		switch {
 		case err != nil:
 			went.silence = time.Since(waiting)
-		case e.item == nil && onTrial:
-			alarm, onTrial = time.After(-w.late()-noteFrom), false
 		case e.item == nil:
-			went.noted = l.note(ctx, w)
+			onTrial = false
 		case !behind || e.typ != watch.Bookmark:
 			e.replayed = behind && time.Since(w.opened) < replayWithin
-			behind, went.noted, l.overruns = false, "", 0 // the event may be newer than what was noted
+			behind, went.heard, l.overruns = false, true, 0
 			err = l.handle(ctx, w, e)
 		}
 		// Staying open is no proof after watches that did so and were dead.
@@ -117,17 +112,6 @@ func (l *loop) follow(ctx context.Context, w *watchStream, from pipeline.Start) 
 		}
 	}
 	return went, err
-}
-
-// note returns the newest version, if the feed needs it and it comes in time.
-func (l *loop) note(ctx context.Context, w *watchStream) string {
-	if l.bookmarks {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(ctx, -w.late()-noteUntil)
-	defer cancel()
-	version, _ := l.peek(ctx, "") // without it, the position waits for the next watch
-	return version
 }
 
 func (l *loop) markHealthy() error {

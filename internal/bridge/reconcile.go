@@ -84,7 +84,9 @@ func (t *term) step(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) {
 
 func (t *term) start(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) {
 	id := idOf(spec)
-	source, options := t.source(spec), t.feedOptions(id, spec)
+	source, lister := t.source(spec)
+	options := t.feedOptions(id, spec)
+	options.Lister, options.Checked = lister, func(verdict pipeline.Verdict) { t.metrics.Check(spec.Source, string(verdict)) }
 	options.Lost, options.Redact = t.lost[id], redactorOf(spec)
 	options.Created = isNews(spec.Created, t.previous, t.sink.Epoch())
 	delete(t.lost, id)

@@ -30,38 +30,58 @@ type shaped struct {
 	logged      time.Time
 }
 
-func (t *term) source(spec *plan.Feed) pipeline.Source {
-	log := t.feedLog(idOf(spec))
-	return &shaped{
-		Source: t.client.Source(sources.Spec{
-			Resource: spec.Resource.GVR, Kind: spec.Resource.Kind, Namespace: spec.Namespace,
-			LabelSelector: spec.LabelSelector, FieldSelector: spec.FieldSelector, Leavable: spec.Leavable,
-			MetadataOnly: spec.Config.MetadataOnly, Log: log,
-		}),
-		shaper: spec.Shaper, managers: spec.Config.Changes, log: log, filterError: func() { t.metrics.FilterError(spec.Source) },
+// shapedLister is the same for a feed's self-check.
+type shapedLister struct {
+	pipeline.Lister
+	shaper *shape.Shaper
+}
+
+// source returns what a feed follows, and what it checks itself against.
+func (t *term) source(feed *plan.Feed) (pipeline.Source, pipeline.Lister) {
+	log := t.feedLog(idOf(feed))
+	spec := sources.Spec{
+		Resource: feed.Resource.GVR, Kind: feed.Resource.Kind, Namespace: feed.Namespace,
+		LabelSelector: feed.LabelSelector, FieldSelector: feed.FieldSelector, Leavable: feed.Leavable,
+		MetadataOnly: feed.Config.MetadataOnly, Log: log,
 	}
+	source := &shaped{
+		Source: t.client.Source(spec), shaper: feed.Shaper, managers: feed.Config.Changes,
+		log: log, filterError: func() { t.metrics.FilterError(feed.Source) },
+	}
+	return source, shapedLister{t.client.Lister(spec, feed.Config.Filter != "" || feed.Config.SkipUnchanged), feed.Shaper}
 }
 
 func (s *shaped) Run(ctx context.Context, start func() pipeline.Start, emit func(pipeline.Change) error) {
 	s.Source.Run(ctx, start, func(change pipeline.Change) error {
-		if change.Object == nil {
-			return emit(change)
-		}
-		buffer, _ := shapeBuffers.Get().(*[]byte)
-		defer shapeBuffers.Put(buffer)
-		result, err := s.shaper.Shape((*buffer)[:0], change.Object)
-		if err != nil {
-			return err
-		}
-		if result.FilterErr != nil {
-			s.filterFailed(change.Ref, result.FilterErr)
-		}
 		if s.managers && change.Kind == pipeline.Put {
 			change.ManagedFields = objectchange.ManagedFields(change.Object)
 		}
-		*buffer, change.Object, change.Filtered, change.Hash = result.Object, result.Object, !result.Match, result.Hash
-		return emit(change)
+		return shapeChange(s.shaper, change, s.filterFailed, emit)
 	})
+}
+
+func (s shapedLister) List(ctx context.Context, version string, bodies bool, visit func(pipeline.Change) error) (string, error) {
+	return s.Lister.List(ctx, version, bodies, func(change pipeline.Change) error {
+		return shapeChange(s.shaper, change, func(event.Ref, error) {}, visit)
+	})
+}
+
+// shapeChange passes a change on with its object shaped.
+func shapeChange(shaper *shape.Shaper, change pipeline.Change, filterFailed func(event.Ref, error), emit func(pipeline.Change) error) error {
+	if change.Object == nil {
+		return emit(change)
+	}
+	buffer, _ := shapeBuffers.Get().(*[]byte)
+	defer shapeBuffers.Put(buffer)
+	result, err := shaper.Shape((*buffer)[:0], change.Object)
+	if err != nil {
+		return err
+	}
+	if result.FilterErr != nil {
+		filterFailed(change.Ref, result.FilterErr)
+	}
+	*buffer, change.Object, change.Filtered, change.Hash = result.Object, result.Object, !result.Match, result.Hash
+	return emit(change)
 }
 
 func (s *shaped) filterFailed(ref event.Ref, err error) {

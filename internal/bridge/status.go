@@ -22,7 +22,7 @@ func (b *bridge) status() telemetry.Status {
 		s.StreamBytes, s.StreamMaxBytes, s.StreamTooSmall = t.usage.Load().Bytes, t.pace.maxBytes, t.tooSmall.get() != ""
 		for _, feed := range t.writer.Feeds() {
 			if f := feed.Status(); f.State != "" {
-				s.Feeds = append(s.Feeds, telemetry.FeedStatus{Source: f.ID.Source, State: f.State, Objects: f.Objects, Progress: f.Progress})
+				s.Feeds = append(s.Feeds, telemetry.FeedStatus{Source: f.ID.Source, State: f.State, Objects: f.Objects, Progress: f.Progress, Checked: f.Checked})
 			}
 		}
 	}

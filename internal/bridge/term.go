@@ -200,7 +200,7 @@ func (t *term) committed(batch []pipeline.Message, took time.Duration) {
 		subject, _ := event.ParseSubject(m.Subject)
 		t.metrics.Event(subject.Source, m.Header.Type)
 		if m.End != nil {
-			t.metrics.Resync(subject.Source, m.End.Reason, m.End.Gap)
+			t.metrics.Resync(subject.Source, m.End.Reason, m.End.Gap && !m.End.Unchanged)
 		}
 	}
 	t.metrics.Commit(len(batch), bytes, took)

@@ -145,6 +145,7 @@ func scrapeEveryMetric(t *testing.T) string {
 	})
 	metrics.Event("pods", event.TypeAdded)
 	metrics.Resync("pods", event.ReasonExpired, true)
+	metrics.Check("pods", "differed")
 	metrics.Commit(1, 1, time.Millisecond)
 	metrics.FilterError("pods")
 	metrics.Reload(true)

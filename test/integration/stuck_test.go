@@ -164,27 +164,7 @@ func TestAServerThatReusesVersionsIsFollowedByContent(t *testing.T) {
 	})
 }
 
-// This takes one watch's real time, about a minute. sources has the same for hours, on a fake clock.
-func TestAQuietFeedWithNoBookmarksOutlivesACompaction(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, calm)
-	r.api.inject(always, isWatch, editing(func(line []byte) []byte {
-		if bytes.Contains(line, []byte(`"BOOKMARK"`)) {
-			return nil
-		}
-		return line
-	}))
-	r.put("a")
-	r.start()
-	position := r.wait(testenv.Is(event.TypeResyncEnd)).Marker.ResourceVersion
-	r.wait(testenv.InState(event.StateWatching))
-	calm.Namespace(t) // etcd moves on
-	r.api.inject(always, func(u *url.URL) bool { return u.Query().Get("resourceVersion") == position }, refuse(http.StatusGone, metav1.StatusReasonExpired))
-	await(t, "the watch to reopen", func() bool { return r.api.count(isWatch) >= 2 })
-	r.expect(resync("initial full", "snapshot a")...)
-}
-
-// This takes one watch's real time too. The proxy answers pings, as one that ends HTTP/2 does, so HTTP/1.1 is no worse.
+// This takes one watch's real time, about a minute. The proxy answers pings, as one that ends HTTP/2 does, so HTTP/1.1 is no worse.
 func TestASilentProxyIsNoticed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, calm)

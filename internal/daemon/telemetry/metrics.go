@@ -18,10 +18,10 @@ type Metrics struct {
 	status   func() Status
 	registry *prometheus.Registry
 
-	events, resyncs, gaps, filterErrors, reloads *prometheus.CounterVec
-	commitSeconds, commitMessages, commitBytes   prometheus.Histogram
-	reloadOK, build                              prometheus.Gauge
-	claims                                       prometheus.Counter
+	events, resyncs, gaps, checks, filterErrors, reloads *prometheus.CounterVec
+	commitSeconds, commitMessages, commitBytes           prometheus.Histogram
+	reloadOK, build                                      prometheus.Gauge
+	claims                                               prometheus.Counter
 }
 
 // NewMetrics returns metrics that call status for each scrape and each readiness check.
@@ -40,6 +40,7 @@ func NewMetrics(status func() Status) *Metrics {
 		events:       counter("kubewake_events_total", "Messages published.", "source", "type"),
 		resyncs:      counter("kubewake_resyncs_total", "Resyncs finished.", "source", "reason"),
 		gaps:         counter("kubewake_gaps_total", "Resyncs after which single changes may be missing.", "source"),
+		checks:       counter("kubewake_checks_total", "Self-checks of feeds against a list of the cluster.", "source", "result"),
 		filterErrors: counter("kubewake_filter_errors_total", "Objects kept because their filter failed to evaluate.", "source"),
 		reloads:      counter("kubewake_config_reloads_total", "Config reloads.", "result"),
 		claims:       counter("kubewake_claims_total", "Times this replica claimed the stream.").WithLabelValues(),
@@ -88,6 +89,9 @@ func (m *Metrics) Resync(source string, r event.Reason, gap bool) {
 		gaps.Inc()
 	}
 }
+
+// Check counts a self-check.
+func (m *Metrics) Check(source, result string) { m.checks.WithLabelValues(source, result).Inc() }
 
 // Commit records an acknowledged commit.
 func (m *Metrics) Commit(messages, bytes int, took time.Duration) {

@@ -31,13 +31,15 @@ type FeedStatus struct {
 	Objects int
 	// Progress is when the API server last showed the feed to be working, or zero if it has not yet.
 	Progress time.Time
+	// Checked is when it last agreed with a list of the cluster, or zero if it has not yet.
+	Checked time.Time
 }
 
 // statusCollector turns one Status into the gauges of one scrape.
 type statusCollector struct {
-	status                   func() Status
-	whole                    []statusGauge
-	feeds, objects, progress *prometheus.Desc
+	status                            func() Status
+	whole                             []statusGauge
+	feeds, objects, progress, checked *prometheus.Desc
 }
 
 type statusGauge struct {
@@ -54,6 +56,7 @@ func newStatusCollector(status func() Status) *statusCollector {
 		feeds:    desc("kubewake_feeds", "Feeds in each state.", "source", "state"),
 		objects:  desc("kubewake_objects", "Live objects.", "source"),
 		progress: desc("kubewake_progress_age_seconds", "Longest time since one of the source's feeds made progress.", "source"),
+		checked:  desc("kubewake_check_age_seconds", "Longest time since one of the source's feeds agreed with a list of the cluster.", "source"),
 		whole: []statusGauge{
 			{desc("kubewake_leader", "1 if this replica is the writer."), func(s Status) float64 { return oneIf(s.Leader) }},
 			{desc("kubewake_ready", "1 if /readyz answers 200."), func(s Status) float64 { return oneIf(s.NotReady == nil) }},
@@ -77,6 +80,7 @@ func (c *statusCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.feeds
 	out <- c.objects
 	out <- c.progress
+	out <- c.checked
 }
 
 // Collect implements [prometheus.Collector].
@@ -94,13 +98,14 @@ func (c *statusCollector) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(c.objects, float64(sum.objects), source)
 		gauge(c.progress, sum.progressAge, source)
+		gauge(c.checked, sum.checkAge, source)
 	}
 }
 
 type sourceSum struct {
-	states      map[event.State]int
-	objects     int
-	progressAge float64
+	states                map[event.State]int
+	objects               int
+	progressAge, checkAge float64
 }
 
 func bySource(feeds []FeedStatus) map[string]*sourceSum {
@@ -117,6 +122,7 @@ func bySource(feeds []FeedStatus) map[string]*sourceSum {
 		sum.states[feed.State]++
 		sum.objects += feed.Objects
 		sum.progressAge = max(sum.progressAge, age(feed.Progress))
+		sum.checkAge = max(sum.checkAge, age(feed.Checked))
 	}
 	return sums
 }

@@ -94,6 +94,32 @@ tests:
             exp_annotations: {summary: The feeds of events have had more than 3 gaps each in an hour.}
       - {eval_time: 150m, alertname: KubewakeFrequentGaps}
 
+  - name: a replica starts, and a self-check finds a difference
+    interval: 1m
+    input_series:
+      - {series: 'kubewake_checks_total{job="kubewake", source="pods", result="differed"}', values: 1x70}
+      - {series: 'kubewake_checks_total{job="kubewake", source="nodes", result="agreed"}', values: 1+1x70}
+      - {series: 'kubewake_checks_total{job="kubewake", source="nodes", result="error"}', values: 1x70}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: KubewakeCheckFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kubewake, source: pods}
+            exp_annotations: {summary: "A feed of pods had missed changes, which only its self-check found."}
+      - {eval_time: 61m, alertname: KubewakeCheckFailed}
+
+  - name: a feed cannot check itself for hours
+    interval: 1m
+    input_series:
+      - {series: 'kubewake_check_age_seconds{job="kubewake", source="pods"}', values: 0+60x200}
+    alert_rule_test:
+      - {eval_time: 185m, alertname: KubewakeCheckOverdue}
+      - eval_time: 195m
+        alertname: KubewakeCheckOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kubewake, source: pods}
+            exp_annotations: {summary: A feed of pods has not been compared with the cluster for 3h 15m 0s.}
+
   - name: a stream nears its limit, and one with no limit cannot
     interval: 1m
     input_series:

@@ -44,6 +44,26 @@ groups:
         annotations:
           summary: The feeds of {{ $labels.source }} have had more than 3 gaps each in an hour.
 
+      - alert: KubewakeCheckFailed
+        # increase() would miss a replica that finds this out as it starts.
+        expr: |
+          group by (namespace, job, source) (
+            kubewake_checks_total{job=~"kubewake.*", result="differed"} > 0
+              unless kubewake_checks_total{job=~"kubewake.*", result="differed"} == kubewake_checks_total{job=~"kubewake.*", result="differed"} offset 1h
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: A feed of {{ $labels.source }} had missed changes, which only its self-check found.
+
+      - alert: KubewakeCheckOverdue
+        expr: max by (namespace, job, source) (kubewake_check_age_seconds{job=~"kubewake.*"}) > 3 * 3600
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A feed of {{ $labels.source }} has not been compared with the cluster for {{ $value | humanizeDuration }}.
+
       - alert: KubewakeStreamNearLimit
         expr: |
           max by (namespace, job) (
