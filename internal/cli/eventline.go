@@ -32,10 +32,12 @@ type timeline struct {
 	*sheet
 	// told holds when each source last had a line for an outage of one of its feeds.
 	told map[string]time.Time
+	// relisted holds the sources that have had their one line for gaps in which nothing changed.
+	relisted map[string]bool
 }
 
 func (s *Session) timeline(out *sheet) *timeline {
-	return &timeline{s.Console, out, map[string]time.Time{}}
+	return &timeline{s.Console, out, map[string]time.Time{}, map[string]bool{}}
 }
 
 // lead returns the cells that start a line: its time, and its cluster if there are several.
@@ -77,10 +79,22 @@ func (t *timeline) feedHole(feed stream.Key, at time.Time, what, text string) er
 
 func (t *timeline) outage(o stream.Outage) error {
 	text := describe(o)
-	if o.To.IsZero() {
+	switch {
+	case o.To.IsZero():
 		text += "; what changed since is not known"
+	case o.Cause == stream.FeedGap:
+		return t.feedHole(o.Feed, o.To, "gap", text+": at most their net effect is known")
 	}
 	return t.feedHole(o.Feed, o.From, "outage", text)
+}
+
+// unchangedGap writes one line for all of a source's gaps whose lists found no difference. A quiet feed of Events has one every few minutes.
+func (t *timeline) unchangedGap(e *stream.Event) error {
+	if t.relisted[e.Feed.Source] {
+		return nil
+	}
+	t.relisted[e.Feed.Source] = true
+	return t.hole(e.At(), "gap", e.Feed.Source+" was listed again (expired) and had not changed, so only what came and went can be missing; more such gaps are not shown")
 }
 
 func (t *timeline) event(st *step) error {

@@ -40,6 +40,8 @@ type Feed struct {
 	Error       string      `json:"error,omitempty"`
 	Objects     int         `json:"objects"`
 	LastMessage time.Time   `json:"lastMessage"`
+	// LastCheck is when it last agreed with a list of the cluster, on the bridge's clock.
+	LastCheck time.Time `json:"lastCheck,omitzero"`
 	// LastResync is nil once its markers have left the stream.
 	LastResync *Resync `json:"lastResync,omitempty"`
 }
@@ -153,7 +155,7 @@ func (o StatusOptions) verdict(console Console, statuses ...Status) error {
 func feedOf(fd *stream.Feed) Feed {
 	feed := Feed{
 		Source: fd.Key.Source, Namespace: fd.Key.Namespace, State: cmp.Or(fd.State, event.StateListing), Error: fd.Error,
-		Objects: max(fd.Count, 0), LastMessage: fd.Stored,
+		Objects: max(fd.Count, 0), LastMessage: fd.Stored, LastCheck: fd.Checked,
 	}
 	if fd.Phase == stream.Closed {
 		feed.State, feed.Error = event.StateClosed, ""

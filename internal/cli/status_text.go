@@ -75,16 +75,20 @@ func feedRows(statuses []Status, withCluster bool) [][]render.Cell {
 			if f.Error != "" {
 				failure = "ERROR"
 			}
+			checked := "-"
+			if !f.LastCheck.IsZero() {
+				checked = ago(s.Time, f.LastCheck)
+			}
 			rows = append(rows, []render.Cell{
 				{Text: s.Cluster}, {Text: f.Source}, {Text: cmp.Or(f.Namespace, "*")}, stateCell(f.State), {Text: strconv.Itoa(f.Objects)},
-				{Text: resyncSummary(f.LastResync, s.Time)}, {Text: f.Error, Color: render.Red},
+				{Text: resyncSummary(f.LastResync, s.Time)}, {Text: checked}, {Text: f.Error, Color: render.Red},
 			}[first:])
 		}
 	}
 	if len(rows) == 0 {
 		return [][]render.Cell{render.Cells("No feeds.")}
 	}
-	return slices.Insert(rows, 0, render.Cells("CLUSTER", "SOURCE", "NAMESPACE", state, "OBJECTS", "LAST RESYNC", failure)[first:])
+	return slices.Insert(rows, 0, render.Cells("CLUSTER", "SOURCE", "NAMESPACE", state, "OBJECTS", "LAST RESYNC", "LAST CHECK", failure)[first:])
 }
 
 func writerCell(w Writer, now time.Time) render.Cell {

@@ -52,7 +52,7 @@ func (s *Session) Tail(ctx context.Context, options TailOptions) error {
 func (o TailOptions) follows() bool { return !o.NoFollow && o.Until.IsZero() }
 
 func (s *Session) tailer(sc scope, options TailOptions, out *sheet) *tailer {
-	t := &tailer{TailOptions: options, session: s, scope: sc, forms: stream.Forms{Reader: sc.reader}, news: newsFilter{}, lines: s.timeline(out)}
+	t := &tailer{TailOptions: options, session: s, scope: sc, forms: stream.Forms{Reader: sc.reader}, news: newsFilter{}, begun: map[stream.Key]*step{}, lines: s.timeline(out)}
 	t.walk = &walk{scope: sc, Window: options.Window, follow: options.follows(), onEvent: t.event, onOutage: t.outage}
 	t.walk.coverage.Silence = s.silence()
 	t.heard, t.arrived = s.Info.TimeStamp, time.Now()
@@ -83,6 +83,8 @@ type tailer struct {
 	scope   scope
 	forms   stream.Forms
 	news    newsFilter
+	// begun holds the begin marker of each expired feed until the next event shows whether its resync is worth any lines.
+	begun map[stream.Key]*step
 
 	// mu guards the rest, which the watch for silence shares.
 	mu    sync.Mutex
@@ -122,7 +124,29 @@ func (t *tailer) event(ctx context.Context, e *stream.Event, lateSince time.Time
 	if !shown {
 		return nil
 	}
-	return t.lines.event(st)
+	return t.print(st)
+}
+
+// print writes an event's line. In text, a resync that found nothing is folded.
+func (t *tailer) print(st *step) error {
+	begin := t.begun[st.Feed]
+	delete(t.begun, st.Feed)
+	switch {
+	case t.lines.Format != Text:
+	case st.Marker != nil && st.Marker.Unchanged && begin != nil:
+		return t.lines.unchangedGap(st.Event)
+	case st.Type == event.TypeResyncBegin && st.Marker.Reason == event.ReasonExpired:
+		t.begun[st.Feed], st = st, nil
+	}
+	for _, st := range []*step{begin, st} {
+		if st == nil {
+			continue
+		}
+		if err := t.lines.event(st); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // earlier spares the look-up for a snapshot, of which a first sync has many that have no earlier form.

@@ -38,6 +38,8 @@ type walk struct {
 	repeats  stream.Repeats
 	// followed is set once the scope's source has had an open feed in the window.
 	followed bool
+	// place is that of the last event seen.
+	place uint64
 }
 
 // holds reports whether an event happened, or may have happened, before the window's end.
@@ -66,7 +68,16 @@ func (s *Session) walk(ctx context.Context, w *walk) error {
 	if err != nil || w.follow {
 		return err
 	}
-	return s.report(w, s.openOutages(ctx, w))
+	// A feed can find out long after the window that it missed changes in it.
+	gaps := w.reader.OpenGaps(s.Outline.Feeds)
+	if !w.Until.IsZero() {
+		later, err := w.reader.Gaps(ctx, w.place, w.Since)
+		if err != nil {
+			return err
+		}
+		gaps = append(later, gaps...)
+	}
+	return s.report(w, append(s.openOutages(ctx, w), gaps...))
 }
 
 // lead tells a walk how things stood before its window, and returns where it is to read on.
@@ -95,7 +106,7 @@ func (s *Session) step(ctx context.Context, w *walk, e *stream.Event) error {
 	if w.upTo != 0 && e.Place > w.upTo {
 		return stream.ErrEnough
 	}
-	if w.repeats.Seen(e) {
+	if w.place = e.Place; w.repeats.Seen(e) {
 		return nil
 	}
 	// Only the first message past the window shows whether the bridge was still there at its end.
@@ -148,6 +159,7 @@ func describe(o stream.Outage) string {
 	what := map[stream.Cause]string{
 		stream.BridgeStopped: "the bridge was stopped", stream.BridgeLost: "the bridge was down", stream.BridgeSilent: "the bridge was silent",
 		stream.FeedFailing: o.Feed.FeedName() + " was failing", stream.FeedClosed: o.Feed.FeedName() + " was closed",
+		stream.FeedGap: o.Feed.FeedName() + " may have missed changes",
 	}[o.Cause]
 	text := fmt.Sprintf("%s from %s on", what, clock(o.From))
 	if !o.To.IsZero() {
@@ -155,6 +167,9 @@ func describe(o stream.Outage) string {
 	}
 	if o.Error != "" {
 		text += ": " + o.Error
+	}
+	if o.Cause == stream.FeedGap && !o.To.IsZero() {
+		text += ", and was listed again (" + string(o.Reason) + ")"
 	}
 	return text
 }
@@ -201,7 +216,10 @@ func (w *walk) unfollowed() string {
 func (s *Session) staleness(ctx context.Context, sc scope, at time.Time) (asOf time.Time, reasons []string, _ error) {
 	var closed []stream.Outage
 	note := func(o stream.Outage) {
-		reasons = append(reasons, fmt.Sprintf("%s, so what the stream knew was %s old", describe(o), span(at.Sub(o.From))))
+		reasons = append(reasons, describe(o))
+		if o.Cause != stream.FeedGap {
+			reasons[len(reasons)-1] += ", so what the stream knew was " + span(at.Sub(o.From)) + " old"
+		}
 		if asOf.IsZero() || o.From.Before(asOf) {
 			asOf = o.From
 		}

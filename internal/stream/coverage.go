@@ -21,6 +21,8 @@ const (
 	BridgeSilent Cause = "silent"
 	FeedFailing  Cause = "failing"
 	FeedClosed   Cause = "closed"
+	// FeedGap means that a list showed afterwards that the feed had missed changes.
+	FeedGap Cause = "gap"
 )
 
 // Outage is a time in which changes were not stored as they happened. Its times are those of [Event.At].
@@ -32,6 +34,8 @@ type Outage struct {
 	From, To time.Time
 	// Error is that of a failing feed.
 	Error string
+	// Reason is that of the resync which ends a gap.
+	Reason event.Reason
 }
 
 // A watch does not say when it has caught up. It sends what it missed in one burst, so
@@ -89,6 +93,9 @@ func (c *Coverage) See(e *Event) (ended []Outage, lateSince time.Time) {
 	// A list leaves nothing to catch up on.
 	if burstOver || e.Type == event.TypeResyncEnd {
 		fd.behind, fd.resumed = time.Time{}, time.Time{}
+	}
+	if gap := gapOf(e); gap != nil {
+		ended = append(ended, *gap)
 	}
 	if e.Checkpoint != nil {
 		if outage := c.seeCheckpoint(fd, e); outage != nil {

@@ -43,7 +43,7 @@ func (m moment) doubts(ctx context.Context, r *Reader, f *fold) (doubts []string
 		had[fd.Key.Source] += counted.Count
 		switch {
 		case fd.Phase == Closed:
-		case fd.Phase == Resyncing && startsAfresh(fd.Resync.Reason):
+		case fd.Phase == Resyncing && (startsAfresh(fd.Resync.Reason) || fd.knownToDiffer()):
 			doubts = append(doubts, fmt.Sprintf("%s was in the middle of a resync (%s)", fd.Key.FeedName(), fd.Resync.Reason))
 		case fd.Phase == Unlisted && fd.State == event.StateListing && counted.Count == 0:
 			doubts = append(doubts, fd.Key.FeedName()+" had not been listed yet")
