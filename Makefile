@@ -20,10 +20,10 @@ tested  = $(CURDIR)/bin/kubewake-test
 # Most tests wait on servers, so more of them run at once than there are cores.
 gotest  = KUBEWAKE_TEST_BINARY='$(tested)' $(GO) test $(RACE) -count=1 -timeout 20m -parallel 8
 
-.PHONY: help build install image demo test compat tested lint test-matrix test-release robustness bench servers clean
+.PHONY: help build install image demo test compat tested lint test-matrix test-release robustness robustness-broken bench servers clean
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/kubewake (STATIC=1 links it statically, as a release is)
 	$(compile) -o bin/kubewake ./cmd/bridge
@@ -74,6 +74,9 @@ test-release: servers ## Test `go install`, the release archive and the image, f
 
 robustness: servers ## Run random traffic and faults (DURATION=10m SEED=0 REPLICAS=3)
 	$(GO) test -count=1 -timeout 0 -v -run '^TestRobustness$$' ./test/robustness -duration=$(DURATION) -seed=$(SEED) -replicas=$(REPLICAS)
+
+robustness-broken: servers ## Show that the robustness suite catches bridges that are broken on purpose
+	$(GO) test -count=1 -timeout 0 -v -run '^TestBrokenBridges$$' ./test/robustness -broken
 
 bench: build servers ## Measure speed and memory beside a baseline (ARGS=-h)
 	KUBEWAKE_TEST_BINARY='$(CURDIR)/bin/kubewake' $(GO) run ./test/bench $(ARGS)

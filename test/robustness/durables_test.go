@@ -107,7 +107,7 @@ func readReceipts(t *testing.T, path string) (receipts []history.Receipt) {
 func awaitDeliveries(r *rig.Rig, h *history.History) {
 	ledger := check.NewLedger(h)
 	behind := func(s history.Subscriber) bool { return !ledger.Complete(s) }
-	for end := time.Now().Add(rig.MaxAge / 2); time.Now().Before(end); r.Pause(250 * time.Millisecond) {
+	for end := time.Now().Add(time.Minute); time.Now().Before(end); r.Pause(250 * time.Millisecond) {
 		if h.Subscribers = r.Subscribers(); !slices.ContainsFunc(h.Subscribers, behind) {
 			return
 		}

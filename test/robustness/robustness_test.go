@@ -25,16 +25,18 @@ var (
 	seed     = flag.Uint64("seed", 0, "the seed of the traffic and the faults; 0 picks one")
 	rate     = flag.Int("rate", 220, "the most steps of traffic a second")
 	replicas = flag.Int("replicas", 3, "the NATS servers, and the stream's replicas: 1 or 3")
-	only     = flag.String("faults", "", "deal only these kinds of fault, separated by commas, and demand no coverage")
-	always   = flag.Bool("keep", false, "keep the history and the logs of a run that passes")
-	saved    = flag.String("history", "", "judge this saved history.json.gz, and run nothing")
+	// The default is short, so that a long run outlives its quiet objects' first messages many times.
+	maxAge = flag.Duration("max-age", 2*time.Minute, "how long the stream keeps a message")
+	only   = flag.String("faults", "", "deal only these kinds of fault, separated by commas, and demand no coverage")
+	always = flag.Bool("keep", false, "keep the history and the logs of a run that passes")
+	saved  = flag.String("history", "", "judge this saved history.json.gz, and run nothing")
 )
 
 // demand is the least that a run must exercise. It is far below what a run does, so that a slow machine passes.
 func demand(d time.Duration) check.Demand {
 	seconds := int(d.Seconds())
 	return check.Demand{
-		Changes: 600 + 10*seconds, Watched: 100 + 2*seconds, Faults: max(6, seconds/20), MidResync: 1 + seconds/100, Epochs: 3,
+		Changes: 600 + 10*seconds, Watched: 100 + 2*seconds, Faults: max(6, seconds/20), MidResync: 1 + seconds/100, Epochs: 3, Checks: seconds / 60,
 		Types: []string{"snapshot", "added", "modified", "deleted", "released", "inferred modified", "inferred deleted", "part"},
 	}
 }
@@ -54,7 +56,7 @@ func TestRobustness(t *testing.T) {
 	}
 	t.Logf("seed %d, faults for %s, stream replicas %d", *seed, *duration, *replicas)
 	inventoryBinary := buildInventory(t)
-	r := rig.Start(t, *seed, *replicas)
+	r := rig.Start(t, *seed, *replicas, *maxAge)
 	var h *history.History
 	defer func() {
 		if t.Failed() || *always {

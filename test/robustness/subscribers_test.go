@@ -87,6 +87,6 @@ func (s subscriber) mustEqual(t *testing.T, final check.Cluster) {
 		}
 	}
 	t.Run(s.name, func(t *testing.T) {
-		testenv.Within(t, rig.MaxAge/3, "the copy to equal the cluster", func() error { return want.Compare(s.read(t)) })
+		testenv.Within(t, min(*maxAge/3, 40*time.Second), "the copy to equal the cluster", func() error { return want.Compare(s.read(t)) })
 	})
 }

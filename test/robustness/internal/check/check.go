@@ -32,8 +32,11 @@ const Format Name = "Format"
 // Delivery fails on a durable subscriber that misses an event, gets one out of order, or gets many twice.
 const Delivery Name = "Delivery"
 
+// FalseAlarm fails on a rewound resync that neither a restore nor a stall explains.
+const FalseAlarm Name = "FalseAlarm"
+
 // Names lists every check.
-var Names = []Name{Order, Once, NoSilentGap, Convergence, OneWriter, WholeState, NoFalseDelete, Format, Delivery}
+var Names = []Name{Order, Once, NoSilentGap, Convergence, OneWriter, WholeState, NoFalseDelete, Format, Delivery, FalseAlarm}
 
 // Violation is one finding.
 type Violation struct {
@@ -104,6 +107,7 @@ func judge(h *history.History, messages []*message, atRest bool) (all []Violatio
 		delete(byFeed, found.feed)
 		markEras(own, h.Restores)
 		checkNumbering(own, retention{h.MaxAge, h.Purges}, &found)
+		checkRewinds(own, h, &found)
 		checkFinality(own, eras, &found)
 		if atRest {
 			checkWholeState(own, h.Samples, &found)

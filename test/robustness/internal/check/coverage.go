@@ -16,6 +16,8 @@ type Coverage struct {
 	Changes, Messages, Epochs, Samples int
 	// Watched counts the object events that came from a watch.
 	Watched int
+	// Checks counts the self-checks that found no difference.
+	Checks int
 	// Types counts messages by type, with inferred events apart.
 	Types map[string]int
 	// Resyncs counts finished resyncs by reason, and Interrupted those that never ended.
@@ -49,6 +51,8 @@ func cover(h *history.History, messages []*message) Coverage {
 		}
 	}
 	var epoch string
+	// checked has what each feed last said of its self-check, unless a resync has moved that since.
+	checked := map[string]string{}
 	for _, m := range messages {
 		countFaults(m.Stored)
 		if m.Epoch > epoch {
@@ -69,6 +73,12 @@ func cover(h *history.History, messages []*message) Coverage {
 		case m.kind == end:
 			c.Resyncs[m.data.Reason]++
 			delete(open, m.feed)
+			delete(checked, m.feed)
+		case m.kind == checkpoint:
+			if last := checked[m.feed]; last != "" && m.data.Checked > last {
+				c.Checks++
+			}
+			checked[m.feed] = m.data.Checked
 		case m.data.Inferred:
 			name = "inferred " + name
 		case m.kind.numbered() && !inResync:
@@ -82,7 +92,7 @@ func cover(h *history.History, messages []*message) Coverage {
 
 // Demand is the least that a run must exercise to count.
 type Demand struct {
-	Changes, Watched, Faults, MidResync, Epochs int
+	Changes, Watched, Faults, MidResync, Epochs, Checks int
 	// Types must each stand in the stream.
 	Types []string
 }
@@ -100,6 +110,7 @@ func (c Coverage) Meets(d Demand) error {
 	need("faults", total(c.Faults), d.Faults)
 	need("faults inside a resync", total(c.MidResync), d.MidResync)
 	need("epochs", c.Epochs, d.Epochs)
+	need("self-checks that agreed", c.Checks, d.Checks)
 	need("samples of the stream", c.Samples, 1)
 	for _, s := range c.Subscribers {
 		need("events for "+s.Name, s.Events, d.Watched/4)
@@ -125,7 +136,7 @@ func (c Coverage) String() string {
 		out = fmt.Appendf(out, "%-22s %6d %12d\n", name, c.Faults[name], c.MidResync[name])
 	}
 	out = fmt.Appendf(out, "%-22s %6d %12d\n", "all", total(c.Faults), total(c.MidResync))
-	out = fmt.Appendf(out, "changes:  %d\nepochs:   %d\n", c.Changes, c.Epochs)
+	out = fmt.Appendf(out, "changes:  %d\nepochs:   %d\nchecks:   %d agreed\n", c.Changes, c.Epochs, c.Checks)
 	out = fmt.Appendf(out, "messages: %d (%s)\n", c.Messages, tally(c.Types))
 	out = fmt.Appendf(out, "lost:     %d messages to power cuts, %d changes to restores\n", c.Lost, c.Undone)
 	for _, s := range c.Subscribers {

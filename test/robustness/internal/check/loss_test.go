@@ -3,6 +3,9 @@ package check
 import (
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/kubewake/kubewake/test/robustness/internal/history"
 )
 
 func TestARestoreExcusesOnlyWhatItUndid(t *testing.T) {
@@ -52,6 +55,22 @@ func TestRewoundExcusesNothingWithoutARestore(t *testing.T) {
 	s := script{"claim", "begin initial full", "snapshot 1", "end 1 gap", "deleted 2", "begin rewound full", "added 1 inferred", "end 1 gap"}
 	wantFailure(t, Run(s.render(truth, narrow)), NoFalseDelete, "follows the deletion")
 	wantFailure(t, Run(s.render(truth, narrow)), Order, "a list at revision 1")
+}
+
+func TestARewoundResyncNeedsACause(t *testing.T) {
+	truth := changes("a a1 web red 1 x", "a a1 web red 2 x", "restored 1", "a a1 web red 3 x")
+	first, rewound := script{"claim", "begin initial full", "snapshot 1", "end 1 gap"}, script{"begin rewound full", "snapshot 1", "end 1 gap"}
+	h := slices.Concat(first, rewound).render(truth[:1], narrow)
+	wantFailure(t, Run(h), FalseAlarm, "not restored")
+	h.Stalls = []history.Stall{{From: start, To: start.Add(time.Second)}}
+	wantClean(t, Run(h))
+	h = slices.Concat(first, script{"wait"}, rewound).render(truth[:1], narrow)
+	h.Stalls = []history.Stall{{From: start, To: start.Add(time.Second)}}
+	wantFailure(t, Run(h), FalseAlarm, "not restored")
+
+	restored := slices.Concat(first, script{"restore 1"}, rewound)
+	wantClean(t, Run(slices.Concat(restored, script{"modified 2"}).render(truth, narrow)))
+	wantFailure(t, Run(slices.Concat(restored, rewound, script{"modified 2"}).render(truth, narrow)), FalseAlarm, "not restored")
 }
 
 var (

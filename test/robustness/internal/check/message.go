@@ -68,6 +68,9 @@ type data struct {
 	Gap                                          bool
 	Count                                        int
 
+	// Checked is a checkpoint's.
+	Checked string
+
 	Instance string
 	Stopped  bool
 }

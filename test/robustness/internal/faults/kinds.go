@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/test/robustness/internal/rig"
 )
@@ -37,14 +35,17 @@ type kind struct {
 	strike func(*strike)
 }
 
+// stalledCache lasts for stallTime, which outlasts a watch of a resource that gets no bookmarks.
+const stalledCache, stallTime = "stalled-cache", time.Minute
+
 var kinds = []kind{
 	{"kill", process, 1, func(s *strike) { s.kill() }},
-	{"kill-lease-freed", process, 3, func(s *strike) { s.kill(); s.deleteLease() }},
+	{"kill-lease-freed", process, 3, func(s *strike) { s.kill(); s.DeleteLease() }},
 	{"freeze-past-lease", process, 1, func(s *strike) { s.freeze(s.awaitClaim) }},
 	{"freeze-lease-freed", process, 3, (*strike).depose},
 	{"freeze-briefly", process, 2, func(s *strike) { s.freeze(s.last) }},
 	{"stop", process, 2, (*strike).stop},
-	{"lease-deleted", process, 1, func(s *strike) { s.deleteLease(); s.landed(s.writer.Name) }},
+	{"lease-deleted", process, 1, func(s *strike) { s.DeleteLease(); s.landed(s.writer.Name) }},
 
 	{"nats-cut", natsLink, 4, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).Cut, func() {}) }},
 	{"nats-refused", natsLink, 3, func(s *strike) { s.sever(s.writer.NATS, (*testenv.TCPProxy).Refuse, s.last) }},
@@ -57,6 +58,7 @@ var kinds = []kind{
 	{"api-lost-past-lease", apiLink | process, 1, func(s *strike) { s.sever(s.api(), (*testenv.TCPProxy).BlackHole, s.awaitClaim) }},
 	{"api-half-open", apiLink | process, 1, func(s *strike) { s.halfOpen(s.api()) }},
 	{"api-errors", apiLink, 3, (*strike).apiErrors},
+	{stalledCache, apiLink | process | kubeServers, 1, (*strike).stall},
 	{"compact-behind-watch", apiLink | etcdHistory, 4, (*strike).compactBehindWatch},
 	{"compact", etcdHistory, 4, func(s *strike) { s.compact(); s.landed("etcd") }},
 
@@ -70,8 +72,9 @@ var kinds = []kind{
 	{"stream-purged", config, 2, func(s *strike) { s.Purge(); s.landed(rig.StreamName) }},
 	// The rig could not tell a reload whose resync was lost from one that was never taken up.
 	{"power-cut", config | natsServers, 1, func(s *strike) { s.cutPower() }},
-	{"power-cut-with-bridge", config | natsServers | process, 1, func(s *strike) { s.cutPower(s.Replicas...); s.deleteLease() }},
-	{"etcd-restore", everything, 1, func(s *strike) { s.RestoreEtcd(s.last, func() { s.landed("etcd") }) }},
+	{"power-cut-with-bridge", config | natsServers | process, 1, func(s *strike) { s.cutPower(s.Replicas...); s.DeleteLease() }},
+	{"etcd-restore", everything, 1, func(s *strike) { s.RestoreEtcd(false, s.last, func() { s.landed("etcd") }) }},
+	{"etcd-restore-overtaken", everything, 1, func(s *strike) { s.RestoreEtcd(true, s.last, func() { s.landed("etcd") }) }},
 	{"api-server-restart", kubeServers, 1, func(s *strike) { s.Kube.Kill(); s.landed("kube-apiserver"); s.Kube.Start(s.T) }},
 	{"etcd-restart", kubeServers, 1, func(s *strike) { s.Kube.Etcd.Kill(); s.landed("etcd"); s.Kube.Etcd.Start(s.T) }},
 
@@ -143,19 +146,10 @@ func (s *strike) depose() {
 	s.writer.LeaseHidden.Store(true)
 	defer s.writer.LeaseHidden.Store(false)
 	s.freeze(func() {
-		s.deleteLease()
+		s.DeleteLease()
 		s.awaitClaim()
 	})
 	s.Pause(time.Second)
-}
-
-// deleteLease lets the standby take over at once, with no word to the writer.
-func (s *strike) deleteLease() {
-	testenv.Eventually(s.T, "the Lease to be deleted", func() error {
-		ctx, cancel := s.Attempt()
-		defer cancel()
-		return s.Kube.Client.CoordinationV1().Leases(rig.LeaseNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
-	})
 }
 
 func (s *strike) api() []*testenv.TCPProxy { return []*testenv.TCPProxy{s.writer.API} }
@@ -195,6 +189,13 @@ func (s *strike) apiErrors() {
 	s.refuse(statuses[s.random.IntN(len(statuses))], func() {
 		s.landed(s.writer.Name)
 		s.last()
+	})
+}
+
+func (s *strike) stall() {
+	s.writer.Stall(func() {
+		s.landed(s.writer.Name)
+		s.Pause(stallTime)
 	})
 }
 

@@ -43,6 +43,8 @@ func Run(r *rig.Rig, seed uint64, duration time.Duration, only []string) {
 	}
 	if len(only) > 0 {
 		kinds, opening = slices.DeleteFunc(kinds, func(k kind) bool { return !slices.Contains(only, k.name) }), nil
+	} else if duration < 2*stallTime {
+		kinds = slices.DeleteFunc(kinds, func(k kind) bool { return k.name == stalledCache })
 	}
 	random := rand.New(rand.NewPCG(seed, 1<<32))
 	// Rounds inside a resync have a deck of their own, so every kind comes up in both.

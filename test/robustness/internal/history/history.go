@@ -22,6 +22,7 @@ type History struct {
 	// Restores and Rollbacks are in the order of their times.
 	Restores    []Restore
 	Rollbacks   []Rollback
+	Stalls      []Stall
 	Subscribers []Subscriber
 }
 
@@ -74,6 +75,13 @@ type Restore struct {
 	// Revision is the snapshot's, and Undone the changes that had followed it.
 	Revision int64
 	Undone   []Change
+	// Overtaken means that no bridge ran until the restored etcd had passed every revision of the old one.
+	Overtaken bool `json:",omitempty"`
+}
+
+// Stall is a time in which the writer's watches stayed open and brought nothing.
+type Stall struct {
+	From, To time.Time
 }
 
 // Rollback is the stream's return to an earlier copy of its store, as after a power cut.

@@ -85,25 +85,35 @@ func (r *Rig) RollBack(meanwhile func()) {
 // restoreLead is how many revisions a restore takes back at the least. The API server's start and the Lease use fewer.
 const restoreLead = 500
 
-// RestoreEtcd takes a snapshot, calls meanwhile, and restores the snapshot with its revisions. The bridge is promised
-// to notice only while those are below its positions, so the traffic is held until every feed has resynced.
-func (r *Rig) RestoreEtcd(meanwhile, landed func()) {
+// RestoreEtcd takes a snapshot, calls meanwhile, and restores the snapshot with its revisions. With overtaken, the
+// replicas are stopped until new writes have passed their positions. The traffic is held until every feed has resynced,
+// since the checker could not tell whether an event before that is right.
+func (r *Rig) RestoreEtcd(overtaken bool, meanwhile, landed func()) {
 	etcd := r.Kube.Etcd
-	var restore history.Restore
+	restore := history.Restore{Overtaken: overtaken}
+	fill := func(revisions int64) {
+		for range revisions {
+			_, err := etcd.Client.Put(r.T.Context(), "/robustness/lead", "")
+			testenv.Must(r.T, err)
+		}
+	}
 	var snapshot string
 	func() {
 		defer r.Traffic.Hold()()
 		restore.Revision, snapshot = etcd.Revision(r.T), etcd.Snapshot(r.T)
 	}()
-	for range restoreLead {
-		_, err := etcd.Client.Put(r.T.Context(), "/robustness/lead", "")
-		testenv.Must(r.T, err)
-	}
+	fill(restoreLead)
 	meanwhile()
 	defer r.Traffic.Hold()()
 	r.Settle()
+	for _, replica := range r.Replicas {
+		if overtaken {
+			replica.Bridge().Stop(r.T)
+		}
+	}
 	r.stopTruth()
 	r.Kube.Kill()
+	reached := etcd.Revision(r.T)
 	landed()
 	// What the writer had read from the old etcd must be stored before the time of the restore.
 	r.Pause(2 * time.Second)
@@ -112,6 +122,13 @@ func (r *Rig) RestoreEtcd(meanwhile, landed func()) {
 	r.Kube.Restore(r.T, snapshot)
 	testenv.Must(r.T, os.RemoveAll(snapshot))
 	r.recordTruth()
+	if overtaken {
+		fill(reached - restore.Revision)
+		r.DeleteLease()
+		for _, replica := range r.Replicas {
+			replica.Restart()
+		}
+	}
 	testenv.Eventually(r.T, "every feed to resync after the restore", func() error {
 		state := r.Stream.State()
 		for _, feed := range r.Feeds() {

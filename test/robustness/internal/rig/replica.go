@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/test/robustness/internal/history"
 )
 
 // Replica is one bridge, with connections of its own that can be broken.
@@ -24,7 +25,9 @@ type Replica struct {
 	LeaseHidden atomic.Bool
 
 	rig *Rig
-	mu  sync.Mutex
+	// stalled makes new watches hold their events back.
+	stalled atomic.Bool
+	mu      sync.Mutex
 	// runs has every process so far. The last is the current one.
 	runs []*testenv.Bridge
 }
@@ -77,6 +80,18 @@ func (r *Replica) Log() string {
 	return log.String()
 }
 
+// Stall reopens the replica's watches, and holds their events back for a while, as a watch cache does
+// that has stopped following etcd. A watch still ends on time, without what it held.
+func (r *Replica) Stall(meanwhile func()) {
+	stall := history.Stall{From: time.Now()}
+	r.stalled.Store(true)
+	r.API.Cut()
+	meanwhile()
+	r.stalled.Store(false)
+	stall.To = time.Now()
+	r.rig.locked(func() { r.rig.stalls = append(r.rig.stalls, stall) })
+}
+
 // pageSize makes a list of a few hundred objects take many requests.
 const pageSize = 20
 
@@ -110,6 +125,14 @@ func (r *Replica) serve(w http.ResponseWriter, request *http.Request, next http.
 				slow(pagePause / pageSize)
 			}
 			return line
+		})
+	case r.stalled.Load() && testenv.IsWatch(request.URL):
+		var held []byte
+		w = testenv.EditLines(w, func(line []byte) (all []byte) {
+			if held = append(held, line...); !r.stalled.Load() {
+				all, held = held, nil
+			}
+			return all
 		})
 	case query.Has("limit") && query.Get("limit") != "1":
 		testenv.SetQuery(request, "limit", fmt.Sprint(pageSize))

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/test/robustness/internal/history"
@@ -25,8 +26,6 @@ const (
 	Prefix     = "k8s"
 	Cluster    = "robust"
 	StreamName = "KUBEWAKE_" + Cluster
-	// MaxAge is short, so that a long run outlives its quiet objects' first messages many times.
-	MaxAge = 2 * time.Minute
 
 	// LeaseNamespace holds the bridge's Lease and no other.
 	LeaseNamespace = "default"
@@ -39,6 +38,8 @@ type Rig struct {
 	NATS     testenv.NATSCluster
 	Replicas []*Replica
 	Traffic  *traffic.Traffic
+	// MaxAge is the stream's retention.
+	MaxAge time.Duration
 	// Conn goes to NATS through no proxy.
 	Conn *nats.Conn
 
@@ -54,6 +55,7 @@ type Rig struct {
 	purges      []history.Purge
 	restores    []history.Restore
 	rollbacks   []history.Rollback
+	stalls      []history.Stall
 	subscribers []func() history.Subscriber
 	outages     []outage
 	// programs has every process of each supervised program.
@@ -67,9 +69,9 @@ type Rig struct {
 
 // Start starts the servers, creates the first objects and waits for the bridge to publish them.
 // The stream has as many replicas as there are NATS servers.
-func Start(t testenv.TB, seed uint64, natsServers int) *Rig {
+func Start(t testenv.TB, seed uint64, natsServers int, maxAge time.Duration) *Rig {
 	t.Helper()
-	r := &Rig{T: t, sources: newSources(), programs: map[string][]*testenv.Process{}}
+	r := &Rig{T: t, MaxAge: maxAge, sources: newSources(), programs: map[string][]*testenv.Process{}}
 	r.startNATS(natsServers)
 	r.Kube = testenv.StartKube(t, "--watch-cache-sizes=configmaps#0")
 	r.recordTruth()
@@ -145,10 +147,19 @@ func (r *Rig) History(state record.State) *history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return &history.History{
-		Seed: r.Traffic.Seed, Subjects: Prefix + "." + Cluster, MaxAge: MaxAge, Feeds: feeds,
+		Seed: r.Traffic.Seed, Subjects: Prefix + "." + Cluster, MaxAge: r.MaxAge, Feeds: feeds,
 		Changes: r.Truth.Changes(), Messages: state.Messages, Samples: r.samples, Faults: r.faults, Purges: r.purges,
-		Restores: r.restores, Rollbacks: r.rollbacks, Subscribers: subscribers,
+		Restores: r.restores, Rollbacks: r.rollbacks, Stalls: r.stalls, Subscribers: subscribers,
 	}
+}
+
+// DeleteLease lets the standby take over at once, with no word to the writer.
+func (r *Rig) DeleteLease() {
+	testenv.Eventually(r.T, "the Lease to be deleted", func() error {
+		ctx, cancel := r.Attempt()
+		defer cancel()
+		return r.Kube.Client.CoordinationV1().Leases(LeaseNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+	})
 }
 
 // Writer returns the replica that says that it leads.

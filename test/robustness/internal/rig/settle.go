@@ -80,14 +80,14 @@ func (r *Rig) note(sample history.Sample) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
-	if !r.settled.IsZero() && now.Sub(r.settled) > MaxAge/3 {
+	if !r.settled.IsZero() && now.Sub(r.settled) > r.MaxAge/3 {
 		r.strained = now
 	}
 	r.settled = now
 	if n := len(r.outages); n > 0 && r.outages[n-1].to.IsZero() {
 		r.outages[n-1].to = now
 	}
-	if now.Sub(r.strained) > MaxAge/6 {
+	if now.Sub(r.strained) > r.MaxAge/6 {
 		r.samples = append(r.samples, sample)
 	}
 }

@@ -104,7 +104,7 @@ func (s *source) yaml() string {
 func (r *Rig) config() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "cluster: %s\nleaderElection: {enabled: true, namespace: %s}\nnats: {stream: {replicas: %d, maxAge: %s}}\nsources:\n",
-		Cluster, LeaseNamespace, len(r.NATS), MaxAge)
+		Cluster, LeaseNamespace, len(r.NATS), r.MaxAge)
 	for _, s := range r.sources {
 		text.WriteString(s.yaml())
 	}
