@@ -41,9 +41,9 @@ type Options struct {
 
 // Routes runs the config's routes beside the bridge, which does not import them.
 type Routes interface {
-	// Start is given the way to the bridge's NATS server, which may be the embedded one.
-	Start(ctx context.Context, nats config.NATS, metrics *telemetry.Metrics) error
-	// Prepare refuses the routes of a new config, or returns a function that switches to them and cannot fail.
+	// Attach is given the way to the bridge's NATS server, which may be the embedded one.
+	Attach(nats config.NATS, metrics *telemetry.Metrics)
+	// Prepare refuses the routes of a config, or returns a function that switches to them and cannot fail.
 	Prepare([]config.Route) (apply func(context.Context), _ error)
 	// Stop waits for the routes to end. The embedded server is stopped only after that.
 	Stop()
@@ -97,9 +97,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	if err := b.Routes.Start(ctx, natsConfig, b.metrics); err != nil {
-		return err
-	}
+	b.Routes.Attach(natsConfig, b.metrics)
 	group.Go(func() error { return http.Serve(ctx) })
 	group.Go(func() error { return natsClosed(ctx, conn) })
 	group.Go(func() error { return b.follow(ctx) })

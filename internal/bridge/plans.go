@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
@@ -26,6 +27,9 @@ type plans struct {
 
 // maxWarned bounds the memory for warnings that have come and gone.
 const maxWarned = 10_000
+
+// routesWait is how long the routes wait for the first plan. They need no API server, so one that is down must not stop them.
+const routesWait = 10 * time.Second
 
 func newPlans(log *slog.Logger) *plans {
 	return &plans{changed: make(chan struct{}, 1), log: log, warned: map[string]bool{}}
@@ -63,6 +67,22 @@ func (b *bridge) follow(ctx context.Context) error {
 	defer watcher.Wait()
 	defer cancel()
 
+	// The routes start with the first plan, so that those of a config that is refused never run.
+	applyRoutes, err := b.Routes.Prepare(b.Config.Routes)
+	if err != nil {
+		return err
+	}
+	startRoutes := sync.OnceFunc(func() { applyRoutes(ctx) })
+	watcher.Go(func() {
+		if sleep(ctx, routesWait) {
+			startRoutes()
+		}
+	})
+	planned := func(next plan.Plan) {
+		startRoutes()
+		b.plans.set(next)
+	}
+
 	path := b.Input.Path
 	if _, err := os.Stat(path); err != nil && len(b.Input.Resources) > 0 {
 		path = ""
@@ -75,7 +95,7 @@ func (b *bridge) follow(ctx context.Context) error {
 			}
 		})
 	})
-	return plan.Follow(ctx, b.rest, b.Config, configs, b.plans.set, func(err error) { verdicts <- err }, b.Log)
+	return plan.Follow(ctx, b.rest, b.Config, configs, planned, func(err error) { verdicts <- err }, b.Log)
 }
 
 // reload takes the file whole or not at all: the sources change only if the routes can, and the routes only once the sources have.

@@ -20,10 +20,13 @@ func (s *Service) Deliver(ctx context.Context, input config.Input) error {
 	if err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	if err := s.Start(ctx, s.Config.NATS, metrics); err != nil {
+	s.Attach(s.Config.NATS, metrics)
+	start, err := s.Prepare(s.Config.Routes)
+	if err != nil {
 		return err
 	}
+	group, ctx := errgroup.WithContext(ctx)
+	start(ctx)
 	group.Go(func() error { return server.Serve(ctx) })
 	reload.Watch(ctx, input.Path, func() {
 		err := s.reload(ctx, input)

@@ -52,13 +52,15 @@ func (d *delivery) isHeld(n *rule.Notice) bool {
 }
 
 // shouldHold reports whether a parcel that has failed should make way for other objects.
-// A Slack route keeps the stream's order through an outage, so it makes way only after a rejection.
 func (d *delivery) shouldHold(p *parcel) bool {
-	if p.tries.Failures < holdAfter || p.failure == nil || p.failure.Unreachable || d.route.Slack != nil && !p.failure.Rejected {
+	if p.tries.Failures < holdAfter || p.failure == nil || p.failure.Unreachable {
 		return false
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.keepsOrder(p) {
+		return p.tries.Failures >= holdInOrderAfter && d.ahead == nil
+	}
 	return len(d.held) < maxHeldInOutage || len(d.held) < maxHeldObjects && d.rejections.AcceptedSince(d.failing[p].Since)
 }
 
@@ -71,6 +73,9 @@ func (d *delivery) hold(ctx context.Context, p *parcel, wait time.Duration) erro
 	}
 	p.notice = nil
 	if created := d.enqueue(heldEvent{held, p.read}); created != nil {
+		if d.keepsOrder(p) {
+			d.putAhead(created)
+		}
 		d.startDrain(created, p, wait)
 	} else {
 		d.finished(p, func(*condition) {})
@@ -85,6 +90,9 @@ func (d *delivery) resume(held []state.Held) {
 		if created := d.enqueue(heldEvent{Held: e}); created != nil {
 			objects = append(objects, created)
 		}
+	}
+	if d.route.Slack != nil && len(objects) > 0 {
+		d.putAhead(objects[0])
 	}
 	for _, o := range objects {
 		d.startDrain(o, &parcel{}, 0)
@@ -110,6 +118,9 @@ func (d *delivery) eventAt(o *heldObject, i int) (heldEvent, bool) {
 	defer d.mu.Unlock()
 	if len(o.events) == 0 {
 		delete(d.held, o.key)
+		if d.ahead == o {
+			d.ahead = nil
+		}
 	}
 	if i >= len(o.events) {
 		return heldEvent{}, false
@@ -132,6 +143,8 @@ func (d *delivery) drain(turn context.Context, o *heldObject, p *parcel, wait ti
 			p, o.probed, o.overtaken = &parcel{}, 0, max(o.overtaken-1, 0)
 		case p.failure != nil && p.failure.Rejected && d.probe(turn, o):
 			o.cause, wait = p.failure.Cause, 0
+		case p.failure != nil:
+			d.allowOvertaking(o)
 		}
 	}
 }

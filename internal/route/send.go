@@ -58,6 +58,9 @@ type turnState struct {
 	failing map[*parcel]state.Failing
 	// held has the objects whose events wait in the state stream, by their keys.
 	held map[string]*heldObject
+	// ahead, if set, is the held object that later events wait for. Until overtakeUntil, one of them may try.
+	ahead         *heldObject
+	overtakeUntil time.Time
 	// rateQueue lists the parcels that wait for the route's rate.
 	rateQueue  []*parcel
 	rejections rule.Rejections

@@ -28,7 +28,7 @@ import (
 	"github.com/kubewake/kubewake/internal/route/post"
 )
 
-// Service runs a config's routes. Its owner calls Start, Prepare for each reload, and Stop, one at a time.
+// Service runs a config's routes. Its owner calls Attach, Prepare for each config, and Stop, one at a time.
 type Service struct {
 	// Config is the config at the start.
 	Config *config.Config
@@ -44,20 +44,15 @@ type Service struct {
 	runners map[string]*runner
 }
 
-// Start runs the routes until ctx ends. A route's failures never end it: they are logged, counted and tried again.
-// server may differ from the config's, as for the embedded one.
-func (s *Service) Start(ctx context.Context, server config.NATS, metrics *telemetry.Metrics) error {
+// Attach names the NATS server, which may differ from the config's, as the embedded one does. It starts no route.
+func (s *Service) Attach(server config.NATS, metrics *telemetry.Metrics) {
 	s.server = server
 	metrics.Register(collector{s})
-	apply, err := s.Prepare(s.Config.Routes)
-	if err == nil {
-		apply(ctx)
-	}
-	return err
 }
 
 // Prepare does all that can fail of a change to other routes, and leaves the running ones alone. apply then makes the change.
 // A route that is as it was does not notice, and one that changed starts again at its position.
+// Routes run until apply's context ends. Their failures never end them: those are logged, counted and tried again.
 func (s *Service) Prepare(routes []config.Route) (apply func(context.Context), _ error) {
 	if len(routes) > 0 {
 		if err := s.connect(); err != nil {

@@ -8,12 +8,17 @@ import (
 	"github.com/kubewake/kubewake/internal/route/rule"
 )
 
-// busyWait is how long a handler waits when retries of held events use the connection that it would have had.
-const busyWait = 20 * time.Millisecond
+// busyWait is how long a handler waits when held events go first.
+const busyWait = 50 * time.Millisecond
 
 // try sends a parcel if the limits on requests allow that now. Otherwise, or if it fails, it says how long to wait.
 // It never blocks before the request, so the subscription's check that the turn still holds is fresh.
 func (d *delivery) try(ctx context.Context, p *parcel) (wait time.Duration, done bool) {
+	behind, mayTry := d.behindHeld()
+	if behind && !mayTry {
+		d.leaveRateQueue(p)
+		return busyWait, false
+	}
 	if !d.requests.TryAcquire(1) {
 		return busyWait, false
 	}
@@ -21,7 +26,18 @@ func (d *delivery) try(ctx context.Context, p *parcel) (wait time.Duration, done
 	if wait := d.awaitRate(p); wait > 0 {
 		return wait, false
 	}
-	return d.request(ctx, p)
+	if wait, done = d.request(ctx, p); behind && p.sent {
+		d.putAhead(nil)
+	} else if behind {
+		wait = 0 // The held object's tries set the pace.
+	}
+	return wait, done
+}
+
+func (d *delivery) leaveRateQueue(p *parcel) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.rateQueue = slices.DeleteFunc(d.rateQueue, func(other *parcel) bool { return other == p })
 }
 
 // awaitRate returns how long a parcel must wait for the route's rate, or zero if it may be sent now. The first to ask goes first.

@@ -80,6 +80,10 @@ func TestAReloadIsTakenWholeOrNotAtAll(t *testing.T) {
 	r.shows(r.bridge, "routes.#.[name,state]", `[["new","stopped"],["old","running"]]`)
 	equal(t, 0, len(r.stream.Messages(t).Where(testenv.From("secrets"))))
 
+	refused := testenv.StartBridge(t, testenv.BridgeOptions{Config: r.config(login + "maxFeeds: 1\n" + more + route("new")), Kubeconfig: kube.Kubeconfig(t), NATS: broker.URL()})
+	equal(t, 2, refused.Wait(t))
+	lacks(t, refused.Log(), "starting a route")
+
 	r.bridge.WriteConfig(t, r.config(login+more+route("new")))
 	r.stream.Wait(t, 0, testenv.From("secrets"), testenv.InState(event.StateWatching))
 	r.put("a", "2")

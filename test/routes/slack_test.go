@@ -60,3 +60,27 @@ routes:
 	equal(t, []string{"true"}, slices.Compact(fields(all, "blocks.0.text.verbatim")))
 	equal(t, len(r.receiver.Tries()), len(r.receiver.Accepted()))
 }
+
+func TestSlackGoesOnBesideAnObjectThatFails(t *testing.T) {
+	r := newRig(t)
+	r.failWhere("bad", http.StatusInternalServerError)
+	r.run(configMaps+`routes: [{name: chat, slack: {url: $URL/, text: "{{ .event.name }} {{ .object.data.v }}"}}]`, 1)
+	r.count("bad", 2)
+	r.count("good", 2)
+	equal(t, []string{"good 0", "good 1"}, fields(r.accepted("/", 2), "text"))
+	r.shows(r.bridge, "routes.0.[backlog,failing.#.object]", `[2,["prod/configmaps `+r.ns+`/bad"]]`)
+}
+
+func TestSlackKeepsItsOrderThroughALongOutage(t *testing.T) {
+	r := newRig(t)
+	r.receiver.Fail(http.StatusServiceUnavailable)
+	r.run(configMaps+`routes: [{name: chat, slack: {url: $URL/, text: "{{ .event.name }} {{ .object.data.v }}"}}]`, 1)
+	r.count("a", 2)
+	r.put("b", "0")
+	r.put("a", "2")
+	r.shows(r.bridge, "routes.0.failing.#", "2")
+	r.receiver.Heal()
+	equal(t, 0, r.bridge.Stop(t)) // A new start spares the wait for the next try.
+	r.bridge.Again(t)
+	equal(t, []string{"a 0", "a 1", "b 0", "a 2"}, fields(r.accepted("/", 4), "text"))
+}

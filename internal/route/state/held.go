@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/internal/route/rule"
@@ -18,7 +19,8 @@ import (
 // ErrNotHeld means that another replica has delivered a held event, or that someone has deleted it.
 var ErrNotHeld = errors.New("the event is no longer held")
 
-// Held describes an event that waits here because its object's deliveries fail. It is stored after the pieces that hold the notice.
+// Held describes an event that waits here because its object's deliveries fail. It is stored after the pieces that hold
+// the notice, compressed with S2: the object and its earlier form are nearly the same.
 type Held struct {
 	// Object is an [ObjectKey].
 	Object string `json:"object"`
@@ -39,7 +41,7 @@ func (s *Store) Hold(ctx context.Context, route string, n *rule.Notice, read tim
 		return Held{}, err
 	}
 	held := Held{Object: ObjectKey(n.Key), ID: n.ID + "-" + strconv.FormatInt(read.UnixNano(), 36)}
-	if held.Pieces, err = s.putPieces(ctx, s.subject(route, "held", held.ID), data); err != nil {
+	if held.Pieces, err = s.putPieces(ctx, s.subject(route, "held", held.ID), s2.Encode(nil, data)); err != nil {
 		return held, err
 	}
 	return held, putJSON(ctx, s, s.subject(route, "held", held.ID), held)
@@ -75,6 +77,9 @@ func (s *Store) HeldNotice(ctx context.Context, route string, held Held) (*rule.
 		return nil
 	})
 	if err != nil {
+		return nil, err
+	}
+	if data, err = s2.Decode(nil, data); err != nil {
 		return nil, err
 	}
 	return rule.Restore(data)
