@@ -72,7 +72,7 @@ type Embedded struct {
 	Dir    string
 }
 
-// FitVolume, as [Stream.MaxBytes], leaves the limit to the embedded server.
+// FitVolume is the [Stream.MaxBytes] that leaves the limit to the embedded server.
 const FitVolume = -1
 
 // Stream holds the stream settings that the bridge owns. A zero limit is no limit.
