@@ -20,6 +20,8 @@ var breaks = []struct {
 		"recovered: export configmaps --at OUTAGE: name: stale",
 		"recovered: export configmaps --at OUTAGE: text: x",
 	}},
+	{"maxBytes", "config.schema.json", []string{".nats.stream.maxBytes default 0"}},
+	{"maxBytes", "validate --print for the embedded server", []string{".nats.stream.maxBytes = 0"}},
 }
 
 // deliberate reports whether a lost fact is one of breaks. It fails the test if users are not told how to upgrade.

@@ -25,10 +25,14 @@ func (in input) print(t *testing.T, v version) (string, bool) {
 // same fails unless today's program understands a config as the release printed it.
 func (in input) same(t *testing.T, want string) {
 	t.Helper()
+	check := "validate --print"
+	if values(t, want)[`.nats.url = ""`] {
+		check += " for the embedded server"
+	}
 	got, ok := in.print(t, today)
 	if !ok {
 		t.Errorf("today's program refuses %v\n%s", in.env, in.file)
-	} else if err := lost(t, "validate --print", values(t, want), values(t, got)); err != nil {
+	} else if err := lost(t, check, values(t, want), values(t, got)); err != nil {
 		t.Errorf("with %v\n%s\n%v", in.env, in.file, err)
 	}
 }

@@ -68,3 +68,28 @@ func testResume(t *testing.T, end func(*testing.T, *testenv.Process)) {
 		"kept":       {"modified changing"},
 	}, got))
 }
+
+// The owner's own NATS client reads the embedded server with no login, before and after.
+func TestEmbeddedServerKeepsTheReleasedStore(t *testing.T) {
+	t.Parallel()
+	namespace := kube.Namespace(t)
+	options := testenv.BridgeOptions{
+		Config: "sources: [{resource: configmaps, namespaces: [" + namespace + "]}]", Kubeconfig: kube.Kubeconfig(t), Dir: t.TempDir(),
+	}
+	kube.PutConfigMap(t, namespace, "first", nil)
+	var got []string
+	for _, v := range []version{released, today} {
+		options.Binary = v.bridge
+		bridge := testenv.StartBridge(t, options)
+		bridge.WaitReady(t)
+		conn := testenv.Connect(t, bridge.NATS)
+		stream := testenv.ReadStream(t, conn, "KUBEWAKE_local")
+		stream.Wait(t, 0, testenv.Is(event.TypeResyncEnd))
+		kube.PutConfigMap(t, namespace, v.name, nil)
+		stream.Wait(t, 0, testenv.Named(v.name))
+		got = stream.Messages(t).Where(testenv.Sequenced).Strings()
+		conn.Close()
+		stop(t, bridge.Process)
+	}
+	testenv.Must(t, differs([]string{"begin initial full", "snapshot first", "end initial full gap", "added released", "added today"}, got))
+}
