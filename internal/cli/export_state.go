@@ -58,6 +58,7 @@ func (s *Session) addObjects(ctx context.Context, state *exportState, sc scope, 
 	if err != nil {
 		return err
 	}
+	sc.noEvents = sc.Name == ""
 	_, stale, err := s.lag(ctx, sc, at, read.Feeds)
 	state.objects, state.holes = append(state.objects, read.Objects...), slices.Concat(state.holes, read.Doubts, stale)
 	return err

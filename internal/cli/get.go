@@ -216,7 +216,7 @@ func (s *Session) lag(ctx context.Context, sc scope, at time.Time, feeds []*stre
 		s.Notice(lead + writer.Error)
 	}
 	for _, feed := range feeds {
-		if feed.State == event.StateFailing && s.concerns(sc.Query, feed.Key) {
+		if feed.State == event.StateFailing && s.concerns(sc, feed.Key) {
 			s.Notice(lead + feed.Key.FeedName() + " is failing: " + feed.Error)
 		}
 	}

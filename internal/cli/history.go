@@ -103,7 +103,7 @@ func (s *Session) historian(ctx context.Context, sc scope, options HistoryOption
 		if h.family, err = s.familyOf(ctx, sc); err != nil {
 			return nil, err
 		}
-		h.scope = scope{Query{Namespace: h.family.namespace}, s.Reader.Select("", h.family.namespace)}
+		h.scope = scope{Query: Query{Namespace: h.family.namespace}, reader: s.Reader.Select("", h.family.namespace)}
 	}
 	h.recall = stream.Recall{Reader: h.scope.reader, FromStart: options.Since.Before(s.First), Keep: func(e *stream.Event) bool {
 		return h.selects(e) && h.objectNoise(e) == noise{}
@@ -244,13 +244,18 @@ func (h *historian) objectNoise(e *stream.Event) noise {
 	return noise{}
 }
 
-// marker shows a list that may stand for changes which the stream never saw.
+// marker shows a list that may stand for changes which the stream never saw. One that says since when comes as an outage.
 func (h *historian) marker(e *stream.Event) error {
 	if e.Type != event.TypeResyncEnd || !e.Marker.Gap || e.Marker.Reason == event.ReasonClosed ||
-		h.window.passed(e.At()) || !h.session.concerns(h.scope.Query, e.Feed) {
+		h.window.passed(e.At()) || !h.session.concerns(h.scope, e.Feed) {
 		return nil
 	}
-	if e.Marker.Reason == event.ReasonInitial {
+	switch {
+	case e.Marker.Unchanged:
+		return h.lines.unchangedGap(e)
+	case !e.Marker.Since.IsZero():
+		return nil
+	case e.Marker.Reason == event.ReasonInitial:
 		return h.lines.feedHole(e.Feed, e.At(), firstSync, e.Feed.FeedName()+" is followed from "+clock(e.At())+" on")
 	}
 	return h.lines.feedHole(e.Feed, e.At(), "gap", fmt.Sprintf("%s was listed again at %s (%s): of what the watch missed, at most the net effect is known",

@@ -25,6 +25,8 @@ type scope struct {
 	Query
 	// reader reads at least what the query selects.
 	reader *stream.Reader
+	// noEvents says that Kubernetes Events are not printed, so that a hole in their feeds does not matter.
+	noEvents bool
 }
 
 func (s *Session) scope(query Query) (scope, error) {
@@ -40,7 +42,7 @@ func (s *Session) scopeOf(query Query) scope {
 	if query.Namespace != "" {
 		reader.Namespaces = append(reader.Namespaces, "")
 	}
-	return scope{query, reader}
+	return scope{Query: query, reader: reader}
 }
 
 // covers reports whether an object is in the scope's namespace, or is that Namespace itself.
@@ -79,8 +81,11 @@ func (q Query) mayHaveSelected(e *stream.Event) bool {
 }
 
 // concerns reports whether a feed may hold objects of a query.
-func (s *Session) concerns(q Query, feed stream.Key) bool {
+func (s *Session) concerns(q scope, feed stream.Key) bool {
 	d, described := s.Descriptions.At(feed, s.Info.TimeStamp)
+	if q.noEvents && described && d.Resource == "events" && (d.Group == "" || d.Group == "events.k8s.io") {
+		return false
+	}
 	return !described || d.Namespaced || q.Namespace == "" || q.Source != "" || d.Group == "" && d.Kind == "Namespace"
 }
 

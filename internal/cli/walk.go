@@ -129,7 +129,7 @@ func (s *Session) step(ctx context.Context, w *walk, e *stream.Event) error {
 
 func (s *Session) report(w *walk, outages []stream.Outage) error {
 	for _, outage := range outages {
-		if !w.passed(outage.From) && s.concerns(w.Query, outage.Feed) {
+		if !w.passed(outage.From) && s.concerns(w.scope, outage.Feed) {
 			if err := w.onOutage(outage); err != nil {
 				return err
 			}

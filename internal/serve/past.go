@@ -111,7 +111,8 @@ func (s *Server) pastState(ctx context.Context, m *moment, r *resource) (state, 
 		source string
 		object *store.Object
 	}
-	read, err := stream.Read(ctx, s.readerOf(m.clusterName, r.sourceNames()...), m.at, func(e *stream.Event) found {
+	reader := s.readerOf(m.clusterName, r.sourceNames()...)
+	read, err := stream.Read(ctx, reader, m.at, func(e *stream.Event) found {
 		return found{e.Key.Source, store.NewObject(guarded(m.descriptions, e))}
 	})
 	if err != nil {
@@ -126,6 +127,15 @@ func (s *Server) pastState(ctx context.Context, m *moment, r *resource) (state, 
 	loaded := state{Store: store.Frozen(r.sourceNames(), objects, read.Feeds), doubts: feedDoubts(read.Feeds, true)}
 	for _, text := range read.Doubts {
 		loaded.doubts = append(loaded.doubts, doubt{text: "this is incomplete: " + text})
+	}
+	gaps, err := reader.Gaps(ctx, 0, m.at)
+	if err != nil {
+		return state{}, err
+	}
+	for _, gap := range gaps {
+		if !gap.From.After(m.at) {
+			loaded.doubts = append(loaded.doubts, doubt{gap.Feed.Namespace, "this may be incomplete: " + gap.Feed.FeedName() + " found later that it had missed changes"})
+		}
 	}
 	m.states[r.id] = loaded
 	return loaded, nil

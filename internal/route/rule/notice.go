@@ -50,7 +50,7 @@ type Notice struct {
 // typeOf returns an event's name under `types`, or "" if no route can send it.
 func typeOf(e *stream.Event) string {
 	switch {
-	case e.Type == event.TypeResyncEnd && e.Marker.Gap && e.Marker.Reason != event.ReasonInitial:
+	case e.Type == event.TypeResyncEnd && e.Marker.Gap && !e.Marker.Unchanged && e.Marker.Reason != event.ReasonInitial:
 		return Gap
 	case e.IsObject() && e.Type != event.TypeSnapshot:
 		return strings.TrimPrefix(string(e.Type), "io.kubewake.object.")
