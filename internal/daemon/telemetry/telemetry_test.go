@@ -75,7 +75,8 @@ func TestDocsListEveryMetric(t *testing.T) {
 func TestFeedsAreSummedBySource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		status := Status{QueuedSince: time.Now().Add(-3 * time.Second), StreamMaxBytes: -1, Feeds: []FeedStatus{
-			{"pods", event.StateFailing, 1, time.Now().Add(-time.Minute)}, {"pods", event.StateListing, 0, time.Time{}}, {"gone", event.StateClosed, 0, time.Now()},
+			{"pods", event.StateFailing, 1, time.Now().Add(-time.Minute), time.Now().Add(-time.Hour)},
+			{"pods", event.StateListing, 0, time.Time{}, time.Time{}}, {"gone", event.StateClosed, 0, time.Now(), time.Now()},
 		}}
 		few := testutil.CollectAndCount(newStatusCollector(func() Status { return status }))
 		for range 5000 {
