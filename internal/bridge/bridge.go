@@ -56,6 +56,8 @@ type bridge struct {
 	js       jetstream.JetStream
 	metrics  *telemetry.Metrics
 	plans    *plans
+	// maxBytes is the limit that a managed stream gets: the config's, or the embedded server's choice.
+	maxBytes int64
 
 	leading atomic.Bool
 	term    atomic.Pointer[term]
@@ -74,13 +76,14 @@ func Run(ctx context.Context, options Options) error {
 	log.Info("starting", "version", version.Version(), "instance", b.instance, "cluster", cfg.Cluster, "stream", cfg.NATS.Stream.Name)
 
 	natsConfig := cfg.NATS
+	b.maxBytes = natsConfig.Stream.MaxBytes
 	if natsConfig.URL == "" {
 		server, err := embedded.Start(natsConfig, log)
 		if err != nil {
 			return err
 		}
 		defer server.Stop()
-		natsConfig.URL = server.URL()
+		natsConfig.URL, b.maxBytes = server.URL(), server.MaxBytes()
 	}
 	conn, err := natsconn.Service(natsConfig, log)
 	if err != nil {

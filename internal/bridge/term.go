@@ -82,7 +82,7 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 	defer restoreCollector()
 	t.sink, recovery, err = nats.Claim(ctx, b.js, nats.Options{
 		Stream: stream.Name, Prefix: options.Prefix, Cluster: options.Cluster,
-		Manage: stream.Manage, Replicas: stream.Replicas, MaxAge: stream.MaxAge, MaxBytes: stream.MaxBytes,
+		Manage: stream.Manage, Replicas: stream.Replicas, MaxAge: stream.MaxAge, MaxBytes: b.maxBytes,
 		After: past.epoch, Held: held, Trouble: b.trouble.setError, Log: b.Log,
 		Announce: func(epoch uint64, previous event.Heartbeat, limit int) (claim pipeline.Message, err error) {
 			options.Epoch, t.previous = epoch, previous

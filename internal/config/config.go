@@ -70,6 +70,8 @@ type TLS struct {
 type Embedded struct {
 	Listen string
 	Dir    string
+	// Size is how much of the volume is kubewake's, where the file system shows more. Zero is all.
+	Size int64
 }
 
 // FitVolume is the [Stream.MaxBytes] that leaves the limit to the embedded server.

@@ -73,7 +73,7 @@ func TestDefaults(t *testing.T) {
 		NATS: NATS{
 			SubjectPrefix: "k8s",
 			Embedded:      Embedded{Listen: "127.0.0.1:4222", Dir: "./data"},
-			Stream:        Stream{Name: "KUBEWAKE_local", Replicas: 1, MaxAge: 24 * time.Hour, Manage: true},
+			Stream:        Stream{Name: "KUBEWAKE_local", Replicas: 1, MaxAge: 24 * time.Hour, MaxBytes: FitVolume, Manage: true},
 		},
 		HTTP: HTTP{Listen: "127.0.0.1:8080"},
 		Log:  Log{Level: "info", Format: "text"},
@@ -283,6 +283,7 @@ func TestInput(t *testing.T) {
 func TestRestartKeys(t *testing.T) {
 	running, next := mustLoad(t, clean), mustLoad(t, clean)
 	running.Routes, next.Routes = []Route{{}}, []Route{{}}
+	running.NATS.Embedded.Size, next.NATS.Embedded.Size = 1, 1
 	var got []string
 	var change func(v reflect.Value)
 	change = func(v reflect.Value) {

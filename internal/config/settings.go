@@ -72,10 +72,11 @@ var settings = []scalar[Config]{
 	bind("nats.tls.handshakeFirst", "false", parseBool, func(c *Config) *bool { return &c.NATS.TLS.HandshakeFirst }),
 	bind("nats.embedded.listen", "127.0.0.1:4222", parseListen, func(c *Config) *string { return &c.NATS.Embedded.Listen }),
 	bind("nats.embedded.dir", "./data", parseDir, func(c *Config) *string { return &c.NATS.Embedded.Dir }),
+	bind("nats.embedded.size", "0", parseSize, func(c *Config) *int64 { return &c.NATS.Embedded.Size }),
 	bind("nats.stream.name", "", parseNATSName, func(c *Config) *string { return &c.NATS.Stream.Name }),
 	bind("nats.stream.replicas", "1", parseIntIn(1, 5), func(c *Config) *int { return &c.NATS.Stream.Replicas }),
 	bind("nats.stream.maxAge", "24h", parseDuration, func(c *Config) *time.Duration { return &c.NATS.Stream.MaxAge }),
-	bind("nats.stream.maxBytes", "0", parseSize, func(c *Config) *int64 { return &c.NATS.Stream.MaxBytes }),
+	maxBytes(),
 	bind("nats.stream.manage", "true", parseBool, func(c *Config) *bool { return &c.NATS.Stream.Manage }),
 
 	bind("http.listen", "127.0.0.1:8080", optional(parseListen), func(c *Config) *string { return &c.HTTP.Listen }),
@@ -86,6 +87,29 @@ var settings = []scalar[Config]{
 
 	bind("leaderElection.enabled", "false", parseBool, func(c *Config) *bool { return &c.LeaderElection.Enabled }),
 	bind("leaderElection.namespace", "", optional(parseNamespace), func(c *Config) *string { return &c.LeaderElection.Namespace }),
+}
+
+// maxBytes takes a size, or auto. It must be set after nats.url.
+func maxBytes() scalar[Config] {
+	const auto = "auto"
+	size := bind("nats.stream.maxBytes", auto, parseSize, func(c *Config) *int64 { return &c.NATS.Stream.MaxBytes })
+	s := size
+	s.set = func(c *Config, text string) error {
+		if !strings.EqualFold(strings.TrimSpace(text), auto) {
+			return size.set(c, text)
+		}
+		if c.NATS.URL == "" {
+			c.NATS.Stream.MaxBytes = FitVolume
+		}
+		return nil
+	}
+	s.node = func(c *Config) *yaml.Node {
+		if c.NATS.Stream.MaxBytes == FitVolume {
+			return nodeOf(auto)
+		}
+		return size.node(c)
+	}
+	return s
 }
 
 func keysOf[T any](scalars []scalar[T], more ...string) []string {

@@ -188,6 +188,11 @@ func TestEmbeddedServerFromOneValue(t *testing.T) {
 	// Added and not a snapshot: the position was on the volume.
 	subscribe(second).Wait(t, listed.Seq, testenv.Is(event.TypeAdded), testenv.Named(second.object.Name))
 	second.exec(t, "status")
+	events, err := testenv.JetStream(t, testenv.Connect(t, second.NATS, nats.UserInfo("kubewake", given))).Stream(t.Context(), "KUBEWAKE_local")
+	testenv.Must(t, err)
+	if limit := events.CachedInfo().Config.MaxBytes; limit <= 0 || limit > 4<<30 {
+		t.Errorf("on a claim of 8Gi the stream's limit is %d", limit)
+	}
 
 	install(t, kube.Kubeconfig(t), release, external)
 	if _, err := kube.Client.CoreV1().PersistentVolumeClaims(release).Get(t.Context(), "kubewake", metav1.GetOptions{}); err != nil {

@@ -28,7 +28,7 @@ func measure(ns *server.Server, cfg config.NATS) (volume, error) {
 		return volume{}, fmt.Errorf("measuring the store: %w", err)
 	}
 	// Left to itself, the server allows three quarters of the capacity.
-	v := volume{capacity: info.Config.MaxStore / 3 * 4}
+	v := volume{capacity: info.Config.MaxStore / 3 * 4, size: cfg.Embedded.Size}
 	for _, account := range info.AccountDetails {
 		for _, s := range account.Streams {
 			if stored, limit := int64(s.State.Bytes), max(s.Config.MaxBytes, 0); s.Name == cfg.Stream.Name {

@@ -7,7 +7,8 @@
 {{- $secrets := include "kubewake.natsSecrets" . | fromYaml -}}
 {{- $nats = include "kubewake.nats" (dict "root" . "nats" $nats "natsKey" "config.nats" "secrets" $secrets "secretsKey" "natsSecrets") | fromYaml -}}
 {{- if .Values.embedded.enabled -}}
-  {{- $_ := set $nats "embedded" (dict "listen" "0.0.0.0:4222" "dir" "/var/lib/kubewake") -}}
+  {{- /* The size, since some provisioners' volumes show the whole of a node's disk. */ -}}
+  {{- $_ := set $nats "embedded" (dict "listen" "0.0.0.0:4222" "dir" "/var/lib/kubewake" "size" .Values.embedded.size) -}}
 {{- else -}}
   {{- /* Also with one replica: a rolling update runs two for a moment. */ -}}
   {{- $_ := set $config "leaderElection" (dict "enabled" true) -}}
