@@ -46,6 +46,7 @@ func TestDocsListEveryMetric(t *testing.T) {
 	m := showing(Status{Feeds: []FeedStatus{{Source: "pods", State: event.StateWatching}}})
 	m.Event("pods", event.TypeCheckpoint)
 	m.Resync("pods", event.ReasonInitial, true)
+	m.Check("pods", "agreed")
 	families, err := m.registry.Gather()
 	testenv.Must(t, err)
 	var inCode, inDocs []string
@@ -80,14 +81,14 @@ func TestFeedsAreSummedBySource(t *testing.T) {
 		}}
 		few := testutil.CollectAndCount(newStatusCollector(func() Status { return status }))
 		for range 5000 {
-			status.Feeds = append(status.Feeds, FeedStatus{"pods", event.StateWatching, 2, time.Now()})
+			status.Feeds = append(status.Feeds, FeedStatus{"pods", event.StateWatching, 2, time.Now(), time.Now()})
 		}
 		if many := testutil.CollectAndCount(newStatusCollector(func() Status { return status })); many != few {
 			t.Errorf("%d series for a few feeds, %d for many", few, many)
 		}
 		hasLines(t, showing(status), `kubewake_feeds{source="pods",state="watching"} 5000`, `kubewake_feeds{source="pods",state="failing"} 1`,
 			`kubewake_feeds{source="pods",state="resuming"} 0`, `kubewake_objects{source="pods"} 10001`,
-			`kubewake_progress_age_seconds{source="pods"} 60`, "kubewake_queue_age_seconds 3", "kubewake_stream_max_bytes 0")
+			`kubewake_progress_age_seconds{source="pods"} 60`, `kubewake_check_age_seconds{source="pods"} 3600`, "kubewake_queue_age_seconds 3", "kubewake_stream_max_bytes 0")
 	})
 }
 
