@@ -167,3 +167,25 @@ func TestNewerTableIsRefused(t *testing.T) {
 		t.Errorf("the database has changed to:\n%s", after)
 	}
 }
+
+func TestNewerRouteStateIsRefused(t *testing.T) {
+	t.Parallel()
+	r := restoreRoutes(t, "testdata/routes-1-table-1")
+	js := testenv.JetStream(t, r.broker.Connect(t))
+	marked, err := js.Publish(t.Context(), "KUBEWAKE_ROUTES."+streamName+".format", []byte("99"))
+	testenv.Must(t, err)
+	refusal := fmt.Sprintf("has format 99, and this program reads up to format %d; upgrade it", state.Format)
+	deliver := r.start("deliver")
+	deliver.WaitLog(t, refusal)
+	for _, args := range [][]string{{"routes"}, {"routes", "retry", "hook"}, {"routes", "discard", "hook"}, {"routes", "forget", "hook"}} {
+		if p := r.start(args...); p.Wait(t) != 1 || !strings.Contains(p.Log(), refusal) {
+			t.Errorf("%v: %s", args, p.Log())
+		}
+	}
+	deliver.Stop(t)
+	own, err := js.Stream(t.Context(), marked.Stream)
+	testenv.Must(t, err)
+	if last := own.CachedInfo().State.LastSeq; last != marked.Sequence || len(r.receiver.Tries()) > 0 {
+		t.Errorf("%d records were stored, and %d requests made", last-marked.Sequence, len(r.receiver.Tries()))
+	}
+}

@@ -11,8 +11,11 @@ import (
 // A stream with no format record has format 1. A later format must store its number in that record.
 const Format = 1
 
-// checkFormat refuses state that a later release has stored. The stream must exist.
+// checkFormat refuses state that a later release has stored. It fails as [stream.Stream.Info] does if there is no stream.
 func (s *Store) checkFormat(ctx context.Context) error {
+	if _, err := s.own.Info(ctx); err != nil {
+		return err
+	}
 	var format int
 	if _, err := get(ctx, s, s.subject("format"), &format); err != nil || format <= Format {
 		return err

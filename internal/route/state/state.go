@@ -51,7 +51,7 @@ func (s *Store) request(ctx context.Context, part string, call func(context.Cont
 // Create makes the stream if it is missing, with as many replicas as the event stream has.
 // That must exist, so that this one never takes the room that the bridge needs.
 func (s *Store) Create(ctx context.Context) error {
-	if _, err := s.own.Info(ctx); !errors.Is(err, jetstream.ErrStreamNotFound) {
+	if err := s.checkFormat(ctx); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
 	events, err := s.events.Info(ctx)
@@ -119,8 +119,8 @@ func get[T any](ctx context.Context, s *Store, subject string, record *T) (store
 
 // scan passes on each message that a filter selects, oldest first. A stream that was never made has none.
 func (s *Store) scan(ctx context.Context, filter string, each func(stream.Message) error) error {
-	// Asking for the info also keeps the scan away from a replica that is behind.
-	if _, err := s.own.Info(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
+	// The check asks for the stream's info, which also keeps the scan away from a replica that is behind.
+	if err := s.checkFormat(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
 	} else if err != nil {
 		return err
