@@ -74,7 +74,7 @@ type Embedded struct {
 	Size int64
 }
 
-// FitVolume is the [Stream.MaxBytes] that leaves the limit to the embedded server.
+// FitVolume is the value of a stream's MaxBytes that leaves the limit to the embedded server.
 const FitVolume = -1
 
 // Stream holds the stream settings that the bridge owns. A zero limit is no limit.

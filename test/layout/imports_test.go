@@ -37,7 +37,7 @@ func TestImportsAreAllowed(t *testing.T) {
 	const errgroup = "golang.org/x/sync/errgroup"
 	for dir, allowed := range map[string][]string{
 		"event":           nil,
-		"pipeline":        {"event"},
+		"pipeline":        {"event", backoff},
 		"sources":         {"pipeline", "event", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson"},
 		"sinks/nats":      {"pipeline", "event", "internal/stream", nats, backoff, errgroup},
 		"consumer":        {"event", "internal/stream", nats},
