@@ -84,7 +84,11 @@ func TestThePagesExamplesAndRecipes(t *testing.T) {
 		}
 	}
 	for _, path := range []string{"/rollouts", "/teams", "/discord"} {
-		sent := strings.Join(fields(r.accepted(path, 1), "@this"), "\n")
+		// Other objects' events may come before the new image.
+		sent := ""
+		for n := 1; n <= events && !strings.Contains(sent, "web:1.5"); n++ {
+			sent = strings.Join(fields(r.accepted(path, n), "@this"), "\n")
+		}
 		has(t, sent, "web:1.4", "web:1.5", "containers[web].env[DB_PASSWORD].value")
 		lacks(t, sent, "hunter", "@everyone", "said")
 	}

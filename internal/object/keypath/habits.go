@@ -214,12 +214,15 @@ var (
 	metadataFields = strings.Fields(`name namespace labels annotations finalizers ownerReferences managedFields creationTimestamp generation`)
 )
 
+// IsUsualList reports whether a field of that name is a list in any resource that has it.
+func IsUsualList(key string) bool { return slices.Contains(usualLists, key) }
+
 // isIndex reports whether a step is a number that cannot be a map's key.
 func (of Subject) isIndex(parent, s Step) bool {
 	if !IsNumber(s.Key) || s.Quoted || parent.Every {
 		return false
 	}
-	return slices.Contains(usualLists, parent.Key) || of.BuiltIn != "" && !slices.Contains(builtInMaps, parent.Key)
+	return IsUsualList(parent.Key) || of.BuiltIn != "" && !slices.Contains(builtInMaps, parent.Key)
 }
 
 // mistake says why a well-formed path can match nothing in any cluster, if that is so.

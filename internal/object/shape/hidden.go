@@ -20,7 +20,7 @@ func (o Options) Hides(r Reference) Futility {
 		})
 	}
 	switch f := o.futility(Reference{Key: "keep", steps: r.steps}); {
-	case f.Weight != Harmless:
+	case f.Message != "":
 		return f
 	case anyOf(o.Drop, covers):
 		return Futility{Weight: Total, Message: path + " is not published, since the source drops it; take it out of drop"}
@@ -48,6 +48,10 @@ func covers(drop, path []keypath.Step) bool {
 func overlaps(a, b []keypath.Step) bool {
 	if len(a) == 0 || len(b) == 0 {
 		return true
+	}
+	// After a list, [*] is an item and cannot stand for the other path's key.
+	if keypath.IsUsualList(a[0].Key) && a[0].Key == b[0].Key && len(b) > 1 && b[1].Every {
+		return overlaps(a[1:], b[2:])
 	}
 	return (a[0].Every || b[0].Every || a[0].Key == b[0].Key) && overlaps(a[1:], b[1:]) ||
 		a[0].Every && overlaps(a[1:], b) || (b[0].Every || b[0].Item) && overlaps(a, b[1:])

@@ -16,7 +16,7 @@ import (
 
 // Identity is what all replicas of a route agree on. It never changes.
 type Identity struct {
-	// Durable has a random part, because a tenant who knows a consumer's name can read from it.
+	// Durable has a random part, so that a NATS user who may pull from consumers cannot guess it.
 	Durable string `json:"durable"`
 	// From is where the route began, by the server's clock.
 	From time.Time `json:"from"`
