@@ -53,7 +53,7 @@ const (
 )
 
 var (
-	errResyncing = errors.New("the feed has begun to resync")
+	errResyncing = errors.New("the feed is failing or has begun to resync")
 	errEnough    = errors.New("no more of the list is needed")
 )
 
@@ -117,22 +117,27 @@ func (f *Feed) check(ctx, stop context.Context) (Verdict, error) {
 	defer f.inTurn(func(c *core) { c.check = nil })
 
 	difference, err := f.findDifference(stop, k, from, bodies)
-	if err != nil {
-		f.inTurn(func(c *core) { c.resumed, c.baseline = true, cmp.Or(c.baseline, from) })
+	stopped := f.decide(ctx, false, func(c *core) {
+		if err == nil && c.check != k {
+			err = errResyncing
+		}
+		switch {
+		case err != nil:
+			c.resumed, c.baseline = true, cmp.Or(c.baseline, from)
+		case difference == "":
+			c.agree()
+		default:
+			c.differs = true
+		}
+	})
+	if err = cmp.Or(err, stopped); err != nil {
 		return Unfinished, err
 	}
 	f.lastCheck = time.Now()
 	if difference == "" {
-		return Agreed, f.decide(ctx, false, func(c *core) {
-			if c.check == k {
-				c.agree()
-			}
-		})
+		return Agreed, nil
 	}
 	f.options.Log.Warn("the self-check found that the feed has missed changes, so it resyncs", "difference", difference)
-	var r resync
-	f.inTurn(func(c *core) { r = c.missed(newResync(event.ReasonRewound, c.mode)) })
-	f.want(r)
 	return Differed, nil
 }
 

@@ -29,9 +29,9 @@ type baseline struct {
 	digest  event.Digest
 }
 
-// beginCheck starts a comparison, unless a resync is about to make one pointless.
+// beginCheck starts a comparison, unless the feed is failing or a resync is about to make one pointless.
 func (c *core) beginCheck() *comparison {
-	if c.resync.pending() {
+	if c.resync.pending() || c.differs || c.health.State == event.StateFailing {
 		return nil
 	}
 	c.list++

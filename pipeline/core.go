@@ -46,6 +46,8 @@ type core struct {
 	baseline      baseline
 	// check is the self-check under way, or nil.
 	check *comparison
+	// differs holds from a check that found a difference until a resync is due.
+	differs bool
 }
 
 // decision is a message before it is encoded.
@@ -127,8 +129,12 @@ func (c *core) apply(change Change) {
 	}
 }
 
-// gap returns the resync for a position that is lost.
+// gap returns the resync for a position that is lost. It also does the work that a check has called for.
 func (c *core) gap(reason event.Reason) resync {
+	if c.differs {
+		c.differs = false
+		return c.missed(newResync(event.ReasonRewound, c.mode))
+	}
 	r := newResync(reason, c.mode)
 	r.since, r.unchanged = c.followed.UnixMilli(), reason == event.ReasonExpired
 	return r

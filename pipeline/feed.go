@@ -148,6 +148,9 @@ func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions
 			if schema != "" {
 				c.noteSchema(schema)
 			}
+			if c.differs {
+				wanted = wanted.replacedBy(c.gap(event.ReasonRewound))
+			}
 			if wanted.pending() {
 				c.due(wanted)
 			} else if schema == "" {
@@ -265,7 +268,7 @@ func (f *Feed) show(progress bool) {
 	}
 	if f.interrupt != nil {
 		f.interruptIfWanted()
-		if f.err != nil {
+		if f.err != nil || c.differs && s.State == event.StateWatching {
 			f.interrupt()
 		}
 	}

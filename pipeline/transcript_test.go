@@ -75,7 +75,7 @@ func (r *rig) play(words []string) (out []string) {
 	case "agreed":
 		c.agree()
 	case "differed":
-		c.due(c.missed(newResync(event.ReasonRewound, c.mode)))
+		c.differs = true
 	case "checkpoint":
 		c.checkpoint()
 	case "rest":

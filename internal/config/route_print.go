@@ -56,6 +56,7 @@ func (r Route) node() *yaml.Node {
 		text("webhook.tokenFile", w.TokenFile)
 		text("webhook.caFile", w.CAFile)
 		text("webhook.timeout", w.Timeout.String())
+		text("webhook.rate", w.Rate.String())
 		headers := &yaml.Node{Kind: yaml.MappingNode}
 		for _, name := range slices.Sorted(maps.Keys(w.Headers)) {
 			headers.Content = append(headers.Content, nodeOf(name), nodeOf(hidden))
