@@ -3,7 +3,6 @@ module github.com/kubewake/kubewake
 go 1.26.0
 
 require (
-	github.com/DataDog/datadog-agent/pkg/template v0.86.3
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/cenkalti/backoff/v4 v4.3.0

@@ -2,7 +2,7 @@ package consumer
 
 import (
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Key names an object. Its fields are plain names, not subject tokens.
@@ -44,10 +44,10 @@ type Event struct {
 // It stays the same if the bridge publishes the change again under a new Sequence, as after the stream was restored
 // from a backup, and a snapshot has the id of the change that it repeats. On other messages it stands for Source and ID.
 func (e Event) ChangeID() string {
-	return (&stream.Event{Envelope: e.Envelope, ObjectData: e.ObjectData, Key: stream.Key(e.Key)}).ChangeID()
+	return (&wire.Event{Envelope: e.Envelope, ObjectData: e.ObjectData, Key: wire.Key(e.Key)}).ChangeID()
 }
 
-func eventOf(e *stream.Event) Event {
+func eventOf(e *wire.Event) Event {
 	return Event{
 		Envelope: e.Envelope, ObjectData: e.ObjectData, Key: Key(e.Key),
 		Marker: e.Marker, Checkpoint: e.Checkpoint, Heartbeat: e.Heartbeat, Initial: e.Initial,

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Mirror is a live copy of the selected objects, in memory. It is safe for concurrent use.
@@ -69,7 +69,7 @@ func (m *Mirror[T]) Status() Status { return m.reconciler.Status() }
 
 // Get returns an object. The key's Cluster and Source may be left out where the selection has only one.
 func (m *Mirror[T]) Get(key Key) (*Item[T], bool) {
-	selection := &m.reconciler.copy.Selection
+	selection := &m.reconciler.follower.Selection
 	if key.Cluster == "" {
 		key.Cluster = selection.Cluster
 	}
@@ -90,7 +90,7 @@ func (m *Mirror[T]) List() []*Item[T] {
 		items = append(items, item)
 	}
 	m.store.mu.RUnlock()
-	slices.SortFunc(items, func(a, b *Item[T]) int { return stream.Key(a.Key).Compare(stream.Key(b.Key)) })
+	slices.SortFunc(items, func(a, b *Item[T]) int { return wire.Key(a.Key).Compare(wire.Key(b.Key)) })
 	return items
 }
 

@@ -9,9 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Reconciler keeps a [Store] equal to the stream.
@@ -19,8 +21,9 @@ import (
 // It stores no position. At its start, and after a hole, a wrong digest or a recreated stream, it reads the
 // current state and applies the differences. So it may crash, or stay away for any time.
 type Reconciler struct {
-	copy  *stream.Copy
-	store Store
+	follower *state.Follower
+	js       jetstream.JetStream
+	store    Store
 
 	started atomic.Bool
 	stopped chan struct{}
@@ -32,8 +35,8 @@ type Reconciler struct {
 
 // NewReconciler returns a Reconciler, which does nothing until [Reconciler.Run].
 func NewReconciler(js jetstream.JetStream, selection Selection, store Store) *Reconciler {
-	reader, err := selection.reader(js)
-	return &Reconciler{copy: stream.NewCopy(reader), store: store, stopped: make(chan struct{}), fatal: err}
+	_, reader, err := selection.open(js)
+	return &Reconciler{follower: state.NewFollower(reader), js: js, store: store, stopped: make(chan struct{}), fatal: err}
 }
 
 // Run follows the stream, and returns nil when ctx ends. It can be called once.
@@ -56,29 +59,29 @@ func (r *Reconciler) Run(ctx context.Context) error {
 // for each named source. If Run fails, it returns that error. If ctx ends, the error says what was missing.
 func (r *Reconciler) WaitForSync(ctx context.Context) error {
 	select {
-	case <-r.copy.Synced:
+	case <-r.follower.Synced:
 	case <-r.stopped:
 	case <-ctx.Done():
 	}
 	err := r.Status().Err
 	switch {
-	case isClosed(r.copy.Synced), err == nil:
+	case isClosed(r.follower.Synced), err == nil:
 		return nil
 	case isClosed(r.stopped):
 		return r.Status().Err
 	}
-	return fmt.Errorf("stream %q: %w: %w", r.copy.Stream.Name, err, context.Cause(ctx))
+	return fmt.Errorf("stream %q: %w: %w", r.follower.Log.Name(), err, context.Cause(ctx))
 }
 
 // Status returns the state of the copy and of its feeds.
 func (r *Reconciler) Status() Status { return r.statusAt(time.Now()) }
 
 func (r *Reconciler) statusAt(now time.Time) (status Status) {
-	feeds, err := r.copy.Status(now)
+	feeds, err := r.follower.Status(now)
 	for _, feed := range feeds {
 		status.Feeds = append(status.Feeds, FeedStatus{Feed: Key(feed.Feed), Health: Health(feed.Health), Error: feed.Error, Objects: feed.Objects, Heard: feed.Heard})
 	}
-	if !r.copy.Stream.JS.Conn().IsConnected() {
+	if !r.js.Conn().IsConnected() {
 		err = errors.New("not connected to NATS")
 	}
 	r.mu.Lock()
@@ -95,30 +98,42 @@ func (r *Reconciler) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the store's versions: %w", err)
 	}
-	versions := make(map[stream.Key]string, len(stored))
+	versions := make(map[wire.Key]string, len(stored))
 	for key, version := range stored {
-		versions[stream.Key(key)] = version
+		versions[wire.Key(key)] = version
 	}
-	return unlessStopped(ctx, r.copy.Run(ctx, versions, r.apply))
-}
-
-func (r *Reconciler) apply(ctx context.Context, folded []stream.Update) error {
-	updates := make([]Update, 0, len(folded))
-	for _, u := range folded {
-		update := Update{Action: Action(u.Action), Object: Object{Key: Key(u.Key), Version: u.Version}}
-		if u.Event != nil {
-			update.Ref, update.JSON = u.Event.Ref, u.Event.Object
+	var pending []Update
+	flush := func() error {
+		updates := pending
+		if pending = nil; len(updates) == 0 {
+			return nil
 		}
-		// A store keeps what it has of an object whose new body is lost.
-		if update.Action.Removes() || u.Event.Parts == nil {
-			updates = append(updates, update)
+		if err := r.store.Apply(ctx, updates); err != nil {
+			return backoff.Permanent(fmt.Errorf("updating the store: %w", err))
 		}
-	}
-	if len(updates) == 0 {
 		return nil
 	}
-	return r.store.Apply(ctx, updates)
+	step := func(_ *wire.Event, folded []state.Update) error {
+		for _, u := range folded {
+			update := Update{Action: Action(u.Action), Object: Object{Key: Key(u.Key), Version: u.Version}}
+			if u.Event != nil {
+				update.Ref, update.JSON = u.Event.Ref, u.Event.Object
+			}
+			// A store keeps what it has of an object whose new body is lost.
+			if update.Action.Removes() || u.Event.Parts == nil {
+				pending = append(pending, update)
+			}
+		}
+		if len(pending) < maxBatch {
+			return nil
+		}
+		return flush()
+	}
+	return unlessStopped(ctx, r.follower.Run(ctx, versions, func() (state.Handler, error) { return state.Handler{Step: step, Flush: flush}, nil }))
 }
+
+// maxBatch is about the most updates that a store gets at once.
+const maxBatch = 1000
 
 func isClosed(c <-chan struct{}) bool {
 	select {

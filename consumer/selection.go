@@ -11,14 +11,16 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 var (
 	// ErrUnknownCluster means that the stream has messages, but none of the selected prefix and cluster.
-	ErrUnknownCluster = stream.ErrUnknownCluster
+	ErrUnknownCluster = log.ErrUnknownCluster
 	// ErrNewerFormat means that the stream's writer is too new for this package.
-	ErrNewerFormat = stream.ErrNewerFormat
+	ErrNewerFormat = wire.ErrNewerFormat
 )
 
 // Selection says what to read. The zero value is everything from a bridge with the default config.
@@ -78,12 +80,9 @@ func (s Selection) withDefaults() (Selection, error) {
 	return s, nil
 }
 
-// reader returns a reader of the selection, which is usable for its names even with an error.
-func (s Selection) reader(js jetstream.JetStream) (*stream.Reader, error) {
+// open returns the selection's stream and a reader of it, which are usable for their names even with an error.
+func (s Selection) open(js jetstream.JetStream) (*jslog.Stream, log.Reader, error) {
 	s, err := s.withDefaults()
-	return &stream.Reader{
-		Stream:    &stream.Stream{JS: js, Name: s.Stream, Confined: s.Tenant},
-		Selection: stream.Selection{Prefix: s.Prefix, Cluster: s.Cluster, Sources: s.Sources, Namespaces: s.Namespaces},
-		Log:       s.Log,
-	}, err
+	stream := &jslog.Stream{JS: js, Stream: s.Stream, Tenant: s.Tenant}
+	return stream, stream.Reader(log.Selection{Prefix: s.Prefix, Cluster: s.Cluster, Sources: s.Sources, Namespaces: s.Namespaces}, s.Log), err
 }

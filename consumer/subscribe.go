@@ -8,14 +8,16 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Subscription says which events a handler gets.
 type Subscription struct {
 	Selection
 	// Durable names a position that NATS keeps, so that a restarted program goes on where it stopped.
-	// Programs that share a name take turns: one reads, and another takes over within 10 seconds if that one crashes.
+	// Programs that share a name share a lock: one reads, and another takes over within 10 seconds if that one crashes.
 	// Without it, each call begins at Start.
 	Durable string
 	// Start is where to begin, unless Durable already has a position. The default is [FromState].
@@ -43,11 +45,11 @@ func FromNow() Start { return Start{now: true} }
 // FromTime starts with the first event that was stored at or after t. The zero time is the stream's beginning.
 func FromTime(t time.Time) Start { return Start{time: &t} }
 
-func (s Start) start() stream.Start {
+func (s Start) start() log.Start {
 	if s.time == nil {
-		return stream.FromNow()
+		return log.Start{Next: true}
 	}
-	return stream.FromTime(*s.time)
+	return log.Start{Time: *s.time}
 }
 
 // maxWorkers is as many events as a subscription has in flight.
@@ -67,12 +69,12 @@ func Subscribe(ctx context.Context, js jetstream.JetStream, sub Subscription, ha
 	if sub.Workers < 0 || sub.Workers > maxWorkers {
 		return fmt.Errorf("a subscription has from 0 to %d workers, not %d", maxWorkers, sub.Workers)
 	}
-	r, err := sub.reader(js)
+	stream, reader, err := sub.open(js)
 	if err != nil {
 		return err
 	}
-	how := stream.Subscription{Durable: sub.Durable, Start: sub.Start.start(), State: sub.Start == FromState(), Retry: true, Workers: sub.Workers}
-	return unlessStopped(ctx, r.Subscribe(ctx, how, func(ctx context.Context, e *stream.Event) error {
+	how := jslog.Subscription{Durable: sub.Durable, Start: sub.Start.start(), State: sub.Start == FromState(), Retry: true, Workers: sub.Workers}
+	return unlessStopped(ctx, stream.Subscribe(ctx, reader, how, func(ctx context.Context, e *wire.Event) error {
 		if e.IsObject() || e.Marker != nil || sub.Health && (e.Checkpoint != nil || e.Heartbeat != nil) {
 			return handle(ctx, eventOf(e))
 		}

@@ -155,7 +155,7 @@ func (w *window) earlierBytes(key string, change Change) int {
 	var known, compares bool
 	w.feed.inTurn(func(c *core) {
 		old, known = c.index.entries[key]
-		compares = c.resync.compares()
+		compares = c.Resync.Compares()
 	})
 	uid, version := old.split()
 	unchanged := version == change.Ref.ResourceVersion || change.Hash != [16]byte{} && change.Hash == old.hash

@@ -10,9 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // A watch can miss a change and not know it: after a restore of etcd, or behind a faulty cache or proxy. So a feed
@@ -59,7 +58,7 @@ var (
 
 // keepChecking runs the feed's checks until stop ends. ctx is the writer's.
 func (f *Feed) keepChecking(ctx, stop context.Context) {
-	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(2*time.Second), backoff.WithMultiplier(2), backoff.WithMaxInterval(checkRest), backoff.WithMaxElapsedTime(0))
+	retry := wait.Backoff(2*time.Second, checkRest)
 	hourly := func() time.Time { return time.Now().Add(checkEvery*3/4 + rand.N(checkEvery/2)) }
 	due, failing := hourly(), false
 	for {
@@ -102,8 +101,8 @@ func (f *Feed) check(ctx, stop context.Context) (Verdict, error) {
 	var from baseline
 	var needless, bodies bool
 	f.inTurn(func(c *core) {
-		if needless = !c.resumed && c.now.Sub(time.UnixMilli(c.checked)) < checkEvery/2; !needless {
-			k, from, bodies = c.beginCheck(), c.baseline, c.reuses
+		if needless = !c.resumed && c.now.Sub(time.UnixMilli(c.Checked)) < checkEvery/2; !needless {
+			k, from, bodies = c.beginCheck(), c.baseline, c.Reuses
 		}
 		if k != nil {
 			c.resumed, c.wantsBaseline, c.baseline = false, false, baseline{}
@@ -158,7 +157,7 @@ func (f *Feed) findDifference(ctx context.Context, k *comparison, from baseline,
 	missed := ""
 	version, err := lister.List(ctx, "", bodies, func(listed Change) error {
 		suspect := false
-		err := step(func(c *core) { suspect = c.compare(listed) && !c.reuses })
+		err := step(func(c *core) { suspect = c.compare(listed) && !c.Reuses })
 		if !suspect {
 			return err
 		}
@@ -195,7 +194,7 @@ func (f *Feed) findDifference(ctx context.Context, k *comparison, from baseline,
 			case c.health.State == event.StateWatching:
 				quiet, waited = quiet+1, waited+1
 			}
-			passed, ordered := lister.Reached(c.position, version)
+			passed, ordered := lister.Reached(c.Position, version)
 			cleared = len(k.suspects) == 0
 			if !cleared && (passed || quiet >= quietLimit || !ordered && waited >= unorderedLimit) {
 				first := refOf(slices.Min(slices.Collect(maps.Keys(k.suspects))), entry{})

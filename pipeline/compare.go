@@ -1,6 +1,9 @@
 package pipeline
 
-import "github.com/kubewake/kubewake/event"
+import (
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
+)
 
 // This file is the core's part of a self-check: it compares the index with a list, while the watch goes on.
 //
@@ -31,11 +34,11 @@ type baseline struct {
 
 // beginCheck starts a comparison, unless the feed is failing or a resync is about to make one pointless.
 func (c *core) beginCheck() *comparison {
-	if c.resync.pending() || c.differs || c.health.State == event.StateFailing {
+	if c.Resync.Pending() || c.differs || c.health.State == event.StateFailing {
 		return nil
 	}
 	c.list++
-	c.check = &comparison{began: c.now.UnixMilli(), position: c.position, list: c.list, changed: map[string]bool{}, suspects: map[string]bool{}}
+	c.check = &comparison{began: c.now.UnixMilli(), position: c.Position, list: c.list, changed: map[string]bool{}, suspects: map[string]bool{}}
 	return c.check
 }
 
@@ -58,7 +61,7 @@ func (c *core) compare(listed Change) bool {
 	}
 	uid, version := e.split()
 	same := known && uid == listed.Ref.UID && (version == listed.Ref.ResourceVersion || listed.Hash != [16]byte{} && listed.Hash == e.hash)
-	if c.reuses && listed.Object != nil && listed.Hash == [16]byte{} {
+	if c.Reuses && listed.Object != nil && listed.Hash == [16]byte{} {
 		same = same && e.sum == checksum(listed.Object)
 	}
 	if listed.Filtered {
@@ -80,15 +83,15 @@ func (c *core) compareUnlisted() {
 
 // agree notes that the index has passed a check. That is stored at once, since it bounds the hole that a later check may find.
 func (c *core) agree() {
-	c.checked = c.check.began
+	c.Checked = c.check.began
 	c.checkpoint()
 }
 
 // missed returns the resync for changes that a feed has missed at some time since it was last known to be right.
-func (c *core) missed(r resync) resync {
-	r.gap, r.since = true, c.checked
-	if r.since == 0 { // the feed was stored before there were checks
-		r.since = c.resynced
+func (c *core) missed(r wire.Resync) wire.Resync {
+	r.Gap, r.Since = true, c.Checked
+	if r.Since == 0 { // the feed was stored before there were checks
+		r.Since = c.Resynced
 	}
 	return r
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 // now, calls a method, and is handed each message through out. During that call
 // the core is in the state that the message must store.
 type core struct {
-	stored
+	wire.FeedState
 	index index
 	epoch uint64
 	mode  event.Mode // the source's, for resyncs that leave a choice
@@ -61,31 +62,31 @@ type decision struct {
 
 // open readies the feed to run with the given options, in the given cluster.
 func (c *core) open(options FeedOptions, cluster string) {
-	config, fresh := options.Fingerprint, c.config == "" || c.closed
+	config, fresh := options.Fingerprint, c.Config == "" || c.Closed
 	c.followed = c.now
 	switch {
-	case !fresh && (c.config != config || c.cluster != cluster && c.cluster != "" && cluster != ""):
+	case !fresh && (c.Config != config || c.Cluster != cluster && c.Cluster != "" && cluster != ""):
 		c.schedule(newResync(event.ReasonConfig, c.mode))
-		c.reuses = false // it may be another resource, or another server
+		c.Reuses = false // it may be another resource, or another server
 	case options.Lost:
 		c.schedule(newResync(event.ReasonStreamLoss, c.mode))
 	case fresh:
 		first := newResync(event.ReasonInitial, c.mode)
-		first.news = options.Created
+		first.News = options.Created
 		c.schedule(first)
-	case c.reuses:
+	case c.Reuses:
 		c.schedule(c.gap(event.ReasonExpired))
 	}
 	// A stored schema gives way only to one under which every object is about to be read.
-	if options.Schema != "" && (c.schema == "" || c.resync.mode == event.ModeFull) {
-		c.schema = options.Schema
+	if options.Schema != "" && (c.Schema == "" || c.Resync.Mode == event.ModeFull) {
+		c.Schema = options.Schema
 	}
-	c.config, c.closed, c.begin = config, false, ""
+	c.Config, c.Closed, c.begin = config, false, ""
 	if cluster != "" {
-		c.cluster = cluster
+		c.Cluster = cluster
 	}
 	c.health = event.Checkpoint{State: event.StateResuming}
-	if c.resync.pending() {
+	if c.Resync.Pending() {
 		c.health.State = event.StateListing
 	}
 	c.checkpoint()
@@ -95,7 +96,7 @@ func (c *core) open(options FeedOptions, cluster string) {
 func (c *core) apply(change Change) {
 	switch change.Kind {
 	case Put:
-		if c.resync.pending() && c.health.State == event.StateFailing { // a list has got past a failing page
+		if c.Resync.Pending() && c.health.State == event.StateFailing { // a list has got past a failing page
 			c.report(event.StateListing, nil)
 		}
 		c.put(change)
@@ -103,8 +104,8 @@ func (c *core) apply(change Change) {
 		c.leave(change)
 	case Bookmark:
 		// A bookmark comes after all that the watch had to catch up with.
-		if version := change.Ref.ResourceVersion; version != c.position || c.unclean {
-			c.position, c.newest, c.unclean, c.unsaved, c.followed = version, version, false, true, c.now
+		if version := change.Ref.ResourceVersion; version != c.Position || c.Unclean {
+			c.Position, c.Newest, c.Unclean, c.unsaved, c.followed = version, version, false, true, c.now
 		}
 	case ListBegin:
 		c.report(event.StateListing, nil)
@@ -122,7 +123,7 @@ func (c *core) apply(change Change) {
 			c.followed = c.now
 		}
 		c.report(event.StateFailing, change.Err)
-		if c.reuses {
+		if c.Reuses {
 			c.due(c.gap(event.ReasonExpired))
 		}
 	case ListEnd:
@@ -130,21 +131,21 @@ func (c *core) apply(change Change) {
 }
 
 // gap returns the resync for a position that is lost. It also does the work that a check has called for.
-func (c *core) gap(reason event.Reason) resync {
+func (c *core) gap(reason event.Reason) wire.Resync {
 	if c.differs {
 		c.differs = false
 		return c.missed(newResync(event.ReasonRewound, c.mode))
 	}
 	r := newResync(reason, c.mode)
-	r.since, r.unchanged = c.followed.UnixMilli(), reason == event.ReasonExpired
+	r.Since, r.Unchanged = c.followed.UnixMilli(), reason == event.ReasonExpired
 	return r
 }
 
 // noteSchema takes the hash of the resource's schema. Under another one than before, objects
 // may read differently at the versions that were published, which no watch would tell.
 func (c *core) noteSchema(hash string) {
-	before := c.schema
-	c.schema = hash
+	before := c.Schema
+	c.Schema = hash
 	if before != "" && before != hash {
 		c.schedule(newResync(event.ReasonRequested, event.ModeFull))
 		c.health = event.Checkpoint{State: event.StateListing}
@@ -154,59 +155,59 @@ func (c *core) noteSchema(hash string) {
 
 // number publishes an object event or a marker.
 func (c *core) number(d decision) {
-	if d.data.Inferred && c.resync.pending() {
+	if d.data.Inferred && c.Resync.Pending() {
 		// A list that differs from what was published proves that something was skipped.
-		found := resync{gap: true}
-		if !c.resync.gap {
+		found := wire.Resync{Gap: true}
+		if !c.Resync.Gap {
 			found = c.missed(found)
 		}
 		c.schedule(found)
 	}
-	c.counter++
+	c.Counter++
 	c.unsaved = false
 	c.out(d)
 }
 
 // schedule makes a resync due. From here to its end marker the feed has no position.
-func (c *core) schedule(r resync) {
-	c.resync = c.resync.replacedBy(r)
-	c.position, c.check = "", nil
-	if c.resync.gap {
-		c.newest = ""
+func (c *core) schedule(r wire.Resync) {
+	c.Resync = merge(c.Resync, r)
+	c.Position, c.check = "", nil
+	if c.Resync.Gap {
+		c.Newest = ""
 	}
 }
 
 // due schedules a resync and stores that, so that a crash cannot forget it.
-func (c *core) due(r resync) {
-	before := c.stored
+func (c *core) due(r wire.Resync) {
+	before := c.FeedState
 	c.schedule(r)
 	if c.health.State != event.StateFailing {
 		c.health.State = event.StateListing
 	}
-	if c.stored != before {
+	if c.FeedState != before {
 		c.checkpoint()
 	}
 }
 
 func (c *core) beginList() {
-	if c.unclean && c.resync.gap {
+	if c.Unclean && c.Resync.Gap {
 		// Subscribers may hold objects whose only message the stream has lost. Only a new floor sweeps those.
-		c.resync.mode, c.resync.unchanged = event.ModeFull, false
+		c.Resync.Mode, c.Resync.Unchanged = event.ModeFull, false
 	}
 	c.list++
-	if c.listedPresent = 0; c.newest == "" {
+	if c.listedPresent = 0; c.Newest == "" {
 		c.listedPresent = c.now.UnixMilli()
 	}
-	c.begin = event.NewSequence(c.epoch, c.counter+1)
-	if c.resync.mode == event.ModeFull {
-		c.floor, c.unclean = c.begin, false
+	c.begin = event.NewSequence(c.epoch, c.Counter+1)
+	if c.Resync.Mode == event.ModeFull {
+		c.Floor, c.Unclean = c.begin, false
 	}
-	c.number(decision{typ: event.TypeResyncBegin, marker: event.Marker{Resync: c.begin, Reason: c.resync.reason, Mode: c.resync.mode}})
+	c.number(decision{typ: event.TypeResyncBegin, marker: event.Marker{Resync: c.begin, Reason: c.Resync.Reason, Mode: c.Resync.Mode}})
 }
 
 // doubtful returns the published objects that the list lacked, and whose fate decides their event.
 func (c *core) doubtful() []event.Ref {
-	if c.resync.release() != "" {
+	if releaseReason(c.Resync) != "" {
 		return nil
 	}
 	var refs []event.Ref
@@ -219,24 +220,24 @@ func (c *core) doubtful() []event.Ref {
 // endList removes what the list lacked, and ends the resync at the list's version.
 func (c *core) endList(version string, surviving map[string]bool) {
 	for _, key := range c.index.unlisted(c.list) {
-		data := event.ObjectData{Ref: refOf(key, c.index.entries[key]), Inferred: c.resync.reason != event.ReasonClosed}
+		data := event.ObjectData{Ref: refOf(key, c.index.entries[key]), Inferred: c.Resync.Reason != event.ReasonClosed}
 		if surviving[data.Ref.UID] {
 			data.Reason = event.ReleasedBySelector
 		}
 		c.remove(key, data)
 	}
 	end := event.Marker{
-		Resync: c.begin, Reason: c.resync.reason, Mode: c.resync.mode, Gap: c.resync.gap,
-		ResourceVersion: version, Floor: c.floor, Count: len(c.index.entries), Digest: c.index.digest,
-		Since: timeOf(c.resync.since), Unchanged: c.resync.unchanged,
+		Resync: c.begin, Reason: c.Resync.Reason, Mode: c.Resync.Mode, Gap: c.Resync.Gap,
+		ResourceVersion: version, Floor: c.Floor, Count: len(c.index.entries), Digest: c.index.digest,
+		Since: timeOf(c.Resync.Since), Unchanged: c.Resync.Unchanged,
 	}
 	if c.followed = c.now; c.listedPresent != 0 {
-		c.checked, c.resumed, c.wantsBaseline, c.baseline = c.listedPresent, false, false, baseline{}
+		c.Checked, c.resumed, c.wantsBaseline, c.baseline = c.listedPresent, false, false, baseline{}
 	}
 	if end.Reason != event.ReasonClosed { // which is finished only by its checkpoint
-		c.resync = resync{}
+		c.Resync = wire.Resync{}
 	}
-	c.position, c.newest, c.begin, c.resynced = version, version, "", c.now.UnixMilli()
+	c.Position, c.Newest, c.begin, c.Resynced = version, version, "", c.now.UnixMilli()
 	c.number(decision{typ: event.TypeResyncEnd, marker: end})
 }
 
@@ -245,7 +246,7 @@ func (c *core) close() {
 	c.schedule(newResync(event.ReasonClosed, c.mode))
 	c.beginList()
 	c.endList("", nil)
-	c.stored = stored{counter: c.counter, floor: c.floor, closed: true}
+	c.FeedState = wire.FeedState{Counter: c.Counter, Floor: c.Floor, Closed: true}
 	c.index = index{}
 	c.report(event.StateClosed, nil)
 }
@@ -269,7 +270,7 @@ func (c *core) report(state event.State, err error) {
 // has brought changes and then rested has caught up, as with a bookmark.
 func (c *core) pause() {
 	if c.health.State == event.StateWatching && !c.advanced.IsZero() && c.now.Sub(c.advanced) >= drainedAfter {
-		c.unclean = false
+		c.Unclean = false
 	}
 	c.checkpoint()
 }

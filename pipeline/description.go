@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Describing reports whether a description still waits to be committed. A caller
@@ -17,7 +18,7 @@ func (w *Writer) Describe(source string, d event.Description) error {
 	o := w.options
 	a := attributes{id: w.nextID(), source: "/" + o.Cluster + "/" + source + "/" + event.TokenAll, typ: event.TypeDescription, time: time.Now()}
 	subject := event.Subject{Prefix: o.Prefix, Cluster: o.Cluster, Source: source, Namespace: event.TokenAll, Name: event.TokenDescription}
-	m := Message{Subject: subject.String(), Header: Header{Type: event.TypeDescription}, Body: envelope(&a, d)}
+	m := Message{Subject: subject.String(), Header: wire.Header{Type: event.TypeDescription}, Body: envelope(&a, d)}
 	if m.Size() > min(w.sink.MaxMessage(), maxHeartbeat) {
 		d.Columns, d.SelectableFields = nil, nil
 		m.Body = envelope(&a, d)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // This file finds the form that was published before an event, and says how the two differ.
@@ -47,12 +48,18 @@ func (f *Feed) lastPublished(ctx context.Context, d *decision) (_ event.ObjectDa
 	if object := known.entry.objectIn(body, d.key); modified && object != nil {
 		return event.ObjectData{Ref: d.data.Ref, Object: object}, nil
 	}
-	return lastData(subject, func(asked string) ([]byte, error) {
-		if asked == subject {
-			return body, nil
-		}
-		return f.lastBody(ctx, asked)
-	})
+	// What is missing or is not kubewake's gives empty data, not an error.
+	last, foreign := wire.Parse(wire.Bare(subject, body))
+	if foreign != nil {
+		return event.ObjectData{}, nil //nolint:nilerr // See above.
+	}
+	if last.Parts != nil {
+		_, err = last.Join(func(subject string) ([]byte, error) {
+			body, err := f.lastBody(ctx, subject)
+			return wire.Piece(wire.Bare(subject, body)), err
+		})
+	}
+	return last.ObjectData, err
 }
 
 // is reports whether an object is the form that the entry stands for.
@@ -127,6 +134,13 @@ func appendChange(b []byte, c *event.Change) []byte {
 		b = appendString(append(b, `,"manager":`...), c.Manager)
 	}
 	return append(appendFlag(b, `,"cut":true`, c.Cut), '}')
+}
+
+func appendFlag(b []byte, field string, set bool) []byte {
+	if !set {
+		return b
+	}
+	return append(b, field...)
 }
 
 func appendComma(b []byte, index int) []byte { return appendFlag(b, ",", index > 0) }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Envelopes are spliced by hand, so that an object's bytes are copied once and never parsed.
@@ -141,20 +142,20 @@ type encoder struct {
 
 // encode appends the messages for d, which c has just decided.
 func (e *encoder) encode(messages []Message, c *core, d *decision) ([]Message, error) {
-	m := Message{Header: Header{
+	m := Message{Header: wire.Header{
 		Type:   d.typ,
 		Count:  strconv.Itoa(len(c.index.entries)),
 		Digest: c.index.digest.String(),
-		Feed:   c.header(e.scope),
+		Feed:   c.Header(e.scope),
 	}}
 	a := attributes{source: e.source, typ: d.typ, time: c.now}
 	if d.typ == event.TypeCheckpoint {
 		health := c.health
-		a.id, health.Checked = e.nextID(), timeOf(c.checked)
+		a.id, health.Checked = e.nextID(), timeOf(c.Checked)
 		m.Subject, m.Body = e.subjects+e.scope+"."+event.TokenCheckpoint, envelope(&a, health)
 		return append(messages, m), nil
 	}
-	a.sequence = event.NewSequence(c.epoch, c.counter)
+	a.sequence = event.NewSequence(c.epoch, c.Counter)
 	a.id = string(a.sequence)
 	switch d.typ {
 	case event.TypeResyncBegin:
@@ -165,7 +166,7 @@ func (e *encoder) encode(messages []Message, c *core, d *decision) ([]Message, e
 		m.Body, m.End = envelope(&a, d.marker), new(d.marker)
 	default:
 		if d.typ.Puts() {
-			m.Header.Object = d.entry.header()
+			m.Header.Object = d.entry.stored().Header()
 		}
 		a.subject = subjectAttribute(d.data.Ref)
 		m.Subject, m.Body = e.subjects+d.key, objectEnvelope(&a, &d.data)

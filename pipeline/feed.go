@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // FeedOptions say how a feed runs.
@@ -71,9 +72,9 @@ type Feed struct {
 	mu        sync.Mutex // never held while waiting
 	status    FeedStatus
 	counter   uint64
-	wanted    resync // to begin as soon as the feed is watching
-	schema    string // the core's
-	newSchema string // to hand to the core as soon as the feed is watching, or empty
+	wanted    wire.Resync // to begin as soon as the feed is watching
+	schema    string      // the core's
+	newSchema string      // to hand to the core as soon as the feed is watching, or empty
 	mode      event.Mode
 	interrupt context.CancelFunc
 }
@@ -149,9 +150,9 @@ func (f *Feed) Run(ctx, stop context.Context, source Source, options FeedOptions
 				c.noteSchema(schema)
 			}
 			if c.differs {
-				wanted = wanted.replacedBy(c.gap(event.ReasonRewound))
+				wanted = merge(wanted, c.gap(event.ReasonRewound))
 			}
-			if wanted.pending() {
+			if wanted.Pending() {
 				c.due(wanted)
 			} else if schema == "" {
 				c.pause()
@@ -176,7 +177,7 @@ func (f *Feed) Close(ctx context.Context, options FeedOptions) error {
 	err := f.decide(ctx, false, func(c *core) {
 		f.configure(options)
 		c.close()
-		counter = c.counter
+		counter = c.Counter
 	})
 	if err == nil {
 		err = f.writer.queue.awaitEmpty(ctx, &f.lane)
@@ -203,7 +204,7 @@ func (f *Feed) configure(options FeedOptions) {
 func (f *Feed) start() Start {
 	f.turn.Lock()
 	defer f.turn.Unlock()
-	return Start{Position: f.core.position, Newest: f.core.newest}
+	return Start{Position: f.core.Position, Newest: f.core.Newest}
 }
 
 // accept is the source's emit.
@@ -262,7 +263,7 @@ func (f *Feed) show(progress bool) {
 	defer f.mu.Unlock()
 	s := &f.status
 	s.State, s.Objects, s.Bytes, s.SnapshotTime = c.health.State, len(c.index.entries), c.index.bytes, f.listTook
-	s.Closing, s.Checked, f.counter, f.schema = c.resync.reason == event.ReasonClosed, timeOf(c.checked), c.counter, c.schema
+	s.Closing, s.Checked, f.counter, f.schema = c.Resync.Reason == event.ReasonClosed, timeOf(c.Checked), c.Counter, c.Schema
 	if progress {
 		s.Progress = c.now
 	}

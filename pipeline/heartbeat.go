@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Heartbeat queues a heartbeat. It returns false, and does not, while an earlier one still waits.
@@ -30,7 +31,7 @@ func heartbeat(options WriterOptions, id string, beat event.Heartbeat, limit int
 	beat.Epoch, beat.ClusterID = fmt.Sprintf("%013d", options.Epoch), options.ClusterID
 	a := attributes{id: id, source: "/" + options.Cluster, typ: event.TypeHeartbeat, time: time.Now()}
 	subject := event.Subject{Prefix: options.Prefix, Cluster: options.Cluster, Source: event.TokenBridge, Namespace: event.TokenNone, Name: event.TokenNone}
-	m := Message{Subject: subject.String(), Header: Header{Type: event.TypeHeartbeat}, Body: envelope(&a, beat)}
+	m := Message{Subject: subject.String(), Header: wire.Header{Type: event.TypeHeartbeat}, Body: envelope(&a, beat)}
 	for m.Size() > min(limit, maxHeartbeat) && shorten(&beat) {
 		m.Body = envelope(&a, beat)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // entry is what is known of a live object. Never its body: that is what keeps the bridge small.
@@ -27,6 +28,12 @@ func checksum(object []byte) uint32 { return max(crc32.Checksum(object, castagno
 func (e entry) split() (uid, resourceVersion string) {
 	uid, resourceVersion, _ = strings.Cut(e.version, "/")
 	return uid, resourceVersion
+}
+
+// stored returns the entry as its message carries it.
+func (e entry) stored() *wire.IndexEntry {
+	uid, version := e.split()
+	return &wire.IndexEntry{UID: uid, Version: version, Size: e.size, Sum: e.sum, Hash: e.hash}
 }
 
 // index holds a feed's live objects by "<namespace>.<name>", their last two subject tokens.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Sink is the stream, already claimed. It retries what can be retried, so an
@@ -21,21 +22,10 @@ type Sink interface {
 // Message is an event as it is stored.
 type Message struct {
 	Subject string
-	Header  Header
+	Header  wire.Header
 	Body    []byte
 	// End is the data of a resync.end, for those who count them.
 	End *event.Marker
-}
-
-// Header holds the header values of a message. Empty ones are not sent.
-type Header struct {
-	Type   event.Type
-	Count  string
-	Digest string
-	// Feed is the feed's state after the message.
-	Feed string
-	// Object is the index entry that the message sets.
-	Object string
 }
 
 // Size counts the subject, the header values and the body.
@@ -47,7 +37,7 @@ func (m *Message) Size() int {
 // Record is a stored message without its body.
 type Record struct {
 	Subject string
-	Header  Header
+	Header  wire.Header
 	// Time is when it was stored, by this machine's clock.
 	Time time.Time
 }

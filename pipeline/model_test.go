@@ -80,12 +80,12 @@ func (m *model) catchUp() {
 			m.room = -1
 			m.unclean, m.created = true, m.created && len(m.stream) == 0 // only the stream remembers
 			m.start()
-		case c.position == "" && c.newest != "" && ordinal(c.newest) < m.compacted, c.position != "" && ordinal(c.position) < m.compacted:
+		case c.Position == "" && c.Newest != "" && ordinal(c.Newest) < m.compacted, c.Position != "" && ordinal(c.Position) < m.compacted:
 			c.apply(Change{Kind: Expired})
-		case c.position == "":
+		case c.Position == "":
 			version := len(m.history)
-			if c.newest != "" {
-				version = ordinal(c.newest)
+			if c.Newest != "" {
+				version = ordinal(c.Newest)
 			}
 			c.apply(Change{Kind: ListBegin})
 			live := m.state(version)
@@ -94,7 +94,7 @@ func (m *model) catchUp() {
 			}
 			c.endList(opaque(version), nil)
 		default:
-			for _, o := range slices.Concat(m.history[ordinal(c.position):]...) {
+			for _, o := range slices.Concat(m.history[ordinal(c.Position):]...) {
 				c.apply(o.change())
 			}
 			if m.room != 0 {

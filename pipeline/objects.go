@@ -10,20 +10,20 @@ const recordOverhead = 900
 // advance notes a watch event's version. Events can share one, so a version
 // becomes the position only once a different one has followed it.
 func (c *core) advance(version string) {
-	if c.resync.pending() || version == c.newest {
+	if c.Resync.Pending() || version == c.Newest {
 		return
 	}
 	if c.wantsBaseline {
-		c.baseline, c.wantsBaseline = baseline{c.newest, c.index.digest}, false
+		c.baseline, c.wantsBaseline = baseline{c.Newest, c.index.digest}, false
 	}
-	c.position, c.newest, c.unsaved, c.advanced, c.followed = c.newest, version, true, c.now, c.now
-	if c.reuses { // a replay would bring back a version's earlier content
-		c.position = version
+	c.Position, c.Newest, c.unsaved, c.advanced, c.followed = c.Newest, version, true, c.now, c.now
+	if c.Reuses { // a replay would bring back a version's earlier content
+		c.Position = version
 	}
 }
 
 func (c *core) put(change Change) {
-	key, listing := keyOf(change.Ref), c.resync.pending()
+	key, listing := keyOf(change.Ref), c.Resync.Pending()
 	c.noteChange(key)
 	old, known := c.index.entries[key]
 	uid, version := old.split()
@@ -46,17 +46,17 @@ func (c *core) put(change Change) {
 	altered := repeated && old.sum != 0 && old.sum != sum && !change.Replayed
 	same := !altered && (repeated || known && change.Hash != [16]byte{} && change.Hash == old.hash)
 	if altered && !listing {
-		c.reuses, c.position = true, c.newest
+		c.Reuses, c.Position = true, c.Newest
 	}
 	d := decision{key: key, data: event.ObjectData{Ref: change.Ref, Object: change.Object}}
 	switch {
-	case same && c.resync.mode != event.ModeFull:
+	case same && c.Resync.Mode != event.ModeFull:
 		old.list = c.list
 		c.index.entries[key] = old
 		return
-	case same, listing && !c.resync.compares():
+	case same, listing && !c.Resync.Compares():
 		d.typ = event.TypeSnapshot
-	case altered && !c.reuses && uid != "":
+	case altered && !c.Reuses && uid != "":
 		// Nobody wrote to the object. The server reads it differently, as when its schema gains a default.
 		d.typ = event.TypeSnapshot
 	case known:
@@ -93,7 +93,7 @@ func (c *core) leave(change Change) {
 }
 
 func (c *core) remove(key string, data event.ObjectData) {
-	if reason := c.resync.release(); reason != "" {
+	if reason := releaseReason(c.Resync); reason != "" {
 		data.Reason = reason
 	}
 	d := decision{typ: event.TypeDeleted, key: key, data: data}

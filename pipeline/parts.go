@@ -4,12 +4,11 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -42,16 +41,18 @@ func (e *encoder) split(messages []Message, m Message, a attributes, d *decision
 	for size := e.pieceSize(); len(whole) > 0; {
 		piece := whole[:min(size, len(whole))]
 		whole = whole[len(piece):]
-		subject := e.subjects + namespace + "." + event.TokenPart + parts.SHA256[:16] + "-" + strconv.Itoa(len(parts.Subjects)+1)
+		subject := e.subjects + namespace + "." + event.TokenPart + wire.PartName(&parts, len(parts.Subjects)+1)
 		parts.Subjects = append(parts.Subjects, subject)
 		part := attributes{id: e.nextID(), source: a.source, typ: event.TypePart, time: a.time}
 		body := part.open(make([]byte, 0, partOverhead+len(a.source)+base64.StdEncoding.EncodedLen(len(piece))))
 		body = append(base64.StdEncoding.AppendEncode(append(body, '"'), piece), `"}`...)
-		messages = append(messages, Message{Subject: subject, Header: Header{Type: event.TypePart}, Body: body})
+		messages = append(messages, Message{Subject: subject, Header: wire.Header{Type: event.TypePart}, Body: body})
 	}
 
 	if d.typ.Puts() {
-		m.Header.Object += partsField + parts.SHA256[:16] + "-" + strconv.Itoa(len(parts.Subjects))
+		stored := d.entry.stored()
+		stored.LastPart = wire.PartName(&parts, len(parts.Subjects))
+		m.Header.Object = stored.Header()
 	}
 	stub := event.ObjectData{Ref: d.data.Ref, Inferred: d.data.Inferred, Reason: d.data.Reason, Parts: &parts}
 	if m.Body = objectEnvelope(&a, &stub); m.Size() > e.limit {
@@ -65,34 +66,3 @@ func (e *encoder) split(messages []Message, m Message, a attributes, d *decision
 	}
 	return append(messages, m), nil
 }
-
-// lastData reads the data of a subject's last event, joining its parts. What is
-// missing or is not kubewake's gives empty data, not an error.
-func lastData(subject string, last func(subject string) ([]byte, error)) (event.ObjectData, error) {
-	var stub struct {
-		Data event.ObjectData `json:"data"`
-	}
-	body, err := last(subject)
-	if err != nil || !decodes(body, &stub) {
-		return event.ObjectData{}, err
-	}
-	if stub.Data.Parts == nil {
-		return stub.Data, nil
-	}
-	var whole []byte
-	for _, subject := range stub.Data.Parts.Subjects {
-		var part event.Envelope
-		body, err := last(subject)
-		if err != nil || !decodes(body, &part) {
-			return stub.Data, err
-		}
-		whole = append(whole, part.DataBase64...)
-	}
-	var data event.ObjectData
-	if sum := sha256.Sum256(whole); hex.EncodeToString(sum[:]) != stub.Data.Parts.SHA256 || !decodes(whole, &data) {
-		return stub.Data, nil
-	}
-	return data, nil
-}
-
-func decodes[T any](text []byte, into *T) bool { return json.Unmarshal(text, into) == nil }

@@ -1,10 +1,12 @@
 package pipeline
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Recovery rebuilds every feed from the last record of each subject. The zero value is ready.
@@ -18,9 +20,9 @@ type Recovery struct {
 
 type recovered struct {
 	index  index
-	newest Header
+	newest wire.Header
 	churn  churn                    // what the feed wrote since its floor
-	large  map[string]event.Subject // the last part of each live object that has parts
+	large  map[string]event.Subject // for each live object that has parts, their subject with the last one's name
 }
 
 // Add takes a feed's next record. For each feed it must be given, in stream order, the last record of each
@@ -34,7 +36,7 @@ func (r *Recovery) Add(record Record) {
 	if record.Header.Type == event.TypePart {
 		r.parts[subject] = true
 	}
-	scope, hasState := scopeOf(record.Header.Feed)
+	scope, hasState := wire.Scope(record.Header.Feed)
 	if !isSubject || !hasState {
 		return
 	}
@@ -51,14 +53,11 @@ func (r *Recovery) Add(record Record) {
 	delete(feed.large, key)
 	switch typ := record.Header.Type; {
 	case typ.Puts():
-		if _, last, ok := strings.Cut(record.Header.Object, partsField); ok {
-			last, _, _ = strings.Cut(last, "&")
-			subject.Name = event.TokenPart + last
-			feed.large[key] = subject
-		}
-		if e, err := parseEntry(record.Header.Object); err == nil {
-			e.at = record.Time.UnixMilli()
-			feed.index.set(key, e)
+		if e, err := wire.ParseEntry(record.Header.Object); err == nil {
+			feed.index.set(key, entry{version: e.UID + "/" + e.Version, hash: e.Hash, at: record.Time.UnixMilli(), size: e.Size, sum: e.Sum})
+			if subject.Name = e.LastPart; e.LastPart != "" {
+				feed.large[key] = subject
+			}
 		}
 	case typ.Removes():
 		feed.index.remove(key)
@@ -67,30 +66,26 @@ func (r *Recovery) Add(record Record) {
 
 // hasParts reports whether the stream has the given part and all before it.
 func (r *Recovery) hasParts(part event.Subject) bool {
-	stem := strings.TrimRight(part.Name, "0123456789")
-	n, _ := strconv.Atoi(part.Name[len(stem):])
-	for ; n > 0; n-- {
-		if part.Name = stem + strconv.Itoa(n); !r.parts[part] {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(wire.PartNames(part.Name), func(name string) bool {
+		part.Name = event.TokenPart + name
+		return !r.parts[part]
+	})
 }
 
 // core returns a feed as its newest record left it, with a resync due if records are missing.
 func (r *Recovery) core(feed *recovered) core {
-	state, err := parseStored(feed.newest.Feed)
-	c := core{stored: state, index: feed.index}
-	c.unclean = c.unclean || r.Unclean
+	state, err := wire.ParseFeed(feed.newest.Feed)
+	c := core{FeedState: state, index: feed.index}
+	c.Unclean = c.Unclean || r.Unclean
 	whole := err == nil && feed.newest.Count == strconv.Itoa(len(c.index.entries)) && feed.newest.Digest == c.index.digest.String()
 	for _, last := range feed.large {
 		whole = whole && r.hasParts(last)
 	}
 	switch {
-	case c.closed && !whole:
-		c.closed = false
+	case c.Closed && !whole:
+		c.Closed = false
 		c.schedule(newResync(event.ReasonClosed, ""))
-	case !c.closed && (!whole || c.position == "" && !c.resync.pending()):
+	case !c.Closed && (!whole || c.Position == "" && !c.Resync.Pending()):
 		c.schedule(newResync(event.ReasonStreamLoss, ""))
 	}
 	return c

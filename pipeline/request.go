@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // This file is how other goroutines ask a running feed for a resync.
@@ -37,23 +38,23 @@ func (f *Feed) NoteSchema(hash string, lasting bool) {
 	f.interruptIfWanted()
 }
 
-func (f *Feed) want(r resync) {
+func (f *Feed) want(r wire.Resync) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.wanted = f.wanted.replacedBy(r)
+	f.wanted = merge(f.wanted, r)
 	f.interruptIfWanted()
 }
 
 func (f *Feed) interruptIfWanted() {
-	if (f.wanted.pending() || f.newSchema != "") && f.status.State == event.StateWatching {
+	if (f.wanted.Pending() || f.newSchema != "") && f.status.State == event.StateWatching {
 		f.interrupt()
 	}
 }
 
-func (f *Feed) takeWanted() (wanted resync, schema string) {
+func (f *Feed) takeWanted() (wanted wire.Resync, schema string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	wanted, f.wanted = f.wanted, resync{}
+	wanted, f.wanted = f.wanted, wire.Resync{}
 	schema, f.newSchema = f.newSchema, ""
 	return wanted, schema
 }

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"testing"
@@ -27,7 +28,7 @@ var rigID = FeedID{Source: "pods", Scope: event.TokenAll}
 
 var rigStart = time.Unix(1798192800, 0)
 
-func newRig(t testing.TB) *rig { return &rig{t: t, mode: event.ModeDiff, room: -1} }
+func newRig(t testing.TB) *rig { return &rig{t: t, Mode: event.ModeDiff, room: -1} }
 
 func lastPerSubject(stream []Message) *Recovery {
 	var recovery Recovery
@@ -95,3 +96,5 @@ func put(name, uid, version string) Change {
 		APIVersion: "v1", Kind: "Pod", Namespace: "ns", Name: name, UID: uid, ResourceVersion: version,
 	}}
 }
+
+func decodes[T any](text []byte, into *T) bool { return json.Unmarshal(text, into) == nil }

@@ -2,10 +2,10 @@ package pipeline
 
 import (
 	"hash/maphash"
-	"strconv"
 	"strings"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -38,7 +38,7 @@ type churn struct {
 }
 
 // note counts a message of the feed that takes at least the given bytes in the stream.
-func (c *churn) note(subject string, h *Header, bytes int64) {
+func (c *churn) note(subject string, h *wire.Header, bytes int64) {
 	switch h.Type {
 	case event.TypeSnapshot:
 		return
@@ -46,8 +46,8 @@ func (c *churn) note(subject string, h *Header, bytes int64) {
 		delete(c.dead, maphash.String(nameSeed, subject))
 	case event.TypePart, event.TypeModified:
 	default:
-		if floor := fieldOf(h.Feed, "&floor="); floor != c.floor {
-			*c = churn{floor: strings.Clone(floor)}
+		if state, _ := wire.ParseFeed(h.Feed); string(state.Floor) != c.floor {
+			*c = churn{floor: strings.Clone(string(state.Floor))}
 		}
 	}
 	c.bytes += bytes
@@ -96,8 +96,8 @@ func (t *tally) note(messages []Message) {
 	t.active = t.active || m.Header.Type != event.TypeCheckpoint
 	t.churn.note(m.Subject, &m.Header, bytes)
 	if m.Header.Type == event.TypeSnapshot {
-		guess, _ := strconv.ParseInt(fieldOf(m.Header.Object, "size="), 10, 64) // the encoder has just written it
-		t.taken, t.guessed = t.taken+bytes+int64(len(messages))*storedOverhead, t.guessed+guess
+		entry, _ := wire.ParseEntry(m.Header.Object) // the encoder has just written it
+		t.taken, t.guessed = t.taken+bytes+int64(len(messages))*storedOverhead, t.guessed+int64(entry.Size)
 	}
 }
 
@@ -107,11 +107,4 @@ func (t *tally) snapshotBytes(objects int, guess int64) int64 {
 		return guess + int64(objects)*guessShortfall + controlBytes
 	}
 	return int64(float64(guess)*float64(t.taken)/float64(t.guessed)) + controlBytes
-}
-
-// fieldOf returns what follows key in a header, up to the next field.
-func fieldOf(header, key string) string {
-	_, rest, _ := strings.Cut(header, key)
-	value, _, _ := strings.Cut(rest, "&")
-	return value
 }

@@ -91,7 +91,7 @@ func (r *rig) play(words []string) (out []string) {
 		r.stream = r.stream[:len(r.stream)-1]
 		return nil
 	case "where":
-		return []string{fmt.Sprintf("position=%q newest=%q", c.position, c.newest)}
+		return []string{fmt.Sprintf("position=%q newest=%q", c.Position, c.Newest)}
 	default:
 		r.t.Fatalf("unknown command %q", words)
 	}

@@ -32,7 +32,7 @@ func (f *Feed) Tend(u *Upkeep) {
 
 func (f *Feed) tend() {
 	c := &f.core
-	if f.tending.Load() == nil || c.health.State == "" || c.closed {
+	if f.tending.Load() == nil || c.health.State == "" || c.Closed {
 		return
 	}
 	u, now := f.tending.Swap(nil), time.Now()
@@ -43,7 +43,7 @@ func (f *Feed) tend() {
 		active, churned = t.active, t.churn.outweighs(live, t.snapshotBytes(live, c.index.bytes))
 	})
 	// Bookmarks alone leave the position at the newest version. They come every minute, and can wait for the next regular checkpoint.
-	idle := !active && c.position == c.newest && c.health.State == event.StateWatching
+	idle := !active && c.Position == c.Newest && c.health.State == event.StateWatching
 	due := now.Sub(f.checkpointed) >= u.Every || c.unsaved && !idle && now.Sub(f.written) >= progressEvery ||
 		f.checkpointed.Before(u.Stale) || f.checkpointed.Before(u.Gone) || f.checkpointed.Before(u.Pushed)
 	// One waiting checkpoint is enough, or an outage would pile them up.
@@ -57,7 +57,7 @@ func (f *Feed) tend() {
 		return
 	}
 	// Leave the watch some time between snapshots, however small the stream is.
-	sinceResync := now.Sub(time.UnixMilli(c.resynced))
+	sinceResync := now.Sub(time.UnixMilli(c.Resynced))
 	rested := sinceResync >= min(f.listTook, u.Every)
 	switch {
 	case rested && !u.Gone.IsZero() && c.index.hasOlder(u.Gone.UnixMilli()):

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // WriterOptions describe one writer's term.
@@ -45,8 +47,8 @@ func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
 		w.cluster = hex.EncodeToString(sum[:6])
 	}
 	for id, found := range from.feeds {
-		if c := from.core(found); c.closed {
-			w.closed.add(id, c.counter)
+		if c := from.core(found); c.Closed {
+			w.closed.add(id, c.Counter)
 		} else {
 			w.feeds[id] = w.newFeed(id, c)
 			w.feeds[id].lane.tally.churn = found.churn
@@ -112,7 +114,7 @@ func (w *Writer) Feed(id FeedID) *Feed {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.feeds[id] == nil {
-		w.feeds[id] = w.newFeed(id, core{stored: stored{counter: w.closed.reopen(id), closed: true}})
+		w.feeds[id] = w.newFeed(id, core{FeedState: wire.FeedState{Counter: w.closed.reopen(id), Closed: true}})
 	}
 	return w.feeds[id]
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 func init() { commands = append(commands, newDiffCommand) }
@@ -25,21 +27,22 @@ It exits 1 if there is a difference, or if the state at either time is not known
 		Args:              sourceArgs(0, 2),
 		ValidArgsFunction: g.completeSource,
 	}
-	var options cli.DiffOptions
+	var query history.Query
+	var window state.Window
 	addOutputFlag(cmd)
-	addQueryFlags(cmd, &options.Query)
-	addMomentFlag(cmd, &options.Since, "from", "compare the state at `TIME`")
-	addMomentFlag(cmd, &options.Until, "to", "with that at `TIME` instead of now")
-	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
+	addQueryFlags(cmd, &query)
+	addMomentFlag(cmd, &window.Since, "from", "compare the state at `TIME`")
+	addMomentFlag(cmd, &window.Until, "to", "with that at `TIME` instead of now")
+	all := cmd.Flags().Bool("all", false, "hide nothing")
 	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if options.Since.IsZero() {
+		if window.Since.IsZero() {
 			return usagef("say what to compare with, as in --from 1h or --from 14:00")
 		}
-		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "from", "to")); err != nil {
+		if err := cmp.Or(readQuery(&query, args), checkWindow(window, "from", "to")); err != nil {
 			return err
 		}
-		return g.withClusters(cmd, func(v view) error { return v.Diff(cmd.Context(), options) })
+		return g.withSession(cmd, func(s *cli.Session) error { return s.Diff(cmd.Context(), query, window, *all) })
 	}
 	return cmd
 }

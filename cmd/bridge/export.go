@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/history"
 )
 
 func init() { commands = append(commands, newExportCommand) }
@@ -30,7 +31,7 @@ It prints nothing for a time that the stream did not follow, or in the middle of
 			return g.completeSource(cmd, nil, typed)
 		},
 	}
-	var query cli.Query
+	var query history.Query
 	var at time.Time
 	addQueryFlags(cmd, &query)
 	addMomentFlag(cmd, &at, "at", "the state at `TIME` instead of now")
@@ -39,7 +40,7 @@ It prints nothing for a time that the stream did not follow, or in the middle of
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withSession(cmd, func(s *cli.Session) error {
 			// A second of two words that is no source is a NAME.
-			if _, err := s.Source(argument(args, 1)); err != nil && len(args) == 2 {
+			if _, err := cli.Source(s.Whole, argument(args, 1)); err != nil && len(args) == 2 {
 				if err := readName(&query, args[1]); err != nil {
 					return err
 				}

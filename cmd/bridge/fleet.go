@@ -11,9 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
-	"github.com/kubewake/kubewake/internal/cli/fleet"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/daemon/natsconn"
+	"github.com/kubewake/kubewake/internal/fleet"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 func init() { commands = append(commands, newFleetCommand) }
@@ -31,7 +33,7 @@ Run these commands against the hub's NATS server. They never change a cluster's 
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.PersistentFlags().String(hubFlag, cli.DefaultHub, "the hub's `STREAM`")
+	cmd.PersistentFlags().String(hubFlag, fleet.DefaultHub, "the hub's `STREAM`")
 	cmd.AddCommand(g.fleetAdd(), g.fleetStatus(), g.fleetRepair(), g.fleetRemove())
 	return cmd
 }
@@ -69,7 +71,7 @@ func (g *globals) fleetStatus() *cobra.Command {
 	addOutputFlag(cmd)
 	check := cmd.Flags().Bool("check", false, "exit 1 if the hub or a cluster has a problem")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return g.withFleet(cmd, func(f *fleet.Fleet) error { return f.Status(cmd.Context(), *check) })
+		return g.withFleet(cmd, func(f *fleet.Fleet) error { return cli.FleetStatus(cmd.Context(), f, console(cmd), *check) })
 	}
 	return cmd
 }
@@ -117,9 +119,10 @@ func (g *globals) withFleet(cmd *cobra.Command, use func(*fleet.Fleet) error) er
 	if err != nil {
 		return err
 	}
-	cfg.Cluster = ""
 	out := console(cmd)
-	return cli.Connect(cmd.Context(), cfg, out, func(hub *stream.Reader) error { return use(&fleet.Fleet{Console: out, Hub: hub}) })
+	return natsconn.WithStream(cmd.Context(), cfg.NATS, func(hub *jslog.Stream) error {
+		return use(&fleet.Fleet{Stream: hub, Hub: out.Reader(hub, log.Selection{Prefix: cfg.NATS.SubjectPrefix}), Say: out.Out.Say, Notice: out.Notice})
+	})
 }
 
 func clusterArg(cmd *cobra.Command, args []string) error {

@@ -35,7 +35,7 @@ For YAML that is safe to apply, use export.
 		if err := readQuery(&options.Query, args); err != nil {
 			return err
 		}
-		return g.withClusters(cmd, func(v view) error { return v.Get(cmd.Context(), options) })
+		return g.withSession(cmd, func(s *cli.Session) error { return s.Get(cmd.Context(), options) })
 	}
 	return cmd
 }

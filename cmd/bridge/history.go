@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/history"
 )
 
 func init() { commands = append(commands, newHistoryCommand) }
@@ -25,22 +26,23 @@ Where the stream did not follow the cluster, it says so. With -o json, each line
 		Args:              sourceArgs(0, 2),
 		ValidArgsFunction: g.completeSource,
 	}
-	var options cli.HistoryOptions
+	var query history.Query
+	var options history.Options
 	addOutputFlag(cmd)
-	addQueryFlags(cmd, &options.Query)
+	addQueryFlags(cmd, &query)
 	addMomentFlag(cmd, &options.Since, "since", "start at `TIME`")
 	addMomentFlag(cmd, &options.Until, "until", "end at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
 	cmd.Flags().BoolVar(&options.Related, "related", false, "add what NAME owns, and the Events about those")
 	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "since", "until")); err != nil {
+		if err := cmp.Or(readQuery(&query, args), checkWindow(options.Window, "since", "until")); err != nil {
 			return err
 		}
-		if options.Related && (options.Name == "" || options.Labels != nil) {
+		if options.Related && (query.Name == "" || query.Labels != nil) {
 			return usagef("--related takes one object and no -l, as in `kubewake history deploy shop/web --related`")
 		}
-		return g.withClusters(cmd, func(v view) error { return v.History(cmd.Context(), options) })
+		return g.withSession(cmd, func(s *cli.Session) error { return s.History(cmd.Context(), query, options) })
 	}
 	return cmd
 }

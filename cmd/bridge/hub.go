@@ -1,12 +1,10 @@
 package main
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/fleet"
 )
 
 const (
@@ -17,13 +15,13 @@ const (
 // addHubFlag lets a command read its cluster from a hub.
 func addHubFlag(cmd *cobra.Command) {
 	cmd.Flags().String(hubFlag, "", "read the hub's `STREAM` instead of the cluster's own")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(hubFlag, cobra.FixedCompletions([]string{cli.DefaultHub}, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(hubFlag, cobra.FixedCompletions([]string{fleet.DefaultHub}, cobra.ShellCompDirectiveNoFileComp)))
 }
 
 // addAllClustersFlags gives cmd --all-clusters and --hub.
 func addAllClustersFlags(cmd *cobra.Command) {
 	addHubFlag(cmd)
-	cmd.Flags().Bool(allClustersFlag, false, "read every cluster of the hub: "+cli.DefaultHub+", or --hub")
+	cmd.Flags().Bool(allClustersFlag, false, "read every cluster of the hub: "+fleet.DefaultHub+", or --hub")
 }
 
 func allClusters(cmd *cobra.Command) bool {
@@ -39,6 +37,9 @@ func (g *globals) readingConfig(cmd *cobra.Command, everyCluster bool) (*config.
 	if err != nil {
 		return nil, err
 	}
+	if everyCluster {
+		cfg.Cluster = ""
+	}
 	return cfg, chooseStream(cmd, cfg, everyCluster)
 }
 
@@ -51,32 +52,7 @@ func chooseStream(cmd *cobra.Command, cfg *config.Config, everyCluster bool) err
 			return usagef("--%s: %w", hubFlag, err)
 		}
 	case everyCluster:
-		cfg.NATS.Stream.Name = cli.DefaultHub
+		cfg.NATS.Stream.Name = fleet.DefaultHub
 	}
 	return nil
-}
-
-// withClusters calls use with the configured cluster, or with --all-clusters with all of the hub.
-func (g *globals) withClusters(cmd *cobra.Command, use func(view) error) error {
-	if !allClusters(cmd) {
-		return g.withSession(cmd, func(s *cli.Session) error { return use(s) })
-	}
-	if cmd.Flags().Changed("cluster") {
-		return usagef("--all-clusters and --cluster contradict each other; to read one cluster from the hub, use --cluster with --hub %s", cli.DefaultHub)
-	}
-	cfg, err := g.readingConfig(cmd, true)
-	if err != nil {
-		return err
-	}
-	return cli.WithHub(cmd.Context(), cfg, console(cmd), func(h *cli.Hub) error { return use(h) })
-}
-
-// view is one cluster, or all of a hub.
-type view interface {
-	Get(context.Context, cli.GetOptions) error
-	Tail(context.Context, cli.TailOptions) error
-	History(context.Context, cli.HistoryOptions) error
-	Diff(context.Context, cli.DiffOptions) error
-	Status(context.Context, cli.StatusOptions) error
-	Sources(closed bool) []string
 }

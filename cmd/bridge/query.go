@@ -8,13 +8,14 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 const queryHelp = sourceHelp + "\nNAME is an object's name, or NAMESPACE/NAME.\n" + momentHelp
 
 // addQueryFlags gives cmd -n and -l.
-func addQueryFlags(cmd *cobra.Command, query *cli.Query) {
+func addQueryFlags(cmd *cobra.Command, query *history.Query) {
 	addNamespaceFlag(cmd, &query.Namespace)
 	cmd.Flags().FuncP("selector", "l", "only objects with these `LABELS`, as kubectl takes them: app=web,tier!=db", func(text string) (err error) {
 		query.Labels, err = labels.Parse(text)
@@ -24,12 +25,12 @@ func addQueryFlags(cmd *cobra.Command, query *cli.Query) {
 }
 
 // readQuery takes SOURCE and NAME from the arguments.
-func readQuery(query *cli.Query, args []string) error {
+func readQuery(query *history.Query, args []string) error {
 	query.Source = argument(args, 0)
 	return readName(query, argument(args, 1))
 }
 
-func readName(query *cli.Query, typed string) error {
+func readName(query *history.Query, typed string) error {
 	query.Name = typed
 	if namespace, name, ok := strings.Cut(typed, "/"); ok {
 		if name == "" || cmp.Or(query.Namespace, namespace) != namespace {
@@ -41,7 +42,7 @@ func readName(query *cli.Query, typed string) error {
 }
 
 // checkWindow spells out both times, because a time of day that is still to come means yesterday's.
-func checkWindow(window cli.Window, start, end string) error {
+func checkWindow(window state.Window, start, end string) error {
 	if !window.Until.IsZero() && window.Until.Before(window.Since) {
 		return usagef("--%s (%s) is before --%s (%s); leave it out to go up to now",
 			end, window.Until.Local().Format(time.DateTime), start, window.Since.Local().Format(time.DateTime))

@@ -24,12 +24,12 @@ It asks NATS alone, so it also works when no process runs the routes, and says s
   kubewake routes retry rollouts`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return g.withRoutes(cmd, "", routesDesk.show) },
+		RunE:              func(cmd *cobra.Command, _ []string) error { return g.withRoutes(cmd, "", routesCommand.show) },
 	}
 	addOutputFlag(cmd)
 
 	var since time.Time
-	test := g.routeCommand("test", "Print what a route would have sent, and send nothing", func(d routesDesk, ctx context.Context, name string) error {
+	test := g.routeCommand("test", "Print what a route would have sent, and send nothing", func(d routesCommand, ctx context.Context, name string) error {
 		if since.IsZero() {
 			since = time.Now().Add(-time.Hour)
 		}
@@ -40,14 +40,14 @@ It asks NATS alone, so it also works when no process runs the routes, and says s
 	addOutputFlag(test)
 
 	cmd.AddCommand(test,
-		g.routeCommand("retry", "Send again the events that a route has set aside, out of order", routesDesk.retry),
-		g.routeCommand("discard", "Drop the events that a route has set aside", routesDesk.discard),
-		g.routeCommand("forget", "Remove a stopped route's position, and all else that NATS keeps of it", routesDesk.forget))
+		g.routeCommand("retry", "Send again the events that a route has set aside, out of order", routesCommand.retry),
+		g.routeCommand("discard", "Drop the events that a route has set aside", routesCommand.discard),
+		g.routeCommand("forget", "Remove a stopped route's position, and all else that NATS keeps of it", routesCommand.forget))
 	return cmd
 }
 
 // routeAction is a subcommand's work on the route with a name.
-type routeAction func(routesDesk, context.Context, string) error
+type routeAction func(routesCommand, context.Context, string) error
 
 func (g *globals) routeCommand(verb, short string, action routeAction) *cobra.Command {
 	return &cobra.Command{
@@ -82,7 +82,7 @@ func (g *globals) withRoutes(cmd *cobra.Command, name string, action routeAction
 	if err != nil {
 		return err
 	}
-	return route.WithDesk(cmd.Context(), cfg, func(desk *route.Desk) error {
-		return action(routesDesk{desk, console(cmd)}, cmd.Context(), name)
+	return route.WithAdmin(cmd.Context(), cfg, func(admin *route.Admin) error {
+		return action(routesCommand{admin, console(cmd)}, cmd.Context(), name)
 	})
 }

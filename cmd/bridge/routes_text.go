@@ -7,17 +7,16 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/route"
-	"github.com/kubewake/kubewake/internal/route/state"
+	"github.com/kubewake/kubewake/internal/route/store"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
-// routesDesk prints what `kubewake routes` finds. That is done here because route and cli do not import each other.
-type routesDesk struct {
-	*route.Desk
+// routesCommand prints what `kubewake routes` finds. That is done here because route and cli do not import each other.
+type routesCommand struct {
+	*route.Admin
 	cli.Console
 }
 
@@ -30,10 +29,10 @@ func routeAge(t time.Time) string {
 	if t.IsZero() {
 		return "never"
 	}
-	return duration.HumanDuration(max(0, time.Since(t))) + " ago"
+	return cli.Ago(time.Now(), t)
 }
 
-func (d routesDesk) show(ctx context.Context, _ string) error {
+func (d routesCommand) show(ctx context.Context, _ string) error {
 	statuses, err := d.Statuses(ctx)
 	switch {
 	case err != nil:
@@ -80,7 +79,7 @@ func routeNotes(s route.Status) (notes []string) {
 	note(!s.Behind.IsZero(), "fell behind the stream's retention %s, and missed events", routeAge(s.Behind))
 	note(s.State == route.Stopped && s.Configured, "no process runs it; `kubewake run` and `kubewake deliver` do")
 	note(s.State == route.Stopped && !s.Configured, "is not in this config; if it is gone for good, use `kubewake routes forget %s`", s.Name)
-	note(len(s.SetAside) > 0, "%s set aside; `kubewake routes retry %s` tries again", cli.Counted(len(s.SetAside), "event"), s.Name)
+	note(len(s.SetAside) > 0, "%s set aside; `kubewake routes retry %s` tries again", words.Counted(len(s.SetAside), "event"), s.Name)
 	for _, aside := range s.SetAside[max(0, len(s.SetAside)-shownAside):] {
 		notes = append(notes, fmt.Sprintf("  %s  %s: %s", aside.Time.Local().Format(time.DateTime), aside.Title, aside.Error))
 	}
@@ -90,9 +89,9 @@ func routeNotes(s route.Status) (notes []string) {
 	return notes
 }
 
-func (d routesDesk) retry(ctx context.Context, name string) error {
+func (d routesCommand) retry(ctx context.Context, name string) error {
 	sent, rejected := 0, 0
-	err := d.Retry(ctx, name, func(aside state.Aside, rejection string) {
+	err := d.Retry(ctx, name, func(aside store.Aside, rejection string) {
 		if rejection != "" {
 			rejected++
 			d.Out.Say("rejected  " + aside.Title + ": " + rejection)
@@ -112,15 +111,15 @@ func (d routesDesk) retry(ctx context.Context, name string) error {
 	return nil
 }
 
-func (d routesDesk) discard(ctx context.Context, name string) error {
+func (d routesCommand) discard(ctx context.Context, name string) error {
 	count, err := d.Discard(ctx, name)
 	if err == nil {
-		d.Out.Say("discarded " + cli.Counted(count, "event"))
+		d.Out.Say("discarded " + words.Counted(count, "event"))
 	}
 	return err
 }
 
-func (d routesDesk) forget(ctx context.Context, name string) error {
+func (d routesCommand) forget(ctx context.Context, name string) error {
 	err := d.Forget(ctx, name)
 	if err == nil {
 		d.Out.Say("forgot route " + name)
@@ -137,7 +136,7 @@ type trialLine struct {
 	Error string          `json:"error,omitempty"`
 }
 
-func (d routesDesk) test(ctx context.Context, name string, since time.Time) error {
+func (d routesCommand) test(ctx context.Context, name string, since time.Time) error {
 	failed := 0
 	tally, err := d.Test(ctx, name, since, d.Notice, func(t route.Trial) error {
 		line := trialLine{ID: t.ID, Time: t.Time, Event: t.Title, Body: t.Body}
@@ -159,9 +158,9 @@ func (d routesDesk) test(ctx context.Context, name string, since time.Time) erro
 		return err
 	}
 	d.Notice(fmt.Sprintf("%d of %s would have been sent; %d did not match, and %d were throttled",
-		tally.Sent-failed, cli.Counted(tally.Selected, "event"), tally.Selected-tally.Sent-tally.Throttled, tally.Throttled))
+		tally.Sent-failed, words.Counted(tally.Selected, "event"), tally.Selected-tally.Sent-tally.Throttled, tally.Throttled))
 	if failed > 0 {
-		return fmt.Errorf("a template failed on %s", cli.Counted(failed, "event"))
+		return fmt.Errorf("a template failed on %s", words.Counted(failed, "event"))
 	}
 	return nil
 }

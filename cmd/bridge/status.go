@@ -27,7 +27,7 @@ It asks NATS alone, so it also works when the bridge is down, and says so.`,
 	cmd.Flags().BoolVar(&options.Strict, "strict", false, "as --check, and also exit 1 on a waiting source, a warning or a rejected reload")
 	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return g.withClusters(cmd, func(v view) error { return v.Status(cmd.Context(), options) })
+		return g.withSession(cmd, func(s *cli.Session) error { return s.Status(cmd.Context(), options) })
 	}
 	return cmd
 }

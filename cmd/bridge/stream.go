@@ -10,13 +10,17 @@ import (
 
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/fleet"
 )
 
 const sourceHelp = `SOURCE is a source's name, or its resource as kubectl takes it: deployments.apps, deployment, deploy.`
 
-// withSession loads the config and opens its stream.
+// withSession loads the config and opens its cluster, or with --all-clusters all of the hub.
 func (g *globals) withSession(cmd *cobra.Command, use func(*cli.Session) error) error {
-	cfg, err := g.readingConfig(cmd, false)
+	if allClusters(cmd) && cmd.Flags().Changed("cluster") {
+		return usagef("--all-clusters and --cluster contradict each other; to read one cluster from the hub, use --cluster with --hub %s", fleet.DefaultHub)
+	}
+	cfg, err := g.readingConfig(cmd, allClusters(cmd))
 	if err != nil {
 		return err
 	}
@@ -54,8 +58,8 @@ func (g *globals) completeSource(cmd *cobra.Command, args []string, typed string
 		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
 		defer cancel()
 		cmd.SetContext(ctx)
-		_ = g.withClusters(cmd, func(v view) error {
-			for _, name := range v.Sources(true) {
+		_ = g.withSession(cmd, func(s *cli.Session) error {
+			for _, name := range s.Whole.SourceNames(true) {
 				if strings.HasPrefix(name, typed) {
 					names = append(names, render.Text(name))
 				}

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/history"
 )
 
 func init() { commands = append(commands, newTailCommand) }
@@ -25,9 +26,10 @@ With -o json, each line is a CloudEvent, and large objects come whole.
 		Args:              sourceArgs(0, 2),
 		ValidArgsFunction: g.completeSource,
 	}
-	var options cli.TailOptions
+	var query history.Query
+	var options history.TailOptions
 	addOutputFlag(cmd)
-	addQueryFlags(cmd, &options.Query)
+	addQueryFlags(cmd, &query)
 	addMomentFlag(cmd, &options.Since, "since", "start at `TIME` instead of now")
 	addMomentFlag(cmd, &options.Until, "until", "exit at `TIME`; needs --since")
 	cmd.Flags().BoolVar(&options.SkipSnapshots, "no-snapshots", false, "leave out snapshots, which are not changes")
@@ -40,11 +42,11 @@ With -o json, each line is a CloudEvent, and large objects come whole.
 		if !options.Until.IsZero() && options.Since.IsZero() {
 			return usagef("--until would show nothing; add --since, as in --since 10m")
 		}
-		if err := cmp.Or(readQuery(&options.Query, args), checkWindow(options.Window, "since", "until")); err != nil {
+		if err := cmp.Or(readQuery(&query, args), checkWindow(options.Window, "since", "until")); err != nil {
 			return err
 		}
-		err := g.withClusters(cmd, func(v view) error { return v.Tail(cmd.Context(), options) })
-		if cmd.Context().Err() != nil && !options.NoFollow && options.Until.IsZero() {
+		err := g.withSession(cmd, func(s *cli.Session) error { return s.Tail(cmd.Context(), query, options) })
+		if cmd.Context().Err() != nil && options.Follows() {
 			return nil
 		}
 		return err

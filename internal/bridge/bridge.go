@@ -90,9 +90,11 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer conn.Close()
-	if b.js, err = natsconn.JetStream(conn, natsConfig); err != nil {
+	stream, err := natsconn.Stream(conn, natsConfig)
+	if err != nil {
 		return err
 	}
+	b.js = stream.JS
 	b.metrics = telemetry.NewMetrics(b.status)
 	http, err := telemetry.Listen(cfg.HTTP, b.metrics)
 	if err != nil {

@@ -9,12 +9,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/kubewake/kubewake/internal/stream/control"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 // answerRequests serves `kubewake resync` and `kubewake status` until the returned function is called.
 func (b *bridge) answerRequests() (func(), error) {
-	conn, subject := b.js.Conn(), control.ResyncSubject(b.Config.NATS.SubjectPrefix, b.Config.Cluster)
+	conn, subject := b.js.Conn(), jslog.ResyncSubject(b.Config.NATS.SubjectPrefix, b.Config.Cluster)
 	subscription, err := conn.Subscribe(subject, func(m *nats.Msg) {
 		reply, err := b.answer(m.Data, int(conn.MaxPayload()))
 		if err == nil && m.Reply != "" {
@@ -33,7 +33,7 @@ func (b *bridge) answerRequests() (func(), error) {
 // answer acts on a request. The heartbeat in its reply gets the room that the rest leaves of limit.
 func (b *bridge) answer(request []byte, limit int) ([]byte, error) {
 	t := b.term.Load()
-	reply := control.ResyncReply{Error: "it is still claiming the stream; try again, or see `kubewake status`"}
+	reply := jslog.ResyncReply{Error: "it is still claiming the stream; try again, or see `kubewake status`"}
 	if t != nil {
 		reply = t.resync(request)
 	}
@@ -47,19 +47,19 @@ func (b *bridge) answer(request []byte, limit int) ([]byte, error) {
 	return json.Marshal(reply)
 }
 
-func (t *term) resync(body []byte) control.ResyncReply {
-	var request control.ResyncRequest
+func (t *term) resync(body []byte) jslog.ResyncReply {
+	var request jslog.ResyncRequest
 	if err := json.Unmarshal(body, &request); err != nil && len(body) > 0 {
-		return control.ResyncReply{Error: `the request must be empty, or JSON such as {"source": "pods", "full": true}`}
+		return jslog.ResyncReply{Error: `the request must be empty, or JSON such as {"source": "pods", "full": true}`}
 	}
-	var reply control.ResyncReply
+	var reply jslog.ResyncReply
 	sources := map[string]bool{}
 	for _, feed := range t.writer.Feeds() {
 		status := feed.Status()
 		sources[status.ID.Source] = true
 		if !status.Closing && (request.Source == "" || request.Source == status.ID.Source) {
 			feed.Request(request.Full)
-			reply.Feeds = append(reply.Feeds, control.Pending{Source: status.ID.Source, Scope: status.ID.Scope, After: status.Sequence})
+			reply.Feeds = append(reply.Feeds, jslog.Pending{Source: status.ID.Source, Scope: status.ID.Scope, After: status.Sequence})
 		}
 	}
 	switch {

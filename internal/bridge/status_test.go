@@ -12,7 +12,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
-	"github.com/kubewake/kubewake/internal/stream/control"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/pipeline"
 	"github.com/kubewake/kubewake/sinks/nats"
 )
@@ -84,7 +84,7 @@ func TestEveryAnswerHasTheWriter(t *testing.T) {
 	b.plans.set(plan.Plan{Warnings: slices.Repeat([]string{"a path matches nothing"}, 1000)})
 	b.trouble.setError(errors.New("NATS is not storing"))
 	b.rejected.setError(errors.New("unknown key"))
-	ask := func(request string) (reply control.ResyncReply) {
+	ask := func(request string) (reply jslog.ResyncReply) {
 		t.Helper()
 		const limit = 8 << 10
 		body, err := b.answer([]byte(request), limit)

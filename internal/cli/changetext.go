@@ -10,8 +10,10 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/change"
 	"github.com/kubewake/kubewake/internal/object/manifest"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 const (
@@ -25,17 +27,17 @@ const (
 )
 
 // changeText tells a modification in one line, and returns apart from it the lines that differ in values that have many.
-func changeText(st *step, most int) (text string, below []render.Cell) {
+func changeText(entry history.Entry, most int) (text string, below []render.Cell) {
 	switch {
-	case st.changes == nil:
+	case entry.Changes == nil:
 		return "(the earlier form has left the stream)", nil
-	case len(st.changes)+st.omitted == 0 && manifest.Redacted(st.Ref, st.Object):
+	case len(entry.Changes)+entry.Omitted == 0 && manifest.Redacted(entry.Event.Ref, entry.Event.Object):
 		return secretUnpublished, nil
-	case len(st.changes)+st.omitted == 0:
+	case len(entry.Changes)+entry.Omitted == 0:
 		return nothingPublished, nil
 	}
 	var changes, status []event.Change
-	for _, c := range st.changes {
+	for _, c := range entry.Changes {
 		if manifest.IsStatus(c.Path) {
 			status = append(status, change.Inside(c)...)
 		} else {
@@ -52,8 +54,7 @@ func changeText(st *step, most int) (text string, below []render.Cell) {
 		switch {
 		case startsDeletion(c):
 			shown = append(shown, "deletion requested")
-		case manifest.IsSecret(st.Ref) && !strings.HasPrefix(c.Path, "metadata.labels"):
-			// An annotation can repeat a Secret's values.
+		case history.IsSecret(entry.Event.Ref, c):
 			shown = append(shown, c.Path)
 		case c.Cut && string(c.From) == string(c.To):
 			shown = append(shown, c.Path+": a long value changed")
@@ -68,7 +69,7 @@ func changeText(st *step, most int) (text string, below []render.Cell) {
 			shown = append(shown, fmt.Sprintf("%s: %s → %s", c.Path, old, current))
 		}
 	}
-	if more := len(changes) - len(shown) + st.omitted; more > 0 {
+	if more := len(changes) - len(shown) + entry.Omitted; more > 0 {
 		shown = append(shown, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(shown, ", "), below
@@ -82,7 +83,7 @@ func differingLines(before, after string) []render.Cell {
 	// With a line break added to both, the diff has no remark on a missing one.
 	lines := slices.DeleteFunc(render.Diff(before+"\n", after+"\n", 0), func(line render.Cell) bool { return line.Text[0] == '@' })
 	for i, line := range lines {
-		lines[i].Text = line.Text[:1] + " " + render.Shorten(strings.ReplaceAll(line.Text[1:], "\t", "    "), maxLineShown)
+		lines[i].Text = line.Text[:1] + " " + words.Shorten(strings.ReplaceAll(line.Text[1:], "\t", "    "), maxLineShown)
 	}
 	if more := len(lines) - maxLinesShown; more > 1 {
 		lines = append(lines[:maxLinesShown], render.Cell{Text: fmt.Sprintf("and %d more lines, which `kubewake diff` shows", more), Color: render.Dim})
@@ -101,7 +102,7 @@ func shortValues(before, after string) (string, string) {
 		same++
 	}
 	from := max(same-maxValueShown/4, 0)
-	return "…" + render.Shorten(string(old[from:]), maxValueShown), "…" + render.Shorten(string(current[from:]), maxValueShown)
+	return "…" + words.Shorten(string(old[from:]), maxValueShown), "…" + words.Shorten(string(current[from:]), maxValueShown)
 }
 
 func shortValue(value string) string {

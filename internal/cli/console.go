@@ -1,4 +1,4 @@
-// Package cli is what the commands compute and print. It reads through internal/stream, and needs NATS alone.
+// Package cli prints what the commands find. It decides nothing about what is true, and needs NATS alone.
 // The commands that also ask the cluster are in the packages below it.
 //
 // Results go to standard output and remarks to standard error. All text passes through render,
@@ -8,15 +8,16 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/daemon/natsconn"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 // ErrReported ends a command with status 1 when its output has already said why.
@@ -38,12 +39,17 @@ const (
 type Console struct {
 	Out, Err render.Screen
 	Format   Format
-	// Cluster is set where a command reads several clusters, and is the one that its lines and remarks are about.
-	Cluster string
 }
 
 // Notice writes a remark apart from the output.
-func (c Console) Notice(text string) { c.Err.Say("kubewake: " + c.about(text)) }
+func (c Console) Notice(text string) { c.Err.Say("kubewake: " + text) }
+
+// Reader returns a reader for a command, whose log becomes remarks.
+func (c Console) Reader(stream *jslog.Stream, selection log.Selection) log.Reader {
+	r := stream.Reader(selection, slog.New(notices{slog.DiscardHandler, c}))
+	r.Timeout = natsconn.CommandTimeout
+	return r
+}
 
 // notices turns a reader's log into remarks.
 type notices struct {
@@ -64,22 +70,5 @@ func (n notices) Handle(_ context.Context, record slog.Record) error {
 	return nil
 }
 
-func ago(now, then time.Time) string { return duration.HumanDuration(max(0, now.Sub(then))) + " ago" }
-
-// Counted is a number with its noun.
-func Counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// ObjectName is "namespace/name", or the name alone.
-func ObjectName(namespace, name string) string {
-	if namespace == "" {
-		return name
-	}
-	return namespace + "/" + name
-}
-
-func list(words []string) string { return strings.Join(slices.Sorted(slices.Values(words)), ", ") }
+// Ago spells how long before now a time was.
+func Ago(now, then time.Time) string { return duration.HumanDuration(max(0, now.Sub(then))) + " ago" }

@@ -5,21 +5,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/manifest"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // GetOptions say what get shows. All but Source is optional.
 type GetOptions struct {
-	Query
-	// At is a past time, as [stream.Event.At] tells it. Zero is now.
+	history.Query
+	// At is a past time. Zero is now.
 	At time.Time
 	// Deleted asks for the objects that are gone, in place of those that are there.
 	Deleted bool
@@ -38,7 +40,7 @@ type Object struct {
 	// Body is guarded against being applied unless it is known to be whole. It is empty if the object came in parts, and the stream has dropped one.
 	Body json.RawMessage `json:"object,omitempty"`
 
-	// described is false if only the object's looks could tell whether it is cut.
+	// described is false if it is not known whether the object is cut.
 	described bool
 	// row is nil unless the format is a table.
 	row *tableRow
@@ -57,77 +59,74 @@ type getResult struct {
 
 // Get prints objects as the stream has them. If the answer is incomplete, it prints what there is and fails.
 func (s *Session) Get(ctx context.Context, options GetOptions) error {
-	result, err := s.gather(ctx, options)
+	scopes, err := s.scopes(options.Query)
 	if err != nil {
 		return err
 	}
-	return s.concludeGet(result, options)
-}
-
-// Get is [Session.Get] for every cluster.
-func (h *Hub) Get(ctx context.Context, options GetOptions) error {
-	clusters, err := h.having(options.Source)
-	if err != nil {
-		return err
-	}
-	results := make([]getResult, len(clusters))
-	err = forEach(ctx, clusters, func(ctx context.Context, i int, s *Session) (err error) {
-		results[i], err = s.gather(ctx, options)
+	states := make([]state.State[*Object], len(scopes))
+	err = state.ForEach(ctx, scopes, func(ctx context.Context, i int, scope history.Scope) (err error) {
+		read := state.Read[*Object]
+		if options.Deleted {
+			read = state.ReadDeleted[*Object]
+		}
+		states[i], err = read(ctx, scope.View, options.At, s.keeper(scope, options.At))
 		// A cluster that joined later must not keep the others from being shown.
-		if errors.Is(err, stream.ErrTooEarly) {
-			results[i].Incomplete, err = []string{err.Error()}, nil
+		if errors.Is(err, state.ErrTooEarly) && s.allClusters() {
+			states[i].Problems, err = []state.Problem{{Cause: state.BeforeStart, Feed: wire.Key{Cluster: scope.View.Cluster}, Detail: err.Error()}}, nil
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	all := getResult{Source: results[0].Source, At: options.At, Objects: []*Object{}}
-	for i, result := range results {
-		all.Objects = append(all.Objects, result.Objects...)
-		all.Incomplete = append(all.Incomplete, clusters[i].allAbout(result.Incomplete)...)
-		if all.AsOf.IsZero() || !result.AsOf.IsZero() && result.AsOf.Before(all.AsOf) {
-			all.AsOf = result.AsOf
+	result := getResult{Source: scopes[0].Source, At: options.At, Objects: []*Object{}}
+	for i, read := range states {
+		if v := scopes[i].View; options.Deleted && v.Dropped {
+			s.Notice(s.about(v.Cluster, v.StartProblem(time.Time{}).Error()+", with the objects that were deleted by then"))
+		}
+		result.Objects = append(result.Objects, slices.DeleteFunc(read.Objects, func(o *Object) bool { return o == nil })...)
+		result.Incomplete = append(result.Incomplete, s.judge(read.Problems, options.At)...)
+		for _, p := range read.Problems {
+			if !p.From.IsZero() && (result.AsOf.IsZero() || p.From.Before(result.AsOf)) {
+				result.AsOf = p.From
+			}
 		}
 	}
-	return h.Whole.concludeGet(all, options)
+	return s.concludeGet(result, options)
 }
 
-// gather reads one cluster's objects. With an error, the result still has its Source.
-func (s *Session) gather(ctx context.Context, options GetOptions) (getResult, error) {
-	sc, err := s.scope(options.Query)
-	result := getResult{Source: sc.Source, At: options.At}
-	if err != nil {
-		return result, err
-	}
-	table := tabulator{session: s, at: options.At}
-	keep := func(e *stream.Event) *Object {
+// keeper returns what makes the part of an object that the format needs, or nil for one that is not selected.
+func (s *Session) keeper(scope history.Scope, at time.Time) func(*wire.Event) *Object {
+	table := tabulator{view: scope.View, at: at, wide: s.Format == Wide}
+	return func(e *wire.Event) *Object {
 		// One whose content is lost may have any labels.
-		if e.Object != nil && !sc.selects(e) {
+		if e.Object != nil && !scope.Selects(e) {
 			return nil
 		}
-		object := &Object{Cluster: s.Cluster, Ref: e.Ref, Time: e.Time, Sequence: e.Sequence}
+		object := &Object{Cluster: s.label(e.Key.Cluster), Ref: e.Ref, Time: e.Time, Sequence: e.Sequence}
+		object.Cut, object.described = manifest.CutOf(scope.View.Descriptions, e)
 		if s.Format == JSON || s.Format == YAML {
-			object.Body = manifest.Guarded(s.Descriptions, e)
-			object.Cut, object.described = s.cutOf(e)
+			object.Body = manifest.Guarded(scope.View.Descriptions, e)
 		} else if s.Format.isTable() {
 			object.row = table.row(e)
 		}
 		return object
 	}
-	var state stream.State[*Object]
-	if options.Deleted {
-		state, err = s.deleted(ctx, sc, options.At, keep)
-	} else {
-		state, err = stream.Read(ctx, sc.reader, options.At, keep)
+}
+
+// judge returns why a state at a time is incomplete. What only makes it out of date is a remark, since the newest was asked for.
+func (s *Session) judge(problems []state.Problem, at time.Time) (reasons []string) {
+	for _, p := range problems {
+		switch {
+		case p.Severity() == state.Stale:
+			s.Notice(s.about(p.Feed.Cluster, "this may be out of date: "+p.Error()))
+		case !p.From.IsZero() && p.Cause != state.FeedGap:
+			reasons = append(reasons, s.about(p.Feed.Cluster, p.Error()+", so what the stream knew was "+words.Lasting(at.Sub(p.From))+" old"))
+		case p.Severity() == state.Incomplete:
+			reasons = append(reasons, s.about(p.Feed.Cluster, p.Error()))
+		}
 	}
-	if err != nil {
-		return result, err
-	}
-	asOf, stale, err := s.lag(ctx, sc, options.At, state.Feeds)
-	result.AsOf, result.Incomplete = asOf, slices.Concat(stale, state.Doubts)
-	result.Objects = slices.DeleteFunc(state.Objects, func(o *Object) bool { return o == nil })
-	return result, err
+	return reasons
 }
 
 func (s *Session) concludeGet(result getResult, options GetOptions) error {
@@ -136,8 +135,7 @@ func (s *Session) concludeGet(result getResult, options GetOptions) error {
 		return err
 	}
 	s.warnOfCuts(result)
-	s.warnOfCutRows(result.Objects)
-	noun, feed := "object", stream.Key{Source: result.Source, Namespace: options.Namespace}.FeedName()
+	noun, feed := "object", wire.Key{Source: result.Source, Namespace: options.Namespace}.FeedName()
 	if options.Deleted {
 		noun = "deleted object"
 	}
@@ -145,7 +143,7 @@ func (s *Session) concludeGet(result getResult, options GetOptions) error {
 	case !result.Complete:
 		return incomplete(result.Incomplete)
 	case none && options.Name != "":
-		return fmt.Errorf("%s has no %s %q%s", result.Source, noun, ObjectName(options.Namespace, options.Name), atTime(options.At))
+		return fmt.Errorf("%s has no %s %q%s", result.Source, noun, words.ObjectName(options.Namespace, options.Name), atTime(options.At))
 	case none && s.Format.isTable() && options.Labels != nil:
 		s.Notice(fmt.Sprintf("%s has no %ss with %s%s", feed, noun, options.Labels, atTime(options.At)))
 	case none && s.Format.isTable():
@@ -167,76 +165,29 @@ func firstFew(reasons []string) string {
 	return strings.Join(reasons, "; ")
 }
 
-// deleted returns the objects whose last event, now or at a time, was their deletion.
-func (s *Session) deleted(ctx context.Context, sc scope, at time.Time, keep func(*stream.Event) *Object) (stream.State[*Object], error) {
-	gone, window := map[stream.Key]*Object{}, Window{Until: at}
-	err := sc.reader.Subscribe(ctx, stream.Subscription{State: at.IsZero(), Finite: true}, func(_ context.Context, e *stream.Event) error {
-		switch {
-		case s.beyond(window, e.At()):
-			return stream.ErrEnough
-		case window.passed(e.At()):
-		case e.Type == event.TypeDeleted:
-			gone[e.Key] = keep(e)
-		case e.IsObject():
-			delete(gone, e.Key)
-		}
-		return nil
-	})
-	state := stream.State[*Object]{Objects: []*Object{}}
-	for _, key := range slices.SortedFunc(maps.Keys(gone), stream.Key.Compare) {
-		state.Objects = append(state.Objects, gone[key])
-	}
-	for _, fd := range s.Outline.Feeds {
-		if fd.Key.Source == sc.Source && (fd.Key.Namespace == "" || sc.Namespace == "" || fd.Key.Namespace == sc.Namespace) {
-			state.Feeds = append(state.Feeds, fd)
-		}
-	}
-	if s.Dropped {
-		s.Notice(s.missingStart(time.Time{}) + ", with the objects that were deleted by then")
-	}
-	return state, err
-}
-
-// lag says why the stream's state may have lagged the cluster's. For a past time it returns the
-// reasons. For now they are only remarks, since the newest that the stream has is what was asked for.
-func (s *Session) lag(ctx context.Context, sc scope, at time.Time, feeds []*stream.Feed) (asOf time.Time, reasons []string, _ error) {
-	if !at.IsZero() {
-		return s.staleness(ctx, sc, at)
-	}
-	const lead = "this may be out of date: "
-	writer := s.Writer(ctx)
-	if writer.State != WriterRunning {
-		last, err := s.last(ctx)
-		if err == nil {
-			s.Notice(lead + "the bridge is " + string(writer.State) + ", and last wrote " + ago(s.Info.TimeStamp, last))
-		}
-		return asOf, nil, err
-	}
-	if writer.Error != "" {
-		s.Notice(lead + writer.Error)
-	}
-	for _, feed := range feeds {
-		if feed.State == event.StateFailing && s.concerns(sc, feed.Key) {
-			s.Notice(lead + feed.Key.FeedName() + " is failing: " + feed.Error)
-		}
-	}
-	return asOf, nil, nil
-}
-
-// warnOfCuts is there because a cut object is often still a valid one, such as a Secret with empty values.
+// warnOfCuts is there because a cut object is often still a valid one, and a cell cannot tell a field that was cut from one that was never set.
 func (s *Session) warnOfCuts(result getResult) {
-	cut, why, undescribed := map[string]bool{}, "", map[string]bool{}
+	cut, why, described := map[string]bool{}, "", true
 	for _, o := range result.Objects {
-		if o.Cut != "" {
-			cut[ObjectName(o.Ref.Namespace, o.Ref.Name)], why = true, o.Cut
-		} else if !o.described && s.Format == YAML {
-			undescribed[result.Source] = true
+		// Redaction leaves a Secret all that its columns read.
+		if o.Cut != "" && (o.row == nil || !o.row.bare && o.Cut != "by redaction") {
+			cut[words.ObjectName(o.Ref.Namespace, o.Ref.Name)], why = true, o.Cut
 		}
+		described = described && o.described
 	}
-	if len(cut) > 0 {
-		s.Notice(fmt.Sprintf("cut (%s): %s. Do not apply such an object: the API server refuses it, but --force deletes the live one first", why, few(cut)))
+	switch {
+	case s.Format == Name:
+	case !described:
+		s.Notice(undescribed(result.Source))
+	case len(cut) > 0 && s.Format.isTable():
+		s.Notice("objects are cut (" + why + "), so a column may show as empty or 0 what the cluster has set")
+	case len(cut) > 0:
+		s.Notice(fmt.Sprintf("cut (%s): %s. Do not apply such an object: the API server refuses it, but --force deletes the live one first", why, words.Few(cut)))
 	}
-	s.noticeUndescribed(undescribed)
+}
+
+func undescribed(sources string) string {
+	return "the stream does not describe " + sources + ", so it is not known whether fields were taken out"
 }
 
 func atTime(at time.Time) string {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
-	"github.com/kubewake/kubewake/internal/kube/catalog"
 	"github.com/kubewake/kubewake/internal/kube/columns"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 func (f Format) isTable() bool { return f == Text || f == Wide }
@@ -20,13 +20,14 @@ func (f Format) isTable() bool { return f == Text || f == Wide }
 type tableRow struct {
 	// headings has an entry for each of the cells.
 	headings, cells []string
-	// cut says why cells may show a field as not set that the cluster had.
-	cut string
+	// bare is true if the table reads nothing but metadata.
+	bare bool
 }
 
 // tabulator makes the rows of one source in one cluster.
 type tabulator struct {
-	session *Session
+	view *state.View
+	wide bool
 	// at is the moment that ages count up to, or zero for now.
 	at time.Time
 
@@ -34,16 +35,15 @@ type tabulator struct {
 	table    *columns.Table
 	shown    []int
 	headings []string
-	// bare is true if the table reads nothing but metadata.
-	bare bool
+	bare     bool
 }
 
-func (t *tabulator) row(e *stream.Event) *tableRow {
+func (t *tabulator) row(e *wire.Event) *tableRow {
 	if t.table == nil {
 		t.chooseColumns(e)
 	}
-	row := &tableRow{headings: t.headings, cells: make([]string, len(t.shown))}
-	cells := t.table.Row(e.Object, cmp.Or(t.at, t.session.Info.TimeStamp)).Cells
+	row := &tableRow{headings: t.headings, cells: make([]string, len(t.shown)), bare: t.bare}
+	cells := t.table.Row(e.Object, cmp.Or(t.at, t.view.Now)).Cells
 	for i, column := range t.shown {
 		switch {
 		case t.table.Definitions[column].Format == "name" && e.Object == nil:
@@ -54,39 +54,21 @@ func (t *tabulator) row(e *stream.Event) *tableRow {
 			row.cells[i] = fmt.Sprint(cells[column])
 		}
 	}
-	// Redaction leaves a Secret all that its columns read.
-	cut, described := t.session.cutOf(e)
-	if !t.bare && cut != "by redaction" && (described || e.Ref.Kind != "Secret") {
-		row.cut = cut
-	}
 	return row
 }
 
-func (t *tabulator) chooseColumns(e *stream.Event) {
-	d, described := t.session.Descriptions.At(e.Key, t.at)
-	if !described {
-		d = builtInDescription(e.Ref)
-	}
+func (t *tabulator) chooseColumns(e *wire.Event) {
+	d, _ := t.view.Descriptions.At(e.Key, t.at)
 	t.bare = slices.Contains(d.Cut, "metadataOnly")
 	if t.bare {
 		d = event.Description{}
 	}
 	t.table = columns.For(d)
 	for i, column := range t.table.Definitions {
-		if column.Priority == 0 || t.session.Format == Wide {
+		if column.Priority == 0 || t.wide {
 			t.shown, t.headings = append(t.shown, i), append(t.headings, strings.ToUpper(column.Name))
 		}
 	}
-}
-
-// builtInDescription stands in for a description that an older bridge did not write, or that this user may not read.
-func builtInDescription(ref event.Ref) event.Description {
-	for _, e := range catalog.BuiltIn().Entries {
-		if e.Kind == ref.Kind && e.APIVersion() == ref.APIVersion {
-			return event.Description{Group: e.GVR.Group, Version: e.GVR.Version, Resource: e.GVR.Resource}
-		}
-	}
-	return event.Description{}
 }
 
 // printTable starts a new table wherever the columns change, as they can from one cluster to the next.
@@ -119,11 +101,4 @@ func printTable(screen render.Screen, objects []*Object, deleted bool) error {
 		rows = append(rows, line(o, o.Cluster, o.Ref.Namespace, o.row.cells, o.Time.Local().Format(time.DateTime)))
 	}
 	return screen.Table(rows)
-}
-
-// warnOfCutRows is there because a cell cannot tell a field that was cut from one that was never set.
-func (s *Session) warnOfCutRows(objects []*Object) {
-	if i := slices.IndexFunc(objects, func(o *Object) bool { return o.row != nil && o.row.cut != "" }); i >= 0 {
-		s.Notice("objects are cut (" + objects[i].row.cut + "), so a column may show as empty or 0 what the cluster has set")
-	}
 }

@@ -5,15 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
-	"github.com/kubewake/kubewake/internal/stream"
-	"github.com/kubewake/kubewake/internal/stream/control"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const askTimeout = 5 * time.Second
@@ -27,50 +27,50 @@ type Resynced struct {
 
 // Resync asks the bridge for a resync of one source or of all, and prints the end markers that come within the time-out.
 func (s *Session) Resync(ctx context.Context, typed string, full bool, timeout time.Duration) error {
-	source, err := s.Source(typed)
+	source, err := Source(s.Whole, typed)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("gave up after %s, but the request stands; see `kubewake status`", timeout))
 	defer cancel()
-	w := resyncWait{Console: s.Console, full: full, pending: map[stream.Key]event.Sequence{}}
+	w := resyncWait{Console: s.Console, full: full, pending: map[wire.Key]event.Sequence{}}
 	accepted, err := s.request(ctx, source, full)
 	if err != nil {
 		return err
 	}
 	for _, p := range accepted {
-		feed := stream.Key{Cluster: s.Reader.Cluster, Source: stream.Name(p.Source)}
+		feed := wire.Key{Cluster: s.Whole.Cluster, Source: wire.Name(p.Source)}
 		if p.Scope != event.TokenAll {
-			feed.Namespace = stream.Name(p.Scope)
+			feed.Namespace = wire.Name(p.Scope)
 		}
 		w.pending[feed] = p.After
 		w.epoch, _, _ = strings.Cut(string(p.After), "-")
 	}
-	for _, feed := range s.Outline.Feeds {
+	for _, feed := range s.Whole.Feeds {
 		w.report(feed.Key, feed.Checkpoint)
 	}
-	err = s.Reader.Select(source, "").Subscribe(ctx, stream.Subscription{Start: stream.FromPlace(s.Info.State.LastSeq + 1), NoObjects: true}, w.see)
+	markers := s.Whole.Select(source, "")
+	markers.NoObjects = true
+	err = markers.Follow(ctx, log.Start{Offset: s.Whole.End + 1}, w.see)
 	if err != nil {
 		var names []string
 		for feed := range w.pending {
 			names = append(names, feed.FeedName())
 		}
-		err = fmt.Errorf("no end marker from %s: %w", list(names), cmp.Or(context.Cause(ctx), err))
+		err = fmt.Errorf("no end marker from %s: %w", strings.Join(slices.Sorted(slices.Values(names)), ", "), cmp.Or(context.Cause(ctx), err))
 	}
 	return cmp.Or(err, w.print())
 }
 
-func (s *Session) request(ctx context.Context, source string, full bool) ([]control.Pending, error) {
-	request := control.ResyncRequest{Full: full}
+func (s *Session) request(ctx context.Context, source string, full bool) ([]jslog.Pending, error) {
+	request := jslog.ResyncRequest{Full: full}
 	if source != "" {
 		request.Source = event.Escape(source)
 	}
-	reply, err := s.ask(ctx, askTimeout, request)
+	reply, err := s.Stream.Ask(ctx, s.Whole.Selection, askTimeout, request)
 	switch {
-	case errors.Is(err, nats.ErrNoResponders):
-		return nil, fmt.Errorf("no bridge of cluster %q listens on %s; start `kubewake run`", s.Reader.Cluster, s.requestSubject())
 	case err != nil:
-		return nil, fmt.Errorf("no answer from the bridge on %s: %w", s.requestSubject(), err)
+		return nil, err
 	case reply.Error != "":
 		return nil, fmt.Errorf("the bridge refused: %s", reply.Error)
 	case len(reply.Feeds) == 0:
@@ -86,11 +86,11 @@ type resyncWait struct {
 	// epoch is that of the writer that accepted it.
 	epoch string
 	// pending holds, for each feed that is still awaited, its sequence when it accepted.
-	pending map[stream.Key]event.Sequence
+	pending map[wire.Key]event.Sequence
 	done    []Resynced
 }
 
-func (w *resyncWait) see(_ context.Context, e *stream.Event) error {
+func (w *resyncWait) see(e *wire.Event) error {
 	after, waiting := w.pending[e.Feed]
 	switch beat := e.Heartbeat; {
 	case beat != nil && (beat.Epoch > w.epoch || beat.Epoch == w.epoch && beat.Stopped):
@@ -102,12 +102,12 @@ func (w *resyncWait) see(_ context.Context, e *stream.Event) error {
 		delete(w.pending, e.Feed)
 	}
 	if len(w.pending) == 0 {
-		return stream.ErrEnough
+		return log.ErrEnough
 	}
 	return nil
 }
 
-func (w *resyncWait) report(feed stream.Key, checkpoint event.Checkpoint) {
+func (w *resyncWait) report(feed wire.Key, checkpoint event.Checkpoint) {
 	if _, waiting := w.pending[feed]; waiting && checkpoint.State == event.StateFailing {
 		w.Notice(fmt.Sprintf("waiting for %s, which is failing: %s", feed.FeedName(), checkpoint.Error))
 	}
@@ -121,7 +121,7 @@ func (w *resyncWait) print() error {
 	}
 	var rows [][]render.Cell
 	for _, r := range w.done {
-		rows = append(rows, render.Cells("resynced", stream.Key{Source: r.Source, Namespace: r.Namespace}.FeedName(), markerDetail(r.Marker)))
+		rows = append(rows, render.Cells("resynced", wire.Key{Source: r.Source, Namespace: r.Namespace}.FeedName(), markerDetail(r.Marker)))
 	}
 	return w.Out.Table(rows)
 }

@@ -10,12 +10,13 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
-func printStatus(screen render.Screen, s Status) error {
+func printStatus(screen render.Screen, s state.Status) error {
 	size := fmt.Sprintf("%s, %d messages, %s", s.Stream.Name, s.Stream.Messages, byteSize(s.Stream.Bytes))
 	if !s.Stream.Oldest.IsZero() {
-		size += ", the oldest from " + ago(s.Time, s.Stream.Oldest)
+		size += ", the oldest from " + Ago(s.Time, s.Stream.Oldest)
 	}
 	head := [][]render.Cell{render.Cells("Cluster:", s.Cluster), render.Cells("Stream:", size), {{Text: "Bridge:"}, writerCell(s.Writer, s.Time)}}
 	if s.Writer.Instance != "" {
@@ -24,10 +25,10 @@ func printStatus(screen render.Screen, s Status) error {
 	if err := screen.Table(append(append(head, troubleRows(s.Writer)...), nil)); err != nil {
 		return err
 	}
-	return screen.Table(feedRows([]Status{s}, false))
+	return screen.Table(feedRows([]state.Status{s}, false))
 }
 
-func printHubStatus(screen render.Screen, statuses []Status) error {
+func printStatuses(screen render.Screen, statuses []state.Status) error {
 	head := [][]render.Cell{render.Cells("CLUSTER", "BRIDGE")}
 	for _, s := range statuses {
 		head = append(head, []render.Cell{{Text: s.Cluster}, writerCell(s.Writer, s.Time)})
@@ -42,7 +43,7 @@ func printHubStatus(screen render.Screen, statuses []Status) error {
 }
 
 // troubleRows has a label and a text for each thing that a writer reports of itself.
-func troubleRows(writer Writer) (rows [][]render.Cell) {
+func troubleRows(writer state.Writer) (rows [][]render.Cell) {
 	if writer.Error != "" {
 		rows = append(rows, []render.Cell{{Text: "Error:"}, {Text: writer.Error, Color: render.Red}})
 	}
@@ -60,16 +61,16 @@ func troubleRows(writer Writer) (rows [][]render.Cell) {
 	return rows
 }
 
-func feedRows(statuses []Status, withCluster bool) [][]render.Cell {
+func feedRows(statuses []state.Status, withCluster bool) [][]render.Cell {
 	first := 1
 	if withCluster {
 		first = 0
 	}
 	var rows [][]render.Cell
-	state, failure := "STATE", ""
+	heading, failure := "STATE", ""
 	for _, s := range statuses {
-		if s.Writer.State != WriterRunning {
-			state = "LAST STATE"
+		if s.Writer.State != state.WriterRunning {
+			heading = "LAST STATE"
 		}
 		for _, f := range s.Feeds {
 			if f.Error != "" {
@@ -77,7 +78,7 @@ func feedRows(statuses []Status, withCluster bool) [][]render.Cell {
 			}
 			checked := "-"
 			if !f.LastCheck.IsZero() {
-				checked = ago(s.Time, f.LastCheck)
+				checked = Ago(s.Time, f.LastCheck)
 			}
 			rows = append(rows, []render.Cell{
 				{Text: s.Cluster}, {Text: f.Source}, {Text: cmp.Or(f.Namespace, "*")}, stateCell(f.State), {Text: strconv.Itoa(f.Objects)},
@@ -88,21 +89,21 @@ func feedRows(statuses []Status, withCluster bool) [][]render.Cell {
 	if len(rows) == 0 {
 		return [][]render.Cell{render.Cells("No feeds.")}
 	}
-	return slices.Insert(rows, 0, render.Cells("CLUSTER", "SOURCE", "NAMESPACE", state, "OBJECTS", "LAST RESYNC", "LAST CHECK", failure)[first:])
+	return slices.Insert(rows, 0, render.Cells("CLUSTER", "SOURCE", "NAMESPACE", heading, "OBJECTS", "LAST RESYNC", "LAST CHECK", failure)[first:])
 }
 
-func writerCell(w Writer, now time.Time) render.Cell {
+func writerCell(w state.Writer, now time.Time) render.Cell {
 	switch {
-	case w.Heartbeat.IsZero() && w.State == WriterRunning:
+	case w.Heartbeat.IsZero() && w.State == state.WriterRunning:
 		return render.Cell{Text: "running, but the stream holds no heartbeat", Color: render.Yellow}
 	case w.Heartbeat.IsZero():
 		return render.Cell{Text: "down: the stream holds no heartbeat", Color: render.Red}
-	case w.State == WriterRunning:
-		return render.Cell{Text: "running, last heartbeat " + ago(now, w.Heartbeat), Color: render.Green}
-	case w.State == WriterStopped:
-		return render.Cell{Text: "down: it stopped cleanly " + ago(now, w.Heartbeat), Color: render.Red}
+	case w.State == state.WriterRunning:
+		return render.Cell{Text: "running, last heartbeat " + Ago(now, w.Heartbeat), Color: render.Green}
+	case w.State == state.WriterStopped:
+		return render.Cell{Text: "down: it stopped cleanly " + Ago(now, w.Heartbeat), Color: render.Red}
 	}
-	return render.Cell{Text: "down: it crashed or was cut off, last heartbeat " + ago(now, w.Heartbeat), Color: render.Red}
+	return render.Cell{Text: "down: it crashed or was cut off, last heartbeat " + Ago(now, w.Heartbeat), Color: render.Red}
 }
 
 var stateColors = map[event.State]render.Color{event.StateWatching: render.Green, event.StateFailing: render.Red, event.StateClosed: render.Dim}
@@ -111,7 +112,7 @@ func stateCell(state event.State) render.Cell {
 	return render.Cell{Text: string(state), Color: cmp.Or(stateColors[state], render.Yellow)}
 }
 
-func resyncSummary(r *Resync, now time.Time) string {
+func resyncSummary(r *state.LastResync, now time.Time) string {
 	if r == nil {
 		return "-"
 	}
@@ -124,7 +125,7 @@ func resyncSummary(r *Resync, now time.Time) string {
 	} else if r.Gap && r.Reason != event.ReasonInitial {
 		notes = append(notes, "gap")
 	}
-	return fmt.Sprintf("%s (%s)", ago(now, r.Time), strings.Join(notes, ", "))
+	return fmt.Sprintf("%s (%s)", Ago(now, r.Time), strings.Join(notes, ", "))
 }
 
 func byteSize(n uint64) string {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/daemon/version"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Version prints which build this is.
@@ -14,7 +14,7 @@ func Version(console Console) error {
 		Version      string `json:"version"`
 		Commit       string `json:"commit"`
 		StreamFormat int    `json:"streamFormat"`
-	}{version.Version(), version.Commit(), stream.Format}
+	}{version.Version(), version.Commit(), wire.Format}
 	if console.Format == JSON {
 		return render.JSON(console.Out, build)
 	}

@@ -8,7 +8,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/kube/catalog"
 	"github.com/kubewake/kubewake/internal/object/change"
 	"github.com/kubewake/kubewake/internal/object/keypath"
@@ -239,14 +238,14 @@ func subjectsOf(names []string, sources []Source) (subjects []keypath.Subject) {
 // parseRouteSource gives a name that one of the file's sources answers to as that source's own. It refuses any other
 // name only if it can tell what all the sources are called, which for a wildcard or a CRD takes the cluster.
 func parseRouteSource(sources []Source) func(string) (string, error) {
-	var tokens []string
+	var names []string
 	certain := len(sources) > 0
 	for _, s := range sources {
 		switch entry, known := builtIn(s.Resource); {
 		case s.Name != "":
-			tokens = append(tokens, s.Name)
+			names = append(names, s.Name)
 		case known:
-			tokens = append(tokens, event.Escape(entry.Name()))
+			names = append(names, entry.Name())
 		default:
 			certain = false
 		}
@@ -259,8 +258,8 @@ func parseRouteSource(sources []Source) func(string) (string, error) {
 		if text = strings.ReplaceAll(text, "_", "."); !resourceName.MatchString(text) {
 			return "", fmt.Errorf("%s is no source's name; write one such as pods or deployments.apps", show(text))
 		}
-		token, err := catalog.ResolveSource(text, slices.Clone(tokens))
-		if name, ok := event.Unescape(token); err == nil && ok {
+		name, err := catalog.Resolve(text, names, nil)
+		if err == nil {
 			return name, nil
 		}
 		if certain {

@@ -8,8 +8,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/route/rule"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // maxLookups bounds the consumers that a route makes at once to find earlier forms. An account may allow few, and the bridge needs one.
@@ -20,7 +22,7 @@ type chooser struct {
 	rule *rule.Rule
 	// need is that of the route's messages.
 	need    rule.Need
-	forms   stream.Forms
+	forms   history.Forms
 	lookups *semaphore.Weighted
 	// failed is told when an expression has failed on a notice.
 	failed func(key string, n *rule.Notice, err error)
@@ -38,17 +40,17 @@ type choice struct {
 	key string
 }
 
-func newChooser(route config.Route, reader *stream.Reader, need rule.Need, failed func(string, *rule.Notice, error)) (*chooser, error) {
+func newChooser(route config.Route, reader log.Reader, need rule.Need, failed func(string, *rule.Notice, error)) (*chooser, error) {
 	compiled, err := rule.New(route)
 	return &chooser{
-		rule: compiled, need: need, forms: stream.Forms{Reader: reader}, lookups: semaphore.NewWeighted(maxLookups), failed: failed,
+		rule: compiled, need: need, forms: history.Forms{Reader: reader}, lookups: semaphore.NewWeighted(maxLookups), failed: failed,
 		throttle: rule.Throttle{For: route.Throttle.For, Marks: map[string]rule.Mark{}},
 	}, err
 }
 
 // choose must be shown each object's events in order, and with throttle.by all events in order.
 // It fails only if the stream cannot be read, and may then be called again.
-func (c *chooser) choose(ctx context.Context, e *stream.Event) (choice, error) {
+func (c *chooser) choose(ctx context.Context, e *wire.Event) (choice, error) {
 	chosen, err := c.decide(ctx, e)
 	if err == nil && e.IsObject() && max(c.need, c.rule.Need) > rule.NeedsNothing {
 		c.forms.See(e)
@@ -56,7 +58,7 @@ func (c *chooser) choose(ctx context.Context, e *stream.Event) (choice, error) {
 	return chosen, err
 }
 
-func (c *chooser) decide(ctx context.Context, e *stream.Event) (choice, error) {
+func (c *chooser) decide(ctx context.Context, e *wire.Event) (choice, error) {
 	n := c.rule.Select(e)
 	if n == nil {
 		return choice{}, nil
@@ -89,7 +91,7 @@ func (c *chooser) decide(ctx context.Context, e *stream.Event) (choice, error) {
 	return chosen, nil
 }
 
-func (c *chooser) lookUp(ctx context.Context, e *stream.Event, n *rule.Notice) (err error) {
+func (c *chooser) lookUp(ctx context.Context, e *wire.Event, n *rule.Notice) (err error) {
 	if err := c.lookups.Acquire(ctx, 1); err != nil {
 		return err
 	}

@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // read is shown each event in the stream's order, before any handler gets it. It reports whether to skip the event.
-func (d *delivery) read(e *stream.Event) (skip bool) {
-	if d.ledger.Load().skip(e) {
+func (d *delivery) read(e *wire.Event) (skip bool) {
+	if d.dedup.Load().skip(e) {
 		return true
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.waiting[e] = &parcel{read: time.Now()}
+	d.waiting[e] = &message{read: time.Now()}
 	if d.route.Throttle.By != "" {
 		d.undecided = append(d.undecided, e)
 	}
@@ -24,7 +24,7 @@ func (d *delivery) read(e *stream.Event) (skip bool) {
 
 // decide works out whether an event is sent. Handlers keep only each object's order, but with throttle.by objects share
 // keys. So a handler then first decides on all earlier events, also those that are queued behind one that fails.
-func (d *delivery) decide(ctx context.Context, e *stream.Event, p *parcel) error {
+func (d *delivery) decide(ctx context.Context, e *wire.Event, p *message) error {
 	if d.route.Throttle.By == "" {
 		return d.choose(ctx, e, p)
 	}
@@ -46,7 +46,7 @@ func (d *delivery) decide(ctx context.Context, e *stream.Event, p *parcel) error
 }
 
 // choose decides on one event. After an error it may be called again.
-func (d *delivery) choose(ctx context.Context, e *stream.Event, p *parcel) error {
+func (d *delivery) choose(ctx context.Context, e *wire.Event, p *message) error {
 	if p.decided {
 		return nil
 	}

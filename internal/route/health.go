@@ -4,23 +4,23 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/route/state"
+	"github.com/kubewake/kubewake/internal/route/store"
 )
 
 // condition is all that a process knows of how one route does.
 type condition struct {
 	// placed is set once the route has found its stream and, unless it keeps a table, its identity.
 	placed   bool
-	identity state.Identity
+	identity store.Identity
 	// problem is why the last session ended, until a later one has shown that it works.
 	problem      string
 	problemSince time.Time
 	warning      string
 
-	// turns is the number of turns that this process holds: one while it delivers, and else none.
-	turns int
+	// locks is one while this process holds the route's lock, and so delivers, and else zero.
+	locks int
 	// progress is of the current turn, and is stale without one.
-	progress state.Progress
+	progress store.Progress
 
 	// backlog and aside are as of the last report.
 	backlog, aside uint64
@@ -30,7 +30,7 @@ type condition struct {
 
 // failingSince is when the route's trouble began, or zero if it has none.
 func (c condition) failingSince() time.Time {
-	if c.problem == "" && c.turns > 0 {
+	if c.problem == "" && c.locks > 0 {
 		return c.progress.FailingSince
 	}
 	return c.problemSince
@@ -69,14 +69,14 @@ func (h *health) setProblem(err error) (news bool) {
 	return news
 }
 
-// beginTurn takes over what the last turn, of whichever replica, has left. Its error is no longer known to hold.
-func (h *health) beginTurn(last state.Progress) (end func()) {
+// acquired takes over what the last turn, of whichever replica, has left. Its error is no longer known to hold.
+func (h *health) acquired(last store.Progress) (end func()) {
 	h.update(func(c *condition) {
-		c.turns++
+		c.locks++
 		if last.LastSuccess.Before(c.progress.LastSuccess) {
 			last = c.progress // Its own newest report has not been stored.
 		}
-		c.progress = state.Progress{LastSuccess: last.LastSuccess, Behind: last.Behind, SetAsideInARow: last.SetAsideInARow}
+		c.progress = store.Progress{LastSuccess: last.LastSuccess, Behind: last.Behind, SetAsideInARow: last.SetAsideInARow}
 	})
-	return func() { h.update(func(c *condition) { c.turns-- }) }
+	return func() { h.update(func(c *condition) { c.locks-- }) }
 }

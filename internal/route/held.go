@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/route/rule"
-	"github.com/kubewake/kubewake/internal/route/state"
+	"github.com/kubewake/kubewake/internal/route/store"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // A durable has about 1,000 messages in flight, and an event that keeps failing blocks a handler, its object's later
@@ -27,7 +28,7 @@ const (
 
 // heldObject is the queue of one object's held events.
 type heldObject struct {
-	// key is a [state.ObjectKey].
+	// key is a [store.ObjectKey].
 	key string
 	// events is guarded by the delivery's mutex. The other fields belong to the object's goroutine.
 	events []heldEvent
@@ -39,7 +40,7 @@ type heldObject struct {
 }
 
 type heldEvent struct {
-	state.Held
+	store.Held
 	// read is when this replica read the event from the event stream, or zero if an earlier turn did.
 	read time.Time
 }
@@ -48,11 +49,11 @@ type heldEvent struct {
 func (d *delivery) isHeld(n *rule.Notice) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.held) > 0 && d.held[state.ObjectKey(n.Key)] != nil
+	return len(d.held) > 0 && d.held[store.ObjectKey(n.Key)] != nil
 }
 
-// shouldHold reports whether a parcel that has failed should make way for other objects.
-func (d *delivery) shouldHold(p *parcel) bool {
+// shouldHold reports whether a message that has failed should make way for other objects.
+func (d *delivery) shouldHold(p *message) bool {
 	if p.tries.Failures < holdAfter || p.failure == nil || p.failure.Unreachable {
 		return false
 	}
@@ -64,9 +65,9 @@ func (d *delivery) shouldHold(p *parcel) bool {
 	return len(d.held) < maxHeldInOutage || len(d.held) < maxHeldObjects && d.rejections.AcceptedSince(d.failing[p].Since)
 }
 
-// hold moves a parcel to the end of its object's queue. If it is the first there, its next try is after a wait.
-// After a success the caller must leave the parcel alone.
-func (d *delivery) hold(ctx context.Context, p *parcel, wait time.Duration) error {
+// hold moves a message to the end of its object's queue. If it is the first there, its next try is after a wait.
+// After a success the caller must leave the message alone.
+func (d *delivery) hold(ctx context.Context, p *message, delay time.Duration) error {
 	held, err := d.store.Hold(ctx, d.route.Name, p.notice, p.read)
 	if err != nil {
 		return fmt.Errorf("an object's events fail and cannot be held, so other objects may have to wait: %w", err)
@@ -76,7 +77,7 @@ func (d *delivery) hold(ctx context.Context, p *parcel, wait time.Duration) erro
 		if d.keepsOrder(p) {
 			d.putAhead(created)
 		}
-		d.startDrain(created, p, wait)
+		d.startDrain(created, p, delay)
 	} else {
 		d.finished(p, func(*condition) {})
 	}
@@ -84,7 +85,7 @@ func (d *delivery) hold(ctx context.Context, p *parcel, wait time.Duration) erro
 }
 
 // resume takes over the events that earlier turns have left held.
-func (d *delivery) resume(held []state.Held) {
+func (d *delivery) resume(held []store.Held) {
 	var objects []*heldObject
 	for _, e := range held {
 		if created := d.enqueue(heldEvent{Held: e}); created != nil {
@@ -95,7 +96,7 @@ func (d *delivery) resume(held []state.Held) {
 		d.putAhead(objects[0])
 	}
 	for _, o := range objects {
-		d.startDrain(o, &parcel{}, 0)
+		d.startDrain(o, &message{}, 0)
 	}
 }
 
@@ -128,21 +129,21 @@ func (d *delivery) eventAt(o *heldObject, i int) (heldEvent, bool) {
 	return o.events[i], true
 }
 
-// drain sends an object's held events until there are none, or the turn ends. p is the first one's parcel.
-func (d *delivery) drain(turn context.Context, o *heldObject, p *parcel, wait time.Duration) {
-	for sleep(turn, wait) {
+// drain sends an object's held events until there are none, or the turn ends. p is the first one's message.
+func (d *delivery) drain(locked context.Context, o *heldObject, p *message, delay time.Duration) {
+	for wait.Sleep(locked, delay) {
 		e, ok := d.eventAt(o, 0)
 		if !ok {
 			return
 		}
 		var done bool
 		p.read, p.failure = e.read, nil
-		switch wait, done = d.tryHeld(turn, o, e, p); {
+		switch delay, done = d.tryHeld(locked, o, e, p); {
 		case done:
-			d.release(turn, o, 0)
-			p, o.probed, o.overtaken = &parcel{}, 0, max(o.overtaken-1, 0)
-		case p.failure != nil && p.failure.Rejected && d.probe(turn, o):
-			o.cause, wait = p.failure.Cause, 0
+			d.release(locked, o, 0)
+			p, o.probed, o.overtaken = &message{}, 0, max(o.overtaken-1, 0)
+		case p.failure != nil && p.failure.Rejected && d.probe(locked, o):
+			o.cause, delay = p.failure.Cause, 0
 		case p.failure != nil:
 			d.allowOvertaking(o)
 		}
@@ -151,34 +152,34 @@ func (d *delivery) drain(turn context.Context, o *heldObject, p *parcel, wait ti
 
 // tryHeld is [delivery.try] for a held event. It reads the event just before each request, which keeps it out of memory
 // in between, and keeps a replica that has lost its turn from sending one that the next replica has delivered.
-func (d *delivery) tryHeld(turn context.Context, o *heldObject, e heldEvent, p *parcel) (wait time.Duration, done bool) {
-	if d.retries.Acquire(turn, 1) != nil {
+func (d *delivery) tryHeld(locked context.Context, o *heldObject, e heldEvent, p *message) (delay time.Duration, done bool) {
+	if d.retries.Acquire(locked, 1) != nil {
 		return 0, false
 	}
 	defer d.retries.Release(1)
-	if d.requests.Acquire(turn, 1) != nil {
+	if d.requests.Acquire(locked, 1) != nil {
 		return 0, false
 	}
 	defer d.requests.Release(1)
 	if o.overtaken == 0 {
-		if wait := d.awaitRate(p); wait > 0 {
-			return wait, false
+		if delay := d.awaitRate(p); delay > 0 {
+			return delay, false
 		}
 	}
 	var err error
-	p.notice, err = d.store.HeldNotice(turn, d.route.Name, e.Held)
+	p.notice, err = d.store.HeldNotice(locked, d.route.Name, e.Held)
 	defer func() { p.notice = nil }()
 	switch {
-	case errors.Is(err, state.ErrNotHeld):
+	case errors.Is(err, store.ErrNotHeld):
 		d.warn("a held event is gone: another replica has sent it, or the routes' stream was purged", "id", e.ID)
 	case err != nil:
-		return d.stalled(turn, p, fmt.Errorf("cannot read a held event: %w", err)), false
+		return d.stalled(locked, p, fmt.Errorf("cannot read a held event: %w", err)), false
 	case !d.chooser.rule.StillSends(p.notice):
 	case o.overtaken == 0:
-		return d.request(turn, p)
+		return d.request(locked, p)
 	default:
-		if err := d.setAside(turn, p, o.cause, 0); err != nil {
-			return d.stalled(turn, p, fmt.Errorf("%s, and the event cannot be set aside: %w", o.cause, err)), false
+		if err := d.setAside(locked, p, o.cause, 0); err != nil {
+			return d.stalled(locked, p, fmt.Errorf("%s, and the event cannot be set aside: %w", o.cause, err)), false
 		}
 	}
 	d.finished(p, func(*condition) {})
@@ -186,14 +187,14 @@ func (d *delivery) tryHeld(turn context.Context, o *heldObject, e heldEvent, p *
 }
 
 // release drops an event that is done. The next must wait for that, or a later turn would repeat this one after it.
-func (d *delivery) release(turn context.Context, o *heldObject, i int) {
+func (d *delivery) release(locked context.Context, o *heldObject, i int) {
 	e, _ := d.eventAt(o, i)
-	lasting, cancel := outlast(turn, grace)
+	lasting, cancel := outlast(locked, grace)
 	defer cancel()
-	p := &parcel{}
+	p := &message{}
 	for {
 		err := d.store.Release(lasting, d.route.Name, e.ID)
-		if err == nil || !sleep(turn, d.stalled(turn, p, fmt.Errorf("cannot drop a held event: %w", err))) {
+		if err == nil || !wait.Sleep(locked, d.stalled(locked, p, fmt.Errorf("cannot drop a held event: %w", err))) {
 			break
 		}
 	}
@@ -209,7 +210,7 @@ func (d *delivery) release(turn context.Context, o *heldObject, i int) {
 
 // probe tries the events behind one that was just rejected, and reports whether one was accepted. On a quiet route nothing
 // else can show whether the receiver rejects that event or all. Those that an accepted one overtook are then set aside.
-func (d *delivery) probe(turn context.Context, o *heldObject) bool {
+func (d *delivery) probe(locked context.Context, o *heldObject) bool {
 	for {
 		e, ok := d.eventAt(o, o.probed+1)
 		if !ok {
@@ -220,19 +221,19 @@ func (d *delivery) probe(turn context.Context, o *heldObject) bool {
 		if !allowed {
 			return false
 		}
-		p := &parcel{read: e.read}
-		wait, done := d.tryHeld(turn, o, e, p)
-		for !done && p.tries.Failures == 0 && sleep(turn, wait) {
-			wait, done = d.tryHeld(turn, o, e, p)
+		p := &message{read: e.read}
+		delay, done := d.tryHeld(locked, o, e, p)
+		for !done && p.tries.Failures == 0 && wait.Sleep(locked, delay) {
+			delay, done = d.tryHeld(locked, o, e, p)
 		}
 		d.finished(p, func(*condition) {})
 		switch {
 		case done && p.sent:
 			o.overtaken = o.probed + 1
-			d.release(turn, o, o.overtaken)
+			d.release(locked, o, o.overtaken)
 			return true
 		case done:
-			d.release(turn, o, o.probed+1)
+			d.release(locked, o, o.probed+1)
 		case p.failure == nil || !p.failure.Rejected:
 			return false
 		default:

@@ -9,8 +9,8 @@ import "time"
 // holdInOrderAfter is how many tries fail before a Slack route holds an event. By then tries are far apart, and such luck is rare.
 const holdInOrderAfter = 6
 
-// keepsOrder reports whether a parcel's last failure may be an outage of a receiver that wants the stream's order.
-func (d *delivery) keepsOrder(p *parcel) bool {
+// keepsOrder reports whether a message's last failure may be an outage of a receiver that wants the stream's order.
+func (d *delivery) keepsOrder(p *message) bool {
 	return d.route.Slack != nil && p.failure != nil && !p.failure.Rejected
 }
 

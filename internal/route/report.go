@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/route/state"
+	"github.com/kubewake/kubewake/internal/route/store"
 )
 
 const (
@@ -25,8 +25,8 @@ const (
 type reporter struct {
 	*runner
 	// presence and progress are as they were last stored, the first at the time renewed.
-	presence state.Presence
-	progress state.Progress
+	presence store.Presence
+	progress store.Progress
 	renewed  time.Time
 }
 
@@ -45,7 +45,7 @@ func (r *runner) report(ctx context.Context) {
 			r.log.Warn("cannot store the route's status", "error", err)
 		}
 	}
-	if !p.renewed.IsZero() && r.all.Stream.JS.Conn().IsConnected() {
+	if !p.renewed.IsZero() && r.stream.JS.Conn().IsConnected() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		// Without these the route shows as stopped a little later, and with an older last success.
@@ -67,7 +67,7 @@ func (p *reporter) report(ctx context.Context) error {
 			return err
 		}
 	}
-	if now.turns == 0 || reflect.DeepEqual(now.progress, p.progress) && time.Since(p.renewed) > reportEvery {
+	if now.locks == 0 || reflect.DeepEqual(now.progress, p.progress) && time.Since(p.renewed) > reportEvery {
 		return nil
 	}
 	err := p.store.PutProgress(ctx, p.route.Name, now.progress)
@@ -87,13 +87,13 @@ func (p *reporter) renew(ctx context.Context, now condition) error {
 		return err
 	}
 	kind, _ := p.route.Destination()
-	next := state.Presence{Destination: kind, Host: hostOf(p.route), Error: now.problem, Warning: now.warning, Settled: last.Settled}
+	next := store.Presence{Destination: kind, Host: hostOf(p.route), Error: now.problem, Warning: now.warning, Settled: last.Settled}
 	if now.identity.Durable != "" {
 		if _, err := p.store.Claim(ctx, p.route.Name, now.identity); err != nil {
 			return err
 		}
 		// A route that has not been able to read yet has no durable, and its problem says why.
-		if backlog, err := p.all.Stream.Backlog(ctx, now.identity.Durable); err == nil {
+		if backlog, err := p.stream.Backlog(ctx, now.identity.Durable); err == nil {
 			held, _ := p.store.CountHeld(ctx, p.route.Name) // The next report corrects the gauge.
 			p.health.update(func(c *condition) { c.backlog = backlog.Messages + held })
 			if backlog.Messages == 0 {

@@ -8,15 +8,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/internal/route/post"
 	"github.com/kubewake/kubewake/internal/route/postgres"
-	"github.com/kubewake/kubewake/internal/route/state"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/route/store"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 const (
@@ -32,10 +33,11 @@ var errReselect = errors.New("the selection has changed")
 
 // runner runs one route in one process, as one session after another.
 type runner struct {
-	route config.Route
+	route  config.Route
+	stream *jslog.Stream
 	// all selects the whole stream.
-	all    *stream.Reader
-	store  *state.Store
+	all    log.Reader
+	store  *store.Store
 	gates  *post.Gates
 	log    *slog.Logger
 	health health
@@ -48,8 +50,9 @@ type runner struct {
 	done   sync.WaitGroup
 }
 
-func start(ctx context.Context, route config.Route, began time.Time, all *stream.Reader, gates *post.Gates) *runner {
-	r := &runner{route: route, all: all, store: state.New(all.Stream), gates: gates, log: all.Log, started: began, placed: make(chan struct{}, 1)}
+func (s *Service) start(ctx context.Context, route config.Route, began time.Time) *runner {
+	r := &runner{route: route, stream: s.stream, store: store.New(s.stream), gates: &s.gates, log: s.Log.With("route", route.Name), started: began, placed: make(chan struct{}, 1)}
+	r.all = s.stream.Reader(log.Selection{Prefix: s.server.SubjectPrefix}, r.log)
 	ctx, r.cancel = context.WithCancel(ctx)
 	kind, _ := route.Destination()
 	r.log.Info("starting a route", "destination", kind, "host", hostOf(route))
@@ -59,7 +62,7 @@ func start(ctx context.Context, route config.Route, began time.Time, all *stream
 }
 
 func (r *runner) run(ctx context.Context) {
-	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(0))
+	pause := wait.Backoff(100*time.Millisecond, 5*time.Second)
 	for {
 		proven := time.AfterFunc(provenAfter, func() { r.health.setProblem(nil) })
 		err := r.session(ctx)
@@ -75,11 +78,11 @@ func (r *runner) run(ctx context.Context) {
 		}
 		news := r.health.setProblem(err)
 		if news && errors.Is(err, jetstream.ErrStreamNotFound) {
-			r.log.Info("the route waits for its stream", "stream", r.all.Stream.Name)
+			r.log.Info("the route waits for its stream", "stream", r.stream.Stream)
 		} else if news {
 			r.log.Error("the route cannot run, and will try again", "error", err)
 		}
-		if !sleep(ctx, pause.NextBackOff()) {
+		if !wait.Sleep(ctx, pause.NextBackOff()) {
 			return
 		}
 	}
@@ -87,7 +90,7 @@ func (r *runner) run(ctx context.Context) {
 
 // session runs the route until something goes wrong.
 func (r *runner) session(ctx context.Context) error {
-	info, err := r.all.Stream.Info(ctx)
+	info, err := r.stream.StreamInfo(ctx)
 	if err != nil {
 		return err
 	}
@@ -117,7 +120,7 @@ func (r *runner) session(ctx context.Context) error {
 func (r *runner) place(ctx context.Context, events *jetstream.StreamInfo) error {
 	proposed := r.health.snapshot().identity
 	if proposed.Durable == "" {
-		proposed = state.NewIdentity(r.route.Name, events.TimeStamp.Add(-time.Since(r.started)))
+		proposed = store.NewIdentity(r.route.Name, events.TimeStamp.Add(-time.Since(r.started)))
 	}
 	if err := r.store.Create(ctx); err != nil {
 		return err
@@ -130,14 +133,14 @@ func (r *runner) place(ctx context.Context, events *jetstream.StreamInfo) error 
 }
 
 // awaitMissing looks for what a warning names until the stream has it. A bridge that is just starting gets a while before it is told.
-func (r *runner) awaitMissing(ctx context.Context, selected *stream.Reader, warning string) error {
-	for wait, told := time.Second, ""; ; wait = min(2*wait, longestLookAgain) {
+func (r *runner) awaitMissing(ctx context.Context, selected log.Reader, warning string) error {
+	for delays, told := wait.Backoff(time.Second, longestLookAgain), ""; ; {
 		r.health.update(func(h *condition) { h.warning = warning })
 		if warning != "" && warning != told && time.Since(r.started) > provenAfter {
 			told = warning
 			r.log.Warn("the route names something that is not there yet", "warning", warning)
 		}
-		if warning == "" || !sleep(ctx, wait) {
+		if warning == "" || !wait.Sleep(ctx, delays.NextBackOff()) {
 			return nil
 		}
 		next, stillMissing, err := narrow(ctx, r.all, r.route)
@@ -148,15 +151,5 @@ func (r *runner) awaitMissing(ctx context.Context, selected *stream.Reader, warn
 			return errReselect
 		}
 		warning = stillMissing
-	}
-}
-
-// sleep reports whether ctx outlasted the wait.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -4,43 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube/catalog"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	"github.com/kubewake/kubewake/internal/state"
 )
-
-// newReader returns a reader of every cluster in the configured stream.
-func newReader(js jetstream.JetStream, server config.NATS, log *slog.Logger) *stream.Reader {
-	return &stream.Reader{Stream: &stream.Stream{JS: js, Name: server.Stream.Name}, Selection: stream.Selection{Prefix: server.SubjectPrefix}, Log: log}
-}
 
 // narrow returns a reader of a route's selection, and a warning if the stream lacks something that the route names.
 // A filter cannot name several clusters, so those are left to the route.
-func narrow(ctx context.Context, all *stream.Reader, route config.Route) (_ *stream.Reader, warning string, _ error) {
-	r := *all
+func narrow(ctx context.Context, all log.Reader, route config.Route) (_ log.Reader, warning string, _ error) {
+	r := all
 	r.Namespaces = slices.Sorted(slices.Values(route.Namespaces))
 	if len(route.Sources)+len(route.Clusters) == 0 {
-		return &r, "", nil
+		return r, "", nil
 	}
-	outline, err := all.Outline(ctx)
+	outline, err := state.ReadOutline(ctx, all)
 	if err != nil {
-		return nil, "", err
+		return r, "", err
 	}
-	var tokens, warnings []string
-	for _, feed := range outline.Feeds {
-		tokens = append(tokens, event.Escape(feed.Key.Source))
-	}
-	tokens = slices.Compact(slices.Sorted(slices.Values(tokens)))
+	var warnings []string
 	for _, typed := range route.Sources {
-		name, err := resolve(ctx, all, typed, tokens)
+		name, err := resolve(outline, typed)
 		if err != nil {
 			warnings = append(warnings, err.Error())
 		}
@@ -54,19 +43,14 @@ func narrow(ctx context.Context, all *stream.Reader, route config.Route) (_ *str
 			r.Cluster = cluster
 		}
 	}
-	return &r, strings.Join(warnings, "; "), nil
+	return r, strings.Join(warnings, "; "), nil
 }
 
 // resolve returns the source that a name means. For one that the stream lacks, it returns the likeliest name with the error.
-func resolve(ctx context.Context, all *stream.Reader, typed string, tokens []string) (string, error) {
-	token, err := catalog.ResolveSource(typed, tokens)
-	if errors.Is(err, catalog.ErrNoSource) {
-		if described, failed := all.Descriptions(ctx); failed == nil {
-			token, err = catalog.ResolveDescribed(typed, tokens, described.Newest())
-		}
-	}
+func resolve(outline state.Outline, typed string) (string, error) {
+	name, err := catalog.Resolve(typed, outline.SourceNames(true), outline.Descriptions.Newest())
 	if err == nil {
-		return stream.Name(token), nil
+		return name, nil
 	}
 	if errors.Is(err, catalog.ErrNoSource) {
 		err = fmt.Errorf("the stream has %w", err)

@@ -8,20 +8,21 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/internal/route/post"
 	"github.com/kubewake/kubewake/internal/route/rule"
-	"github.com/kubewake/kubewake/internal/route/state"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/route/store"
+	"github.com/kubewake/kubewake/internal/wait"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
-	// grace is how long a request may go on after a stop, so that a restart seldom repeats one. It is less than a turn outlives its holder.
+	// grace is how long a request may go on after a stop, so that a restart seldom repeats one. It is shorter than the lock's TTL, so the request ends before another replica takes over.
 	grace = 2 * time.Second
 	// forgetEvery is how often a throttle drops its old marks. forgetSlack allows for events that are handled after later ones.
 	forgetEvery = time.Minute
 	forgetSlack = 10 * time.Minute
-	// clockSlack allows for the clocks of NATS servers that take over from each other.
-	clockSlack = 2 * time.Second
 	// logEvery keeps a failure that every event meets from filling the log.
 	logEvery = time.Minute
 )
@@ -33,43 +34,43 @@ type delivery struct {
 	chooser *chooser
 	// newest is when the stream stored the event that was last handled, in Unix nanoseconds.
 	newest atomic.Int64
-	// ledger is that of the present turn, or of the last. It is nil before the first.
-	ledger atomic.Pointer[sentLedger]
+	// dedup is that of the present turn, or of the last. It is nil before the first.
+	dedup atomic.Pointer[sharedDedup]
 
 	// requests bounds the requests in flight. retries bounds those of held events, so that they cannot take all.
 	requests, retries *semaphore.Weighted
 	// startDrain runs [delivery.drain] in the present turn.
-	startDrain func(*heldObject, *parcel, time.Duration)
+	startDrain func(*heldObject, *message, time.Duration)
 	// deciding is held while a handler decides on events in the stream's order.
 	deciding sync.Mutex
 
 	mu sync.Mutex
 	// logged holds when each kind of warning was last logged.
 	logged map[string]time.Time
-	turnState
+	lockState
 }
 
-// turnState is what a delivery knows during one turn.
-type turnState struct {
+// lockState is what a delivery knows during one turn.
+type lockState struct {
 	// waiting holds the events that were read and are not done. With throttle.by, undecided lists those with no decision, in order.
-	waiting   map[*stream.Event]*parcel
-	undecided []*stream.Event
-	// failing holds the parcels that have failed and will be tried again.
-	failing map[*parcel]state.Failing
+	waiting   map[*wire.Event]*message
+	undecided []*wire.Event
+	// failing holds the messages that have failed and will be tried again.
+	failing map[*message]store.Failing
 	// held has the objects whose events wait in the state stream, by their keys.
 	held map[string]*heldObject
 	// ahead, if set, is the held object that later events wait for. Until overtakeUntil, one of them may try.
 	ahead         *heldObject
 	overtakeUntil time.Time
-	// rateQueue lists the parcels that wait for the route's rate.
-	rateQueue  []*parcel
+	// rateQueue lists the messages that wait for the route's rate.
+	rateQueue  []*message
 	rejections rule.Rejections
 	// probed is when the last probe was made during a run of rejections.
 	probed time.Time
 }
 
-// parcel is an event on its way. Once it is decided, one goroutine at a time uses it.
-type parcel struct {
+// message is an event on its way. Once it is decided, one goroutine at a time uses it.
+type message struct {
 	choice
 	decided bool
 	// read is when the event was read from the stream.
@@ -81,7 +82,7 @@ type parcel struct {
 }
 
 // send delivers the selection's events until ctx ends or the stream cannot be read.
-func (r *runner) send(ctx context.Context, selected *stream.Reader) (err error) {
+func (r *runner) send(ctx context.Context, selected log.Reader) (err error) {
 	d := &delivery{runner: r, logged: map[string]time.Time{}}
 	if d.sender, err = post.Open(r.route, r.gates); err != nil {
 		return err
@@ -97,88 +98,90 @@ func (r *runner) send(ctx context.Context, selected *stream.Reader) (err error) 
 	}
 	identity := r.health.snapshot().identity
 	from := identity.From
-	if settled := presence.Settled.Add(-clockSlack); settled.After(from) {
+	if settled := presence.Settled.Add(-log.ClockSlack); settled.After(from) {
 		from = settled
 	}
-	defer d.saveLastLedger(ctx)
-	var turns sync.WaitGroup
-	defer turns.Wait()
-	return selected.Subscribe(ctx, stream.Subscription{
-		Durable: identity.Durable, Start: stream.FromTime(from), Description: "kubewake's route " + r.route.Name,
+	defer d.saveLastDedup(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	return r.stream.Subscribe(ctx, selected, jslog.Subscription{
+		Durable: identity.Durable, Start: log.Start{Time: from}, Description: "kubewake's route " + r.route.Name,
 		Workers: d.sender.Workers, Behind: d.behind,
 		Skip:  d.read,
-		Began: func(turn context.Context) error { return d.begin(turn, &turns) },
+		Began: func(locked context.Context) error { return d.begin(locked, &workers) },
 	}, d.handle)
 }
 
 // begin starts a turn, which lasts as long as its context. Other replicas may have delivered since the last one.
-func (d *delivery) begin(turn context.Context, turns *sync.WaitGroup) error {
-	turns.Wait()
+func (d *delivery) begin(locked context.Context, workers *sync.WaitGroup) error {
+	workers.Wait()
 	marks := map[string]rule.Mark{}
-	last, err := d.store.Progress(turn, d.route.Name)
+	last, err := d.store.Progress(locked, d.route.Name)
 	if err == nil && d.route.Throttle.For > 0 {
-		marks, err = d.store.Marks(turn, d.route.Name)
+		marks, err = d.store.Marks(locked, d.route.Name)
 	}
-	var held []state.Held
+	var held []store.Held
 	if err == nil {
-		held, err = d.store.ListHeld(turn, d.route.Name)
+		held, err = d.store.ListHeld(locked, d.route.Name)
 	}
-	var ledger *sentLedger
+	var dedup *sharedDedup
 	if err == nil {
-		d.saveLastLedger(turn)
-		ledger, err = d.loadLedger(turn)
+		d.saveLastDedup(locked)
+		dedup, err = d.loadDedup(locked)
 	}
 	if err != nil {
 		d.health.setProblem(err)
 		return err
 	}
-	d.ledger.Store(ledger)
+	d.dedup.Store(dedup)
 	d.chooser.restart(marks)
 	d.mu.Lock()
-	d.turnState = turnState{
-		waiting: map[*stream.Event]*parcel{}, failing: map[*parcel]state.Failing{}, held: map[string]*heldObject{},
+	d.lockState = lockState{
+		waiting: map[*wire.Event]*message{}, failing: map[*message]store.Failing{}, held: map[string]*heldObject{},
 		rejections: rule.Rejections{SetAside: last.SetAsideInARow},
 	}
 	d.mu.Unlock()
 	d.health.setProblem(nil)
-	end := d.health.beginTurn(last)
+	end := d.health.acquired(last)
 	d.log.Info("this replica delivers the route")
-	d.startDrain = func(o *heldObject, p *parcel, wait time.Duration) { turns.Go(func() { d.drain(turn, o, p, wait) }) }
+	d.startDrain = func(o *heldObject, p *message, delay time.Duration) {
+		workers.Go(func() { d.drain(locked, o, p, delay) })
+	}
 	d.resume(held)
-	turns.Go(func() { d.keepLedger(turn, ledger) })
-	turns.Go(func() {
+	workers.Go(func() { d.keepDedup(locked, dedup) })
+	workers.Go(func() {
 		defer end()
-		for sleep(turn, forgetEvery) {
-			d.forget(turn)
+		for wait.Sleep(locked, forgetEvery) {
+			d.forget(locked)
 		}
 	})
 	return nil
 }
 
 // handle makes one try, and asks for the event again if that fails. So the subscription checks before each try that the turn still holds.
-func (d *delivery) handle(ctx context.Context, e *stream.Event) error {
+func (d *delivery) handle(ctx context.Context, e *wire.Event) error {
 	d.mu.Lock()
 	p := d.waiting[e]
 	d.mu.Unlock()
 	if err := d.decide(ctx, e, p); err != nil {
-		// Another handler may be deciding on this parcel, so only its tries may be used here.
+		// Another handler may be deciding on this message, so only its tries may be used here.
 		d.noteFailure(ctx, p, "", err.Error())
-		return stream.Later(p.tries.After(&rule.Failure{}))
+		return jslog.Later(p.tries.After(&rule.Failure{}))
 	}
 	chosen := p.choice
-	if wait, done := d.advance(ctx, p); !done {
-		return stream.Later(wait)
+	if delay, done := d.advance(ctx, p); !done {
+		return jslog.Later(delay)
 	}
 	d.chooser.finish(chosen)
-	d.ledger.Load().finish(e)
+	d.dedup.Load().finish(e)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.waiting, e)
 	return nil
 }
 
-// advance takes a decided parcel one step further. It is done once it was sent, set aside or held, or if it was not chosen.
-func (d *delivery) advance(ctx context.Context, p *parcel) (wait time.Duration, done bool) {
+// advance takes a decided message one step further. It is done once it was sent, set aside or held, or if it was not chosen.
+func (d *delivery) advance(ctx context.Context, p *message) (delay time.Duration, done bool) {
 	if p.notice == nil {
 		d.finished(p, func(c *condition) {
 			if p.throttled {
@@ -189,12 +192,12 @@ func (d *delivery) advance(ctx context.Context, p *parcel) (wait time.Duration, 
 	}
 	if !d.isHeld(p.notice) {
 		p.failure = nil
-		if wait, done = d.try(ctx, p); done || !d.shouldHold(p) {
-			return wait, done
+		if delay, done = d.try(ctx, p); done || !d.shouldHold(p) {
+			return delay, done
 		}
 	}
-	if err := d.hold(ctx, p, wait); err != nil {
-		return max(wait, d.stalled(ctx, p, err)), false
+	if err := d.hold(ctx, p, delay); err != nil {
+		return max(delay, d.stalled(ctx, p, err)), false
 	}
 	return 0, true
 }

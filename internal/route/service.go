@@ -5,7 +5,7 @@
 // Delivery is at least once, and in order for each object. An event that cannot be delivered is tried
 // for ever, or set aside in NATS if the fault is with the event. None is dropped, and an object that fails holds up no other.
 //
-// The decisions are in rule, HTTP is in post, the table in postgres, and what NATS keeps in state.
+// The decisions are in rule, HTTP is in post, the table in postgres, and what NATS keeps in store.
 package route
 
 import (
@@ -20,11 +20,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/internal/route/post"
 )
 
@@ -38,9 +38,9 @@ type Service struct {
 	gates  post.Gates
 
 	mu sync.Mutex
-	// conn and js are nil until there is a route, so that a bridge with none pays nothing.
+	// conn and stream are nil until there is a route, so that a bridge with none pays nothing.
 	conn    *nats.Conn
-	js      jetstream.JetStream
+	stream  *jslog.Stream
 	runners map[string]*runner
 }
 
@@ -69,7 +69,7 @@ func (s *Service) Prepare(routes []config.Route) (apply func(context.Context), _
 		defer s.mu.Unlock()
 		for _, route := range routes {
 			if s.runners[route.Name] == nil {
-				s.runners[route.Name] = start(ctx, route, began, newReader(s.js, s.server, s.Log.With("route", route.Name)), &s.gates)
+				s.runners[route.Name] = s.start(ctx, route, began)
 			}
 		}
 	}, nil
@@ -85,7 +85,7 @@ func (s *Service) connect() error {
 	if err != nil {
 		return fmt.Errorf("cannot start the routes: %w", err)
 	}
-	if s.js, err = natsconn.JetStream(conn, s.server); err != nil {
+	if s.stream, err = natsconn.Stream(conn, s.server); err != nil {
 		conn.Close()
 		return fmt.Errorf("cannot start the routes: %w", err)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/route/state"
+	"github.com/kubewake/kubewake/internal/route/store"
 )
 
 // The states of a route.
@@ -35,21 +35,21 @@ type Status struct {
 	Error        string    `json:"error,omitempty"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
 	// Failing names up to ten objects whose events are being tried again, those that have failed for longest first.
-	Failing []state.Failing `json:"failing,omitempty"`
+	Failing []store.Failing `json:"failing,omitempty"`
 	// Warning says what the route waits for.
 	Warning string `json:"warning,omitempty"`
 	// Behind is when retention last took messages that the route had not read.
 	Behind   time.Time     `json:"behind,omitzero"`
-	SetAside []state.Aside `json:"setAside"`
+	SetAside []store.Aside `json:"setAside"`
 }
 
-func isRunning(records state.Records, now time.Time) bool {
+func isRunning(records store.Records, now time.Time) bool {
 	return now.Sub(records.Seen) < absentAfter && !records.Presence.Stopped
 }
 
 // Statuses returns the config's routes in its order, and then any others that have run on the stream.
-func (d *Desk) Statuses(ctx context.Context) ([]Status, error) {
-	info, err := d.all.Stream.Info(ctx)
+func (d *Admin) Statuses(ctx context.Context) ([]Status, error) {
+	info, err := d.stream.StreamInfo(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (d *Desk) Statuses(ctx context.Context) ([]Status, error) {
 	return statuses, nil
 }
 
-func (d *Desk) fill(ctx context.Context, s *Status, records state.Records, now time.Time) (err error) {
+func (d *Admin) fill(ctx context.Context, s *Status, records store.Records, now time.Time) (err error) {
 	presence, progress := records.Presence, records.Progress
 	s.Destination, s.Host = cmp.Or(presence.Destination, s.Destination), cmp.Or(presence.Host, s.Host)
 	s.LastSuccess, s.Behind, s.State = progress.LastSuccess, progress.Behind, Stopped
@@ -92,7 +92,7 @@ func (d *Desk) fill(ctx context.Context, s *Status, records state.Records, now t
 		}
 	}
 	if durable := records.Identity.Durable; durable != "" {
-		if backlog, err := d.all.Stream.Backlog(ctx, durable); err == nil {
+		if backlog, err := d.stream.Backlog(ctx, durable); err == nil {
 			s.Backlog = &backlog.Messages
 		} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return err

@@ -9,13 +9,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubewake/kubewake/consumer"
+	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/route/postgres"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // keepTable waits for its turn at a route's table, and keeps that equal to the selection until either side fails.
 // It needs no position: each session compares the table with the stream.
-func (r *runner) keepTable(ctx context.Context, selected *stream.Reader) error {
+func (r *runner) keepTable(ctx context.Context, selected log.Reader) error {
 	for {
 		if err := r.writeTable(ctx, selected); !errors.Is(err, postgres.ErrDeposed) {
 			return err
@@ -24,17 +25,17 @@ func (r *runner) keepTable(ctx context.Context, selected *stream.Reader) error {
 	}
 }
 
-func (r *runner) writeTable(ctx context.Context, selected *stream.Reader) error {
+func (r *runner) writeTable(ctx context.Context, selected log.Reader) error {
 	table, err := postgres.Open(ctx, *r.route.Postgres)
 	if err != nil {
 		return err
 	}
 	defer table.Close()
-	if err := table.Acquire(ctx, fmt.Sprintf("route %s of stream %s", r.route.Name, selected.Stream.Name)); err != nil {
+	if err := table.Acquire(ctx, fmt.Sprintf("route %s of stream %s", r.route.Name, r.stream.Stream)); err != nil {
 		return err
 	}
 	last, _ := r.store.Progress(ctx, r.route.Name) // The table is kept also where its status cannot be.
-	defer r.health.beginTurn(last)()
+	defer r.health.acquired(last)()
 	r.health.update(func(c *condition) { c.progress.Syncing = "reading the table" })
 	r.log.Info("this replica writes the table")
 
@@ -42,14 +43,14 @@ func (r *runner) writeTable(ctx context.Context, selected *stream.Reader) error 
 	table.Wrote = func(rows int) {
 		r.health.update(func(c *condition) { c.sent, c.progress.LastSuccess = c.sent+uint64(rows), time.Now() })
 	}
-	reconciler := consumer.NewReconciler(selected.Stream.JS, consumer.Selection{
-		Stream: selected.Stream.Name, Prefix: selected.Prefix, Cluster: selected.Cluster, Sources: selected.Sources, Namespaces: selected.Namespaces, Log: r.log,
+	reconciler := consumer.NewReconciler(r.stream.JS, consumer.Selection{
+		Stream: r.stream.Stream, Prefix: selected.Prefix, Cluster: selected.Cluster, Sources: selected.Sources, Namespaces: selected.Namespaces, Log: r.log,
 	}, table)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return reconciler.Run(ctx) })
 	group.Go(func() error { return table.Keep(ctx) })
 	group.Go(func() error {
-		for sleep(ctx, reportEvery) {
+		for wait.Sleep(ctx, reportEvery) {
 			syncing := ""
 			if err := reconciler.Status().Err; err != nil {
 				syncing = err.Error()

@@ -9,14 +9,15 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/route/rule"
-	"github.com/kubewake/kubewake/internal/route/state"
+	"github.com/kubewake/kubewake/internal/route/store"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // shownFailing is how many failing objects a route's status names.
 const shownFailing = 10
 
 // failed notes a try that will be made again.
-func (d *delivery) failed(ctx context.Context, p *parcel, cause string) {
+func (d *delivery) failed(ctx context.Context, p *message, cause string) {
 	object := ""
 	if p.notice != nil {
 		object = p.notice.Object()
@@ -25,7 +26,7 @@ func (d *delivery) failed(ctx context.Context, p *parcel, cause string) {
 }
 
 // noteFailure ignores a try that a stop has cut short.
-func (d *delivery) noteFailure(ctx context.Context, p *parcel, object, cause string) {
+func (d *delivery) noteFailure(ctx context.Context, p *message, object, cause string) {
 	if ctx.Err() != nil {
 		return
 	}
@@ -33,7 +34,7 @@ func (d *delivery) noteFailure(ctx context.Context, p *parcel, object, cause str
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	before := d.failing[p]
-	d.failing[p] = state.Failing{Object: cmp.Or(object, before.Object), Error: cause, Since: cmp.Or(before.Since, time.Now())}
+	d.failing[p] = store.Failing{Object: cmp.Or(object, before.Object), Error: cause, Since: cmp.Or(before.Since, time.Now())}
 	d.health.update(func(c *condition) {
 		c.failures++
 		c.progress.Error = cause
@@ -41,8 +42,8 @@ func (d *delivery) noteFailure(ctx context.Context, p *parcel, object, cause str
 	})
 }
 
-// finished counts a parcel that needs no more tries. The route is failing for as long as any other does.
-func (d *delivery) finished(p *parcel, count func(*condition)) {
+// finished counts a message that needs no more tries. The route is failing for as long as any other does.
+func (d *delivery) finished(p *message, count func(*condition)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	_, hadFailed := d.failing[p]
@@ -57,14 +58,14 @@ func (d *delivery) finished(p *parcel, count func(*condition)) {
 }
 
 // describeFailing names the objects that have been failing for longest. The caller holds the mutex.
-func (d *delivery) describeFailing(progress *state.Progress) {
-	all := slices.SortedFunc(maps.Values(d.failing), func(a, b state.Failing) int { return a.Since.Compare(b.Since) })
+func (d *delivery) describeFailing(progress *store.Progress) {
+	all := slices.SortedFunc(maps.Values(d.failing), func(a, b store.Failing) int { return a.Since.Compare(b.Since) })
 	if len(all) == 0 {
 		progress.Error, progress.FailingSince, progress.Failing = "", time.Time{}, nil
 		return
 	}
 	progress.FailingSince = all[0].Since
-	all = slices.DeleteFunc(all, func(f state.Failing) bool { return f.Object == "" })
+	all = slices.DeleteFunc(all, func(f store.Failing) bool { return f.Object == "" })
 	progress.Failing = all[:min(len(all), shownFailing)]
 }
 
@@ -77,15 +78,15 @@ func (d *delivery) behind(ctx context.Context) error {
 		return nil
 	}
 	durable := d.health.snapshot().identity.Durable
-	backlog, err := d.all.Stream.Backlog(ctx, durable)
+	backlog, err := d.stream.Backlog(ctx, durable)
 	if err != nil {
 		return err
 	}
-	p := &parcel{read: time.Now(), choice: choice{notice: rule.Behind(d.route.Name, fmt.Sprint(durable, backlog.Done), backlog.At)}}
+	p := &message{read: time.Now(), choice: choice{notice: rule.Behind(d.route.Name, fmt.Sprint(durable, backlog.Done), backlog.At)}}
 	for {
-		if wait, done := d.advance(ctx, p); done {
+		if delay, done := d.advance(ctx, p); done {
 			return nil
-		} else if !sleep(ctx, wait) {
+		} else if !wait.Sleep(ctx, delay) {
 			return ctx.Err()
 		}
 	}

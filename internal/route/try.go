@@ -11,9 +11,9 @@ import (
 // busyWait is how long a handler waits when held events go first.
 const busyWait = 50 * time.Millisecond
 
-// try sends a parcel if the limits on requests allow that now. Otherwise, or if it fails, it says how long to wait.
+// try sends a message if the limits on requests allow that now. Otherwise, or if it fails, it says how long to wait.
 // It never blocks before the request, so the subscription's check that the turn still holds is fresh.
-func (d *delivery) try(ctx context.Context, p *parcel) (wait time.Duration, done bool) {
+func (d *delivery) try(ctx context.Context, p *message) (wait time.Duration, done bool) {
 	behind, mayTry := d.behindHeld()
 	if behind && !mayTry {
 		d.leaveRateQueue(p)
@@ -34,14 +34,14 @@ func (d *delivery) try(ctx context.Context, p *parcel) (wait time.Duration, done
 	return wait, done
 }
 
-func (d *delivery) leaveRateQueue(p *parcel) {
+func (d *delivery) leaveRateQueue(p *message) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.rateQueue = slices.DeleteFunc(d.rateQueue, func(other *parcel) bool { return other == p })
+	d.rateQueue = slices.DeleteFunc(d.rateQueue, func(other *message) bool { return other == p })
 }
 
-// awaitRate returns how long a parcel must wait for the route's rate, or zero if it may be sent now. The first to ask goes first.
-func (d *delivery) awaitRate(p *parcel) time.Duration {
+// awaitRate returns how long a message must wait for the route's rate, or zero if it may be sent now. The first to ask goes first.
+func (d *delivery) awaitRate(p *message) time.Duration {
 	if d.sender.Interval == 0 {
 		return d.sender.Wait()
 	}
@@ -60,8 +60,8 @@ func (d *delivery) awaitRate(p *parcel) time.Duration {
 	return wait
 }
 
-// request makes one request. The parcel is done if that delivers it, or if it is set aside.
-func (d *delivery) request(ctx context.Context, p *parcel) (wait time.Duration, done bool) {
+// request makes one request. The message is done if that delivers it, or if it is set aside.
+func (d *delivery) request(ctx context.Context, p *message) (wait time.Duration, done bool) {
 	n, began := p.notice, time.Now()
 	d.mu.Lock()
 	limit := d.rejections.Limit(n, p.read)
@@ -97,7 +97,7 @@ func (d *delivery) request(ctx context.Context, p *parcel) (wait time.Duration, 
 }
 
 // setAside takes a limit as [rule.Rejections.WasSetAside] does.
-func (d *delivery) setAside(ctx context.Context, p *parcel, cause string, limit int) error {
+func (d *delivery) setAside(ctx context.Context, p *message, cause string, limit int) error {
 	if err := d.store.SetAside(ctx, d.route.Name, p.notice, cause); err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (d *delivery) setAside(ctx context.Context, p *parcel, cause string, limit 
 }
 
 // stalled notes that NATS has kept an event from being tried, and returns how long to wait.
-func (d *delivery) stalled(ctx context.Context, p *parcel, err error) time.Duration {
+func (d *delivery) stalled(ctx context.Context, p *message, err error) time.Duration {
 	d.failed(ctx, p, err.Error())
 	return p.tries.After(&rule.Failure{})
 }

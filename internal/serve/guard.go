@@ -6,27 +6,29 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/object/manifest"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
-// missTTL is how long a fingerprint with no description is cached as such. A stream from an old bridge has none at all.
+// missTTL is how long a fingerprint with no description is cached as such.
 const missTTL = 5 * time.Second
 
 // guard applies [manifest.Guarded] to objects on their way into a store, so that every kind of answer has it.
 // It goes by the config under which each object was published, which during a reload is not the source's newest.
 type guard struct {
-	reader *stream.Reader
+	reader log.Reader
 
 	mu           sync.Mutex
-	descriptions stream.Descriptions
+	descriptions wire.Descriptions
 	// missed has the time of the last read for each source and fingerprint that needed one.
 	missed map[[2]string]time.Time
 }
 
 // before returns a step that passes guarded objects on to next.
-func (g *guard) before(ctx context.Context, next stream.Step) stream.Step {
-	return func(e *stream.Event, updates []stream.Update) error {
+func (g *guard) before(ctx context.Context, next state.Step) state.Step {
+	return func(e *wire.Event, updates []state.Update) error {
 		updates = slices.Clone(updates)
 		for i, update := range updates {
 			if update.Event == nil || !update.Event.Type.Puts() {
@@ -43,14 +45,17 @@ func (g *guard) before(ctx context.Context, next stream.Step) stream.Step {
 }
 
 // describing returns the descriptions, and reads them again if they lack an event's.
-func (g *guard) describing(ctx context.Context, e *stream.Event) (stream.Descriptions, error) {
+func (g *guard) describing(ctx context.Context, e *wire.Event) (wire.Descriptions, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	config := [2]string{e.Key.Source, e.Fingerprint}
-	if _, known := g.descriptions.Of(e.Key, e.Fingerprint); known || time.Since(g.missed[config]) < missTTL {
+	if _, known := g.descriptions.Of(e); known {
 		return g.descriptions, nil
 	}
-	descriptions, err := g.reader.Descriptions(ctx)
+	config := [2]string{e.Key.Source, e.State().Config}
+	if time.Since(g.missed[config]) < missTTL {
+		return g.descriptions, nil
+	}
+	descriptions, err := g.reader.ReadDescriptions(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +66,7 @@ func (g *guard) describing(ctx context.Context, e *stream.Event) (stream.Descrip
 	return descriptions, nil
 }
 
-func guarded(descriptions stream.Descriptions, e *stream.Event) *stream.Event {
+func guarded(descriptions wire.Descriptions, e *wire.Event) *wire.Event {
 	shown := *e
 	shown.Object = manifest.Guarded(descriptions, e)
 	return &shown

@@ -7,8 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // The places are taken by hand, since thousands of real connections would cost more than they show.
@@ -16,9 +17,9 @@ func TestAFullServerRefusesAtOnce(t *testing.T) {
 	credentials, err := NewCredentials("", "", "")
 	testenv.Must(t, err)
 	s := New(Options{Credentials: credentials})
-	outline := stream.Outline{Feeds: []*stream.Feed{{Key: stream.Key{Cluster: "test", Source: "events"}}}}
+	outline := state.Outline{Feeds: []*state.Feed{{Key: wire.Key{Cluster: "test", Source: "events"}}}}
 	s.directory.Store(&directory{clusters: map[string]*cluster{
-		"test": newCluster("test", outline, func(stream.Key) (source, bool) { return source{Description: noEvents}, true }),
+		"test": newCluster("test", outline, func(wire.Key) (source, bool) { return source{Description: noEvents}, true }),
 	}})
 	close(s.opened)
 	expect := func(path string, code int, says string) {

@@ -33,7 +33,11 @@ type pagedList struct {
 func newPages() *pages { return &pages{cache.NewLRUExpireCache(maxPaged)} }
 
 func (s *Server) list(r *reading) error {
-	id, from, snapshot, err := s.stateToList(r)
+	pages := s.pages
+	if r.moment != nil {
+		pages = r.moment.pages
+	}
+	id, from, snapshot, err := s.stateToList(r, pages)
 	if err != nil {
 		return err
 	}
@@ -47,7 +51,7 @@ func (s *Server) list(r *reading) error {
 		}
 		if remaining == 0 {
 			meta.Continue = base64.RawURLEncoding.EncodeToString([]byte(id + " " + o.Key))
-			s.pages.lists.Add(id, pagedList{r.URL.Path, snapshot, r.state.tickets}, pageLife)
+			pages.lists.Add(id, pagedList{r.URL.Path, snapshot, r.state.tickets}, pageLife)
 		}
 		// As on the API server, the rest is counted only where that takes no selector.
 		if r.query.Filters() {
@@ -56,8 +60,10 @@ func (s *Server) list(r *reading) error {
 		remaining++
 		meta.RemainingItemCount = &remaining
 	}
-	if meta.Continue == "" && r.state.tickets != nil {
-		r.state.tickets.give(r, snapshot)
+	if meta.Continue == "" {
+		if pages.lists.Remove(id); r.state.tickets != nil {
+			r.state.tickets.give(r, snapshot)
+		}
 	}
 	out := newOutput(r.w)
 	defer out.close()
@@ -66,14 +72,14 @@ func (s *Server) list(r *reading) error {
 }
 
 // stateToList returns the state that a request asks for, its id among the pages, and the first key to list.
-func (s *Server) stateToList(r *reading) (id, from string, snapshot store.Snapshot, err error) {
+func (s *Server) stateToList(r *reading, pages *pages) (id, from string, snapshot store.Snapshot, err error) {
 	o := r.options
 	versioned := o.ResourceVersion != "" && o.ResourceVersion != "0"
 	switch {
 	case o.Continue != "" && versioned:
 		err = apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
 	case o.Continue != "":
-		return s.pages.next(r)
+		return pages.next(r)
 	case versioned && (o.ResourceVersionMatch == metav1.ResourceVersionMatchExact || o.ResourceVersionMatch == "" && o.Limit > 0):
 		snapshot, _ = r.state.Snapshot(r.query)
 		if snapshot.Version == o.ResourceVersion {

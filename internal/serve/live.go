@@ -11,17 +11,20 @@ import (
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/serve/store"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // retireAfter gives a resource whose sources have changed the time to pass on the releases of their objects.
 const retireAfter = 2 * time.Second
 
-// state is a resource's objects with what is doubtful about them. It never changes, but its store does.
-type state struct {
+// loaded is a resource's objects with the reasons why they may differ from the cluster's. It never changes, but its store does.
+type loaded struct {
 	*store.Store
-	doubts []doubt
+	problems []state.Problem
 	// replaced is closed when the store is no longer served. It is nil for a past moment.
 	replaced chan struct{}
 	// live and tickets are nil for a past moment.
@@ -45,36 +48,36 @@ type liveKey struct {
 }
 
 type liveResource struct {
-	reader *stream.Reader
+	reader log.Reader
 	guard  guard
 	stop   context.CancelFunc
 	// lookups lets the watchers that resume from one version share the work.
 	lookups singleflight.Group
-	// loaded is closed once there is a state, or err says why there never will be.
-	loaded chan struct{}
+	// ready is closed once there is a state, or err says why there never will be.
+	ready chan struct{}
 
 	mu    sync.Mutex
-	state state
+	state loaded
 	err   error
 }
 
 // stateOf loads a resource if need be.
-func (l *liveResources) stateOf(ctx context.Context, id schema.GroupVersionResource, reader *stream.Reader) (state, error) {
+func (l *liveResources) stateOf(ctx context.Context, id schema.GroupVersionResource, reader log.Reader) (loaded, error) {
 	r := l.open(liveKey{reader.Cluster, id}, reader)
 	if r == nil {
-		return state{}, unavailable("the server is stopping")
+		return loaded{}, unavailable("the server is stopping")
 	}
 	select {
 	case <-ctx.Done():
-		return state{}, ctx.Err()
-	case <-r.loaded:
+		return loaded{}, ctx.Err()
+	case <-r.ready:
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.state, r.err
 }
 
-func (l *liveResources) open(key liveKey, reader *stream.Reader) *liveResource {
+func (l *liveResources) open(key liveKey, reader log.Reader) *liveResource {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r := l.all[key]; r != nil || l.closed {
@@ -83,7 +86,7 @@ func (l *liveResources) open(key liveKey, reader *stream.Reader) *liveResource {
 	if l.all == nil {
 		l.all = map[liveKey]*liveResource{}
 	}
-	r := &liveResource{reader: reader, guard: guard{reader: reader}, loaded: make(chan struct{})}
+	r := &liveResource{reader: reader, guard: guard{reader: reader}, ready: make(chan struct{})}
 	l.all[key] = r
 	r.stop = l.start(func(ctx context.Context) {
 		r.run(ctx, func() {
@@ -119,39 +122,41 @@ func (l *liveResources) close() {
 
 // run follows the stream. If that fails for good, it calls forget first, so that the next request tries anew.
 func (r *liveResource) run(ctx context.Context, forget func()) {
-	loaded := sync.OnceFunc(func() { close(r.loaded) })
-	err := r.reader.Track(ctx, func() (stream.Tracker, error) {
-		markers, err := r.reader.Markers(ctx)
+	ready := sync.OnceFunc(func() { close(r.ready) })
+	err := state.NewFollower(r.reader).Run(ctx, nil, func() (state.Handler, error) {
+		var markers []event.Marker
+		err := r.reader.Events(ctx, log.Span{Filters: r.reader.Subjects(event.TokenResync)}, func(e *wire.Event) error {
+			if e.Marker != nil {
+				markers = append(markers, *e.Marker)
+			}
+			return nil
+		})
 		building := store.New(r.reader.Sources, markers)
-		return stream.Tracker{
-			Step: r.guard.before(ctx, building.Step),
-			Rest: func(outline stream.Outline) {
-				building.Follow(outline.Feeds)
-				r.serve(building, feedDoubts(outline.Feeds, false))
-				loaded()
-			},
-			Lost: r.lose,
-		}, err
+		return state.Handler{Step: r.guard.before(ctx, building.Step), Ended: r.lose, Changed: func(outline state.Outline) {
+			building.Follow(outline.Feeds)
+			r.serve(building, outline.Problems())
+			ready()
+		}}, err
 	})
 	forget()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.err = unavailable(fmt.Sprintf("reading the stream: %v", err))
-	r.replace(state{})
-	loaded()
+	r.replace(loaded{})
+	ready()
 }
 
-func (r *liveResource) serve(s *store.Store, doubts []doubt) {
+func (r *liveResource) serve(s *store.Store, problems []state.Problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.state.Store != s {
-		r.replace(state{Store: s, replaced: make(chan struct{}), live: r, tickets: new(tickets)})
+		r.replace(loaded{Store: s, replaced: make(chan struct{}), live: r, tickets: new(tickets)})
 	}
-	r.state.doubts = doubts
+	r.state.problems = problems
 }
 
 // replace ends the watches on the earlier store. Their clients resume on the new one, which finds in the stream what they missed.
-func (r *liveResource) replace(next state) {
+func (r *liveResource) replace(next loaded) {
 	if r.state.replaced != nil {
 		close(r.state.replaced)
 	}
@@ -162,6 +167,6 @@ func (r *liveResource) lose(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !errors.Is(err, context.Canceled) {
-		r.state.doubts = []doubt{{text: fmt.Sprintf("this may be out of date while the stream is read again: %v", err)}}
+		r.state.problems = []state.Problem{{Cause: state.BridgeFailing, Detail: fmt.Sprintf("the stream is being read again: %v", err)}}
 	}
 }

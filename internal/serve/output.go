@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,6 +25,7 @@ type output struct {
 	// sends counts the chunks so far, and flushed those up to the last flush. That is -1 until the header has gone.
 	sends, flushed int
 	err            error
+	aborted        atomic.Bool
 }
 
 func newOutput(w http.ResponseWriter) *output {
@@ -56,11 +58,20 @@ func (o *output) send() {
 	if o.chunk == nil {
 		return
 	}
-	_ = o.control.SetWriteDeadline(time.Now().Add(writePatience)) // If that fails, so does the write.
+	_ = o.control.SetWriteDeadline(time.Now().Add(writeTimeout)) // If that fails, so does the write.
+	if o.aborted.Load() {
+		o.abort()
+	}
 	_, o.err = o.w.Write(o.chunk[:o.used])
 	chunks.Put(o.chunk)
 	o.chunk, o.used = nil, 0
 	o.sends++
+}
+
+// abort makes the send that is under way time out, and every later one. Any goroutine may call it.
+func (o *output) abort() {
+	o.aborted.Store(true)
+	_ = o.control.SetWriteDeadline(time.Now())
 }
 
 // flush sends what waits, and reports whether there was anything.
@@ -77,7 +88,7 @@ func (o *output) flush() bool {
 func (o *output) close() {
 	o.send()
 	if o.err == nil {
-		_ = o.control.SetWriteDeadline(time.Now().Add(writePatience))
+		_ = o.control.SetWriteDeadline(time.Now().Add(writeTimeout))
 	}
 }
 

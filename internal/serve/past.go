@@ -12,8 +12,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/serve/store"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // ageHolds is how long after its last use an age in a path, such as 2h, still means the same moment.
@@ -31,21 +33,23 @@ type moment struct {
 	// clusterName and text are as in the path. text is empty for [Options.At].
 	clusterName, text string
 	at                time.Time
+	// pages are dropped with the moment, so that no list keeps one in memory.
+	pages *pages
 	// used belongs to [moments].
 	used time.Time
 
-	// turn is held for a read of the stream, so that requests share it. It guards the rest.
-	turn *semaphore.Weighted
+	// reading is held for a read of the stream, so that requests share it. It guards the rest.
+	reading *semaphore.Weighted
 	// cluster is nil until it has been read.
-	cluster      *cluster
-	descriptions stream.Descriptions
-	states       map[schema.GroupVersionResource]state
+	cluster *cluster
+	view    *state.View
+	states  map[schema.GroupVersionResource]loaded
 }
 
 func (all *moments) use(cluster, text string, at time.Time) *moment {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	m := &moment{clusterName: cluster, text: text, at: at, turn: semaphore.NewWeighted(1), states: map[schema.GroupVersionResource]state{}}
+	m := &moment{clusterName: cluster, text: text, at: at, pages: newPages(), reading: semaphore.NewWeighted(1), states: map[schema.GroupVersionResource]loaded{}}
 	if i := slices.IndexFunc(all.recent, func(m *moment) bool { return m.clusterName == cluster && m.text == text }); i >= 0 {
 		if known := all.recent[i]; known.at.Equal(at) || time.Since(known.used) < ageHolds {
 			m = known
@@ -67,43 +71,38 @@ func (s *Server) momentOf(ctx context.Context, name, text string) (_ *moment, er
 		}
 	}
 	m := s.moments.use(name, text, at)
-	if err := m.turn.Acquire(ctx, 1); err != nil {
+	if err := m.reading.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer m.turn.Release(1)
+	defer m.reading.Release(1)
 	if m.cluster != nil {
 		return m, nil
 	}
-	reader := s.readerOf(name)
-	outline, err := reader.OutlineAt(ctx, m.at)
-	if errors.Is(err, stream.ErrTooEarly) {
+	outline, err := state.OutlineAt(ctx, s.readerOf(name), m.at)
+	if errors.Is(err, state.ErrTooEarly) {
 		return nil, apierrors.NewGone(err.Error()) //nolint:staticcheck // Expired would tell a client to list again.
 	} else if err != nil {
 		return nil, err
 	}
-	described, err := reader.Descriptions(ctx)
-	if err != nil {
+	if m.view, err = state.Open(ctx, s.readerOf(name)); err != nil {
 		return nil, err
 	}
-	c := newCluster(name, outline, func(key stream.Key) (source, bool) { return s.describe(ctx, key, described, m.at) })
-	if err := ctx.Err(); err != nil {
-		return nil, err // A source may be missing for it.
-	}
-	m.cluster, m.descriptions = c, described
+	outline.Descriptions = m.view.Descriptions
+	m.cluster = newCluster(name, outline, m.at)
 	return m, nil
 }
 
 // pastState reads a resource at a moment, unless that has been done.
-func (s *Server) pastState(ctx context.Context, m *moment, r *resource) (state, error) {
-	if err := m.turn.Acquire(ctx, 1); err != nil {
-		return state{}, err
+func (s *Server) pastState(ctx context.Context, m *moment, r *resource) (loaded, error) {
+	if err := m.reading.Acquire(ctx, 1); err != nil {
+		return loaded{}, err
 	}
-	defer m.turn.Release(1)
+	defer m.reading.Release(1)
 	if known, ok := m.states[r.id]; ok {
 		return known, nil
 	}
 	if err := s.reads.Acquire(ctx, 1); err != nil {
-		return state{}, err
+		return loaded{}, err
 	}
 	defer s.reads.Release(1)
 
@@ -111,12 +110,13 @@ func (s *Server) pastState(ctx context.Context, m *moment, r *resource) (state, 
 		source string
 		object *store.Object
 	}
-	reader := s.readerOf(m.clusterName, r.sourceNames()...)
-	read, err := stream.Read(ctx, reader, m.at, func(e *stream.Event) found {
-		return found{e.Key.Source, store.NewObject(guarded(m.descriptions, e))}
+	view := *m.view
+	view.Sources, view.End = r.sourceNames(), log.ToEnd
+	read, err := state.Read(ctx, &view, m.at, func(e *wire.Event) found {
+		return found{e.Key.Source, store.NewObject(guarded(view.Descriptions, e))}
 	})
 	if err != nil {
-		return state{}, err
+		return loaded{}, err
 	}
 	objects := map[string][]*store.Object{}
 	for _, f := range read.Objects {
@@ -124,19 +124,6 @@ func (s *Server) pastState(ctx context.Context, m *moment, r *resource) (state, 
 			objects[f.source] = append(objects[f.source], f.object)
 		}
 	}
-	loaded := state{Store: store.Frozen(r.sourceNames(), objects, read.Feeds), doubts: feedDoubts(read.Feeds, true)}
-	for _, text := range read.Doubts {
-		loaded.doubts = append(loaded.doubts, doubt{text: "this is incomplete: " + text})
-	}
-	gaps, err := reader.Gaps(ctx, 0, m.at)
-	if err != nil {
-		return state{}, err
-	}
-	for _, gap := range gaps {
-		if !gap.From.After(m.at) {
-			loaded.doubts = append(loaded.doubts, doubt{gap.Feed.Namespace, "this may be incomplete: " + gap.Feed.FeedName() + " found later that it had missed changes"})
-		}
-	}
-	m.states[r.id] = loaded
-	return loaded, nil
+	m.states[r.id] = loaded{Store: store.Frozen(r.sourceNames(), objects, read.Feeds), problems: read.Problems}
+	return m.states[r.id], nil
 }

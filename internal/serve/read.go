@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,10 +20,11 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/kube/columns"
 	"github.com/kubewake/kubewake/internal/serve/store"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
-// lagPatience is how long a request waits for the stream to reach a version, as the API server does for its cache.
-const lagPatience = 3 * time.Second
+// lagTimeout is how long a request waits for the stream to reach a version, as the API server does for its cache.
+const lagTimeout = 3 * time.Second
 
 // reading is a get, list or watch that has been checked.
 type reading struct {
@@ -30,10 +32,10 @@ type reading struct {
 	options internalversion.ListOptions
 	query   store.Query
 	encoder encoder
-	state   state
+	state   loaded
 }
 
-// read answers a get, list or watch. release gives back the request's place among [maxRequests].
+// read answers a get, list or watch. release gives back the request's slot among [maxRequests].
 func (s *Server) read(req *request, t target, release func()) error {
 	res, err := req.resourceOf(t)
 	if err != nil {
@@ -130,7 +132,7 @@ func (r *reading) parse(res *resource, t target) (err error) {
 	return err
 }
 
-// load gets the resource's state, and warns of all that is doubtful about it.
+// load gets the resource's state, and warns of each way in which it may differ from the cluster's.
 func (s *Server) load(r *reading, res *resource) (err error) {
 	switch {
 	case len(res.sources) == 0:
@@ -144,22 +146,25 @@ func (s *Server) load(r *reading, res *resource) (err error) {
 	if err != nil {
 		return err
 	}
-	texts := bridgeDoubts(r.cluster.bridge, r.now())
-	if r.moment == nil && !s.Reader.Stream.JS.Conn().IsConnected() {
-		texts = []string{"this may be out of date: the connection to NATS is down"}
+	var bridge []state.Problem
+	switch p := r.cluster.bridge.Problem(time.Now()); {
+	case r.moment != nil: // A past state has the outages at its time among its own problems.
+	case !s.Connected():
+		bridge = append(bridge, state.Problem{Cause: state.BridgeFailing, Detail: "the connection to NATS is down"})
+	case p != nil:
+		bridge = append(bridge, *p)
 	}
-	texts = append(texts, res.sourceDoubts(r.query.Namespace)...)
-	warn(r.w, append(texts, doubtsIn(r.query.Namespace, r.state.doubts)...)...)
+	warn(r.w, slices.Concat(warningsIn("", bridge), res.configWarnings(r.query.Namespace), warningsIn(r.query.Namespace, r.state.problems))...)
 	return nil
 }
 
 // current returns a state that is no older than the request's version, and a watcher of what follows it.
 // It waits a little for that, and for a feed's first list, since there is no version to give before it.
 func (r *reading) current(ctx context.Context) (store.Snapshot, *store.Watcher, error) {
-	version, giveUp := r.options.ResourceVersion, time.After(lagPatience)
+	version, giveUp := r.options.ResourceVersion, time.After(lagTimeout)
 	for {
-		_, waiter := r.state.Snapshot(r.query)
-		reached := version == "" || version == "0" || r.state.Reached(version)
+		before, waiter := r.state.Snapshot(r.query)
+		reached := version == "" || version == "0" || r.state.Reached(r.query, version) || r.state.live == nil && before.Version == version
 		snapshot, watcher := r.state.Snapshot(r.query)
 		if reached && (snapshot.Version != "" || r.state.live == nil) {
 			return snapshot, watcher, nil
@@ -174,7 +179,7 @@ func (r *reading) current(ctx context.Context) (store.Snapshot, *store.Watcher, 
 			}
 		}
 		if snapshot.Version == "" && r.state.live != nil {
-			why := append(doubtsIn(r.query.Namespace, r.state.doubts), "")[0]
+			why := append(warningsIn(r.query.Namespace, r.state.problems), "")[0]
 			return snapshot, nil, unavailable("the stream has no finished list of these objects yet: " + cmp.Or(why, "see `kubewake status`"))
 		}
 		return snapshot, nil, tooNew(version, snapshot.Version)

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// openPatience is how long a request waits for the server's first reading of the stream.
-const openPatience = 5 * time.Second
+// openTimeout is how long a request waits for the server's first reading of the stream.
+const openTimeout = 5 * time.Second
 
 // request is one that has passed the token and named a cluster.
 type request struct {
@@ -23,14 +23,6 @@ type request struct {
 	cluster *cluster
 	// moment is nil for now.
 	moment *moment
-}
-
-// now is the time from which ages count.
-func (r *request) now() time.Time {
-	if r.moment != nil {
-		return r.moment.at
-	}
-	return time.Now()
 }
 
 // target is what a path names below a group and version.
@@ -63,7 +55,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 	if !s.Credentials.admits(r) {
 		return apierrors.NewUnauthorized("Unauthorized")
 	}
-	// A watch gives its place back once it has one among the watches.
+	// A watch gives its slot back once it has one among the watches.
 	if !s.requests.TryAcquire(1) {
 		return tooMany(maxRequests, "requests")
 	}
@@ -124,7 +116,7 @@ func segments(u *url.URL) (path []string, _ error) {
 func (s *Server) findCluster(ctx context.Context, req *request, path []string) (_ []string, err error) {
 	select {
 	case <-s.opened:
-	case <-time.After(openPatience):
+	case <-time.After(openTimeout):
 		return nil, unavailable("the stream has not been read yet: the server's log says why")
 	}
 	var name, at string

@@ -25,8 +25,6 @@ type resource struct {
 type source struct {
 	name string
 	event.Description
-	// guessed means that the stream has no description, so it is not known what the source leaves out.
-	guessed bool
 	// scopes holds the namespaces of its open feeds, where "" is a feed for all.
 	scopes map[string]bool
 }
@@ -62,7 +60,7 @@ func (src source) loss() (sum int) {
 
 func (src source) holds(other source) bool {
 	if len(src.limits("")) == 0 {
-		return !src.guessed
+		return true
 	}
 	return len(other.Namespaces) > 0 && !slices.ContainsFunc(other.Namespaces, func(namespace string) bool {
 		return !src.covers(namespace) || len(src.limits(namespace)) > 0

@@ -10,16 +10,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubewake/kubewake/internal/serve/store"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 const (
 	// maxReplay is the most messages that are read for one version. Beyond that, a new list is much cheaper.
 	maxReplay = 500_000
-	// lookupPatience bounds a look-up, which goes on for other watchers when its first has left.
-	lookupPatience = time.Minute
-	ticketLife     = time.Minute
-	maxTickets     = 4096
+	// lookupTimeout bounds a look-up, which goes on for other watchers when its first has left.
+	lookupTimeout = time.Minute
+	ticketLife    = time.Minute
+	maxTickets    = 4096
 )
 
 // resume returns a watcher that stands at the request's version, or 410.
@@ -40,11 +40,11 @@ func (s *Server) resume(r *reading) (*store.Watcher, error) {
 	history, complete := r.state.History(version)
 	if !complete {
 		shared, err, _ := r.state.live.lookups.Do(fmt.Sprintf("%p %s", r.state.Store, version), func() (any, error) {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), lookupPatience)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), lookupTimeout)
 			defer cancel()
 			return s.lookUp(ctx, r.state, version)
 		})
-		if errors.Is(err, stream.ErrNotWhole) || errors.Is(err, store.ErrTooFar) {
+		if errors.Is(err, state.ErrNotWhole) || errors.Is(err, store.ErrTooFar) {
 			return nil, expired(version, err)
 		} else if err != nil {
 			return nil, err
@@ -63,7 +63,7 @@ func expired(version string, why error) error {
 }
 
 // lookUp returns a history that has every place of a version.
-func (s *Server) lookUp(ctx context.Context, st state, version string) (store.History, error) {
+func (s *Server) lookUp(ctx context.Context, st loaded, version string) (store.History, error) {
 	if err := s.reads.Acquire(ctx, 1); err != nil {
 		return store.History{}, err
 	}
@@ -72,7 +72,7 @@ func (s *Server) lookUp(ctx context.Context, st state, version string) (store.Hi
 	if history.Start() == 0 {
 		return history, nil
 	}
-	found, err := st.live.reader.Locate(ctx, version, history.Start())
+	found, err := state.Locate(ctx, st.live.reader, version, history.Start())
 	switch {
 	case err != nil, found.First == 0, !found.Reached && !history.Reaches(version):
 		return history, err
@@ -81,8 +81,8 @@ func (s *Server) lookUp(ctx context.Context, st state, version string) (store.Hi
 	case found.Messages > maxReplay:
 		return history, store.ErrTooFar
 	}
-	return st.Extend(found.First, func(until uint64, step stream.Step) error {
-		return st.live.reader.Replay(ctx, found, until, st.live.guard.before(ctx, step))
+	return st.Extend(found.First, func(until uint64, step state.Step) error {
+		return state.Replay(ctx, st.live.reader, found, until, st.live.guard.before(ctx, step))
 	})
 }
 

@@ -23,7 +23,7 @@ var reviews = map[schema.GroupVersionResource]string{
 
 // review answers a client's question about its own rights, which may come as JSON or as protobuf.
 func (r *request) review(kind schema.GroupVersionKind) error {
-	_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(writePatience)) // If that fails, so does the read.
+	_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(writeTimeout)) // If that fails, so does the read.
 	body, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, maxBodyBytes))
 	if err != nil {
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("reading a body of at most %d bytes: %v", maxBodyBytes, err))

@@ -17,7 +17,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // The limits that docs/serve.md states.
@@ -30,14 +32,16 @@ const (
 	maxMoments       = 4
 	// maxReads bounds the reads of the stream that requests cause, apart from a resource's first.
 	maxReads = 2
-	// writePatience is how long a client may take to accept one chunk of an answer.
-	writePatience = 10 * time.Second
+	// writeTimeout is how long a client may take to accept one chunk of an answer.
+	writeTimeout = 10 * time.Second
 )
 
 // Options say what a [Server] serves.
 type Options struct {
 	// Reader selects the whole stream: one cluster, or with none all of a hub.
-	Reader *stream.Reader
+	Reader log.Reader
+	// Connected reports whether the stream can be reached now.
+	Connected func() bool
 	// Cluster is also served with no /clusters/<name> before the path. So is a stream's only one.
 	Cluster string
 	// At is the moment that is served where the path names none. Zero is now, and follows the stream.
@@ -45,9 +49,9 @@ type Options struct {
 	// ParseTime reads the time in a path.
 	ParseTime   func(string) (time.Time, error)
 	Credentials *Credentials
-	// Patient makes the server wait for NATS and the stream for ever, where it would else fail at its start.
-	Patient bool
-	Log     *slog.Logger
+	// Waits makes the server wait for NATS and the stream for ever, where it would else fail at its start.
+	Waits bool
+	Log   *slog.Logger
 }
 
 // Server is the API. Make one with [New].
@@ -80,7 +84,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 	protocols.SetHTTP1(true)
 	web := &http.Server{
 		Handler: s, TLSConfig: s.Credentials.tlsConfig(), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: writePatience, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
+		ReadHeaderTimeout: writeTimeout, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	s.live.start = func(run func(context.Context)) context.CancelFunc {
@@ -118,7 +122,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 			// A time that the stream does not have is better refused now than in every answer.
 			_, err = s.momentOf(ctx, main, "")
 		}
-		if err != nil && !s.Patient && len(d.clusters) <= 1 {
+		if err != nil && !s.Waits && len(d.clusters) <= 1 {
 			return err
 		}
 		return ready(d.names(), main)
@@ -128,25 +132,24 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 
 func (s *Server) followDirectory(ctx context.Context) error {
 	open := sync.OnceFunc(func() { close(s.opened) })
-	guesses := map[stream.Key]source{}
+	outlines := s.Reader
+	outlines.NoObjects = true
 	for {
-		err := s.Reader.FollowOutline(ctx, func(outline stream.Outline, described stream.Descriptions) error {
-			d := s.newDirectory(ctx, outline, described, guesses)
-			s.directory.Store(d)
-			s.live.retire(d)
-			open()
-			return nil
+		err := state.NewFollower(outlines).Run(ctx, nil, func() (state.Handler, error) {
+			return state.Handler{Changed: func(outline state.Outline) {
+				d := newDirectory(outline)
+				s.directory.Store(d)
+				s.live.retire(d)
+				open()
+			}}, nil
 		})
 		if ctx.Err() != nil {
 			return nil
 		}
-		if !s.Patient {
+		if !s.Waits {
 			return err
 		}
 		s.Log.Warn("waiting for the stream", "reason", err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(2 * time.Second):
-		}
+		wait.Sleep(ctx, 2*time.Second)
 	}
 }

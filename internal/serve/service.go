@@ -16,7 +16,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
 )
 
 // gcPercent keeps the process close to the objects that it holds. Their bytes have no pointers, so a collection is cheap.
@@ -51,9 +51,9 @@ func (s *Service) Run(ctx context.Context) error {
 		return err
 	}
 	// With nothing to write or run, it is a service that may well start before its bridge.
-	patient := s.Client == nil && s.Kubeconfig == "" && s.CertFile != "" && s.TokenFile != ""
+	waits := s.Client == nil && s.Kubeconfig == "" && s.CertFile != "" && s.TokenFile != ""
 	var conn *nats.Conn
-	if patient {
+	if waits {
 		conn, err = natsconn.Service(s.Config.NATS, s.Log)
 	} else {
 		conn, err = natsconn.Command(ctx, s.Config.NATS)
@@ -62,7 +62,7 @@ func (s *Service) Run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	js, err := natsconn.JetStream(conn, s.Config.NATS)
+	stream, err := natsconn.Stream(conn, s.Config.NATS)
 	if err != nil {
 		return err
 	}
@@ -73,30 +73,28 @@ func (s *Service) Run(ctx context.Context) error {
 	defer listener.Close()
 
 	server := New(Options{
-		Reader: &stream.Reader{
-			Stream: &stream.Stream{JS: js, Name: s.Config.NATS.Stream.Name}, Selection: stream.Selection{Prefix: s.Config.NATS.SubjectPrefix}, Log: s.Log,
-		},
-		Cluster: s.Config.Cluster, At: s.At, ParseTime: s.ParseTime, Credentials: credentials, Patient: patient, Log: s.Log,
+		Reader: stream.Reader(log.Selection{Prefix: s.Config.NATS.SubjectPrefix}, s.Log), Connected: conn.IsConnected,
+		Cluster: s.Config.Cluster, At: s.At, ParseTime: s.ParseTime, Credentials: credentials, Waits: waits, Log: s.Log,
 	})
 	kubeconfig, scratch := s.Kubeconfig, ""
-	if s.Client != nil || kubeconfig == "" && !patient {
+	if s.Client != nil || kubeconfig == "" && !waits {
 		if scratch, err = os.MkdirTemp("", "kubewake-serve-"); err != nil {
 			return fmt.Errorf("making a directory for the kubeconfig: %w; set TMPDIR", err)
 		}
 		defer os.RemoveAll(scratch)
 	}
-	if kubeconfig == "" && !patient {
+	if kubeconfig == "" && !waits {
 		kubeconfig = filepath.Join(scratch, "kubeconfig")
 	}
 	err = server.Serve(ctx, listener, func(clusters []string, main string) error {
-		log := s.Log.With("address", "https://"+listener.Addr().String(), "clusters", strings.Join(clusters, ","))
+		logger := s.Log.With("address", "https://"+listener.Addr().String(), "clusters", strings.Join(clusters, ","))
 		if kubeconfig != "" {
 			if err := credentials.writeKubeconfig(kubeconfig, listener.Addr(), clusters, main); err != nil {
 				return err
 			}
-			log = log.With("kubeconfig", kubeconfig)
+			logger = logger.With("kubeconfig", kubeconfig)
 		}
-		log.Info("serving the Kubernetes API")
+		logger.Info("serving the Kubernetes API")
 		if s.Client == nil {
 			return nil
 		}

@@ -5,24 +5,15 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
-	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
-// doubt is a reason why an answer may differ from the cluster's.
-type doubt struct {
-	// namespace is empty if it concerns all.
-	namespace string
-	text      string
-}
-
-// sourceDoubts says what the config leaves out of a namespace's objects, or with none out of all.
-func (r *resource) sourceDoubts(namespace string) (texts []string) {
+// configWarnings says what the config leaves out of a namespace's objects, or with none out of all.
+func (r *resource) configWarnings(namespace string) (texts []string) {
 	var leftOut []string
 	for _, src := range r.sources {
 		if !src.covers(namespace) {
@@ -30,9 +21,6 @@ func (r *resource) sourceDoubts(namespace string) (texts []string) {
 		}
 		if len(src.Cut) > 0 {
 			texts = append(texts, fmt.Sprintf("objects are cut by %s in the source %s: the API server refuses them, but --force deletes the live ones first", strings.Join(src.Cut, " and "), src.name))
-		}
-		if src.guessed {
-			return append(texts, fmt.Sprintf("the stream does not describe the source %s, so objects may be left out or cut: upgrade the bridge", src.name))
 		}
 		limits := src.limits(namespace)
 		if len(limits) == 0 {
@@ -43,46 +31,12 @@ func (r *resource) sourceDoubts(namespace string) (texts []string) {
 	return append(texts, leftOut...)
 }
 
-func bridgeDoubts(bridge stream.Bridge, now time.Time) []string {
-	heard := bridge.Heard.UTC().Format(time.RFC3339)
-	switch {
-	case bridge.Stopped:
-		return []string{"this may be out of date: the bridge stopped at " + heard}
-	case !bridge.Heard.IsZero() && now.Sub(bridge.Heard) > stream.BridgeSilence:
-		return []string{"this may be out of date: the bridge was last heard at " + heard}
-	case bridge.Error != "":
-		return []string{"this may be incomplete: " + bridge.Error}
-	}
-	return nil
-}
-
-// feedDoubts says which feeds are behind the cluster. With counted, another doubt already says which lack objects.
-func feedDoubts(feeds []*stream.Feed, counted bool) (doubts []doubt) {
-	for _, fd := range feeds {
-		text, name := "", fd.Key.FeedName()
-		switch {
-		case fd.Phase == stream.Closed:
-		case fd.State == event.StateFailing:
-			text = fmt.Sprintf("this may be out of date: %s is failing: %s", name, fd.Error)
-		case fd.Phase == stream.Resyncing:
-			text = fmt.Sprintf("this may be incomplete: %s is in the middle of a resync (%s)", name, fd.Resync.Reason)
-		case counted:
-		case fd.Phase == stream.Unlisted:
-			text = fmt.Sprintf("this is incomplete: %s has not been listed yet", name)
-		case fd.Phase == stream.Lacking:
-			text = fmt.Sprintf("this is incomplete: the stream has lost objects of %s, which a running bridge mends", name)
-		}
-		if text != "" {
-			doubts = append(doubts, doubt{fd.Key.Namespace, text})
-		}
-	}
-	return doubts
-}
-
-func doubtsIn(namespace string, doubts []doubt) (texts []string) {
-	for _, d := range doubts {
-		if namespace == "" || d.namespace == "" || d.namespace == namespace {
-			texts = append(texts, d.text)
+// warningsIn words the problems that concern a namespace, or with none all.
+func warningsIn(namespace string, problems []state.Problem) (texts []string) {
+	leads := map[state.Severity]string{state.Unsettled: "this may be incomplete: ", state.Stale: "this may be out of date: ", state.Incomplete: "this is incomplete: "}
+	for _, p := range problems {
+		if namespace == "" || p.Feed.Namespace == "" || p.Feed.Namespace == namespace {
+			texts = append(texts, leads[p.Severity()]+p.Error())
 		}
 	}
 	return texts

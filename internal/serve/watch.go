@@ -55,9 +55,20 @@ func (s *Server) watch(r *reading) error {
 		w.fail(err)
 		return nil
 	}
+	// The changes since the snapshot pile up from here on, also while the client reads its initial events or nothing at all.
+	if r.state.live != nil {
+		defer watcher.OnSlow(w.out.abort)()
+	}
+	defer func() {
+		if w.out.timedOut() {
+			s.Log.Warn("dropping a slow watcher", "path", r.URL.Path, "client", r.RemoteAddr)
+		}
+	}()
 	if initial {
 		for object := range snapshot.Select(r.query, "") {
-			w.sendObject(watch.Added, object)
+			if w.sendObject(watch.Added, object); w.out.err != nil {
+				return nil
+			}
 		}
 		if w.bookmarks {
 			w.send(watch.Bookmark, w.encoder.bookmark(snapshot.Version, true))
@@ -65,26 +76,21 @@ func (s *Server) watch(r *reading) error {
 	}
 	if r.state.live == nil {
 		// Letting go of the moment keeps their number in memory bounded, however long the watch lasts.
-		r.state, r.moment = state{}, nil
+		r.state, r.moment = loaded{}, nil
 		w.out.flush()
 		<-ctx.Done()
 		return nil
 	}
-	if w.follow(ctx, watcher, r.state.replaced) {
-		s.Log.Warn("dropping a slow watcher", "path", r.URL.Path, "client", r.RemoteAddr)
-	}
+	w.follow(ctx, watcher, r.state.replaced)
 	return nil
 }
 
-// follow sends events until the watch ends. It reports whether that was because the client is too slow.
-func (w *watching) follow(ctx context.Context, watcher *store.Watcher, replaced <-chan struct{}) (slow bool) {
+// follow sends events until the watch ends.
+func (w *watching) follow(ctx context.Context, watcher *store.Watcher, replaced <-chan struct{}) {
 	bookmarks, pace := time.NewTicker(bookmarkEvery), time.NewTimer(0)
 	defer bookmarks.Stop()
 	defer pace.Stop()
-	for {
-		if !w.drain(ctx, watcher) {
-			return true
-		}
+	for w.drain(ctx, watcher) {
 		if w.out.flush() {
 			// All watchers wake at the same instants, which spares the scheduler too.
 			pace.Reset(time.Until(time.Now().Truncate(sendEvery).Add(sendEvery)))
@@ -93,13 +99,13 @@ func (w *watching) follow(ctx context.Context, watcher *store.Watcher, replaced 
 		select {
 		case <-ctx.Done():
 			w.bookmark(watcher)
-			return false
+			return
 		case <-replaced:
 			if w.drain(ctx, watcher) && watcher.Version() == "" {
 				w.fail(expired("that of the last event", errors.New("the resource's sources have changed")))
 			}
 			w.bookmark(watcher)
-			return false
+			return
 		case <-bookmarks.C:
 			w.bookmark(watcher)
 		case <-watcher.Ready():
@@ -109,7 +115,7 @@ func (w *watching) follow(ctx context.Context, watcher *store.Watcher, replaced 
 
 // drain queues all that the log has, and reports whether the client keeps up.
 func (w *watching) drain(ctx context.Context, watcher *store.Watcher) bool {
-	for checked := w.out.sends; w.out.err == nil && ctx.Err() == nil; {
+	for w.out.err == nil && ctx.Err() == nil {
 		e, ok := watcher.Next()
 		switch {
 		case !ok:
@@ -121,12 +127,8 @@ func (w *watching) drain(ctx context.Context, watcher *store.Watcher) bool {
 		default:
 			w.send(e.Type, e.Encoded(w.encoder.format(), w.shared))
 		}
-		if checked != w.out.sends && watcher.Slow() {
-			return false
-		}
-		checked = w.out.sends
 	}
-	return !w.out.timedOut()
+	return w.out.err == nil
 }
 
 // sendObject encodes an object for this watcher alone.

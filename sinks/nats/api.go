@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 const requestTimeout = 4 * time.Second
@@ -55,7 +55,7 @@ type api struct {
 }
 
 func newAPI(js jetstream.JetStream, name string, log *slog.Logger) *api {
-	return &api{js: js, prefix: stream.APIPrefix(js), stream: name, log: log, trouble: map[string]error{}}
+	return &api{js: js, prefix: jslog.APIPrefix(js), stream: name, log: log, trouble: map[string]error{}}
 }
 
 // connection numbers the connections to NATS, from 1.
@@ -102,7 +102,7 @@ func exchange(ctx context.Context, timeout time.Duration, conn *nats.Conn, reque
 
 // explain finds the cause of a request's silence. A denial arrives apart from the request, which just times out.
 func explain(conn *nats.Conn, subject string, err error) error {
-	switch err := stream.Explain(conn, subject, err); {
+	switch err := jslog.Explain(conn, subject, err); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return errNoAnswer
 	case errors.Is(err, nats.ErrNoResponders):
@@ -113,7 +113,7 @@ func explain(conn *nats.Conn, subject string, err error) error {
 }
 
 func lostIfMissing(err error) error {
-	if stream.CodeOf(err) == jetstream.JSErrCodeStreamNotFound {
+	if jslog.CodeOf(err) == jetstream.JSErrCodeStreamNotFound {
 		return backoff.Permanent(fmt.Errorf("%w: it was deleted", ErrStreamLost))
 	}
 	return err
@@ -185,13 +185,13 @@ func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error)
 		return nil, err
 	}
 	answer, err := exchange(ctx, requestTimeout, a.js.Conn(), &nats.Msg{Subject: a.prefix + "STREAM.MSG.GET." + a.stream, Data: body})
-	if stream.CodeOf(err) == jetstream.JSErrCodeMessageNotFound {
+	if jslog.CodeOf(err) == jetstream.JSErrCodeMessageNotFound {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	m, err := stream.ParseStored(answer)
+	m, err := jslog.ParseStored(answer)
 	if err != nil {
 		return nil, err
 	}

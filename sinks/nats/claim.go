@@ -14,8 +14,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
-	"github.com/kubewake/kubewake/internal/stream/settings"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -61,10 +62,10 @@ func (s *Sink) claimStands(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	claim, _, err := s.lastClaim(ctx)
-	if stream.CodeOf(err) == jetstream.JSErrCodeStreamNotFound {
+	if jslog.CodeOf(err) == jetstream.JSErrCodeStreamNotFound {
 		return false, nil
 	}
-	return claim.sequence == s.last.Load() && epochOf(claim.header) == s.epoch, err
+	return claim.sequence == s.last.Load() && wire.Epoch(claim.header) == s.epoch, err
 }
 
 func (s *Sink) claim(ctx context.Context) error {
@@ -83,7 +84,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := settings.VetFormat(o.Stream, previous.header.Get(headerFormat)); err != nil {
+	if err := settings.VetFormat(o.Stream, previous.header.Get(wire.HeaderFormat)); err != nil {
 		return backoff.Permanent(err)
 	}
 	var beat struct {
@@ -96,7 +97,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	}
 
 	s.lost = previous.sequence == 0 && info.State.LastSeq > 0
-	s.epoch = max(uint64(time.Now().UnixMilli()), epochOf(previous.header)+1, o.After+1)
+	s.epoch = max(uint64(time.Now().UnixMilli()), wire.Epoch(previous.header)+1, o.After+1)
 	message, err := o.Announce(s.epoch, beat.Data, a.limitsOf(&info.Config).maxMessage)
 	if err != nil {
 		return backoff.Permanent(err)
@@ -115,7 +116,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	s.router = newRouter(s.limits)
 	// A small stream is ready at once, and a lost request should not hold up a failover.
 	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)
-	s.reader = &stream.Stream{JS: a.js, Name: o.Stream, Timeout: patience, NoConsumerInfo: true}
+	s.reader = &jslog.Stream{JS: a.js, Stream: o.Stream, Timeout: patience, NoConsumerInfo: true}
 	s.confirmed = a.connection()
 	if o.Held != nil {
 		if err := o.Held(ctx); err != nil {
@@ -125,7 +126,7 @@ func (s *Sink) claim(ctx context.Context) error {
 
 	// On the subject's sequence, since a claim on the stream's would starve behind a busy writer.
 	request := s.out.request(&message)
-	s.out.headers.add(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(lastOnSubject, 10))
+	s.out.headers.Add(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(lastOnSubject, 10))
 	connection := a.connection()
 	ack, err := ask[pubAck](ctx, s.out.conn, request)
 	s.last.Store(ack.Sequence)
@@ -144,7 +145,7 @@ func (s *Sink) lastClaim(ctx context.Context) (claim storedMessage, lastOnSubjec
 	if last == nil {
 		return claim, 0, err
 	}
-	if epochOf(last.header) != 0 {
+	if wire.Epoch(last.header) != 0 {
 		return *last, last.sequence, nil
 	}
 	// A foreign message must not hide whose stream this is. JetStream cannot search backwards.
@@ -153,7 +154,7 @@ func (s *Sink) lastClaim(ctx context.Context) (claim storedMessage, lastOnSubjec
 		if m == nil {
 			return claim, last.sequence, err
 		}
-		if from = m.sequence + 1; epochOf(m.header) != 0 {
+		if from = m.sequence + 1; wire.Epoch(m.header) != 0 {
 			claim = *m
 		}
 	}

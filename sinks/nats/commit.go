@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
-	"github.com/kubewake/kubewake/internal/stream/settings"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -102,7 +102,7 @@ func (s *Sink) send(ctx context.Context, c *commit, connection uint64) error {
 	}
 	s.router.learn(n, how, connection, ack, err)
 	c.unsure = err != nil
-	switch code := stream.CodeOf(err); {
+	switch code := jslog.CodeOf(err); {
 	case err == nil:
 		s.advance(c, ack.Sequence, at.offset)
 	case code == codeAccountFull:
@@ -119,7 +119,7 @@ func (s *Sink) send(ctx context.Context, c *commit, connection uint64) error {
 
 // withRemedy adds what to do to a refusal for lack of space.
 func (s *Sink) withRemedy(err error) error {
-	switch code := stream.CodeOf(err); {
+	switch code := jslog.CodeOf(err); {
 	case code == codeStoreFailed && strings.Contains(err.Error(), "maximum bytes"):
 		return fmt.Errorf("%w; %s", err, settings.DiscardNew)
 	case code == codeStoreFailed:

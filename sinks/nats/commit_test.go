@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -36,7 +37,7 @@ func TestCommitBatchesAndSendsNoMessageIDs(t *testing.T) {
 	batches := map[string]int{}
 	for _, h := range r.expectStored(2503) {
 		batches[h.Get(headerBatchID)]++
-		if h.Get(jetstream.MsgIDHeader) != "" || h.Get(jetstream.ExpectedLastMsgIDHeader) != "" || epochOf(h) != sink.Epoch() || h.Get("Content-Type") != event.ContentType {
+		if h.Get(jetstream.MsgIDHeader) != "" || h.Get(jetstream.ExpectedLastMsgIDHeader) != "" || wire.Epoch(h) != sink.Epoch() || h.Get("Content-Type") != event.ContentType {
 			t.Fatalf("a message has the headers %v", h)
 		}
 	}
@@ -267,7 +268,7 @@ func TestTheLowestSizeLimitCounts(t *testing.T) {
 
 func BenchmarkHeaders(b *testing.B) {
 	p := publisher{epoch: "1798192800123"}
-	m := pipeline.Message{Header: pipeline.Header{Type: event.TypeAdded, Count: "1", Digest: "0", Feed: "scope=_all", Object: "rv=1"}}
+	m := pipeline.Message{Header: wire.Header{Type: event.TypeAdded, Count: "1", Digest: "0", Feed: "scope=_all", Object: "rv=1"}}
 	b.ReportAllocs()
 	for b.Loop() {
 		p.request(&m)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -34,7 +35,7 @@ func (f *script) emit(typ event.Type, name string) {
 	}
 	body := fmt.Appendf(nil, `{"specversion":"1.0","source":"/c/%s/%s","type":%q,"sequence":%q,"data":{"floor":%q}}`,
 		f.source, f.scope, typ, sequence, event.NewSequence(1, f.floor))
-	f.messages = append(f.messages, pipeline.Message{Body: body, Subject: "k8s.c." + f.source + "." + namespace + "." + name, Header: pipeline.Header{
+	f.messages = append(f.messages, pipeline.Message{Body: body, Subject: "k8s.c." + f.source + "." + namespace + "." + name, Header: wire.Header{
 		Type: typ, Count: strconv.Itoa(len(f.live)), Object: "rv=1",
 		Feed: fmt.Sprintf("scope=%s&counter=%d&floor=%s%s", f.scope, f.counter, event.NewSequence(1, f.floor), f.resync),
 	}})

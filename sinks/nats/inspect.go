@@ -9,6 +9,8 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // secondLook is the wait before a shorter stream is believed: a leader that was just replaced may have answered.
@@ -53,7 +55,7 @@ func (s *Sink) look(ctx context.Context) (*streamInfo, uint64, error) {
 		return nil, 0, err
 	}
 	claim, _, err := s.lastClaim(ctx)
-	return info, epochOf(claim.header), err
+	return info, wire.Epoch(claim.header), err
 }
 
 // follows reports whether epoch is that of an earlier writer.
@@ -74,14 +76,14 @@ func (s *Sink) settle(ctx context.Context, c *commit) error {
 			return lostIfMissing(err)
 		case m == nil:
 			return backoff.Permanent(fmt.Errorf("%w: sequence %d is gone before it could be read", ErrStreamLost, sequence))
-		case epochOf(m.header) == 0 || !strings.HasPrefix(m.subject, s.options.Prefix+"."+s.options.Cluster+"."):
+		case wire.Epoch(m.header) == 0 || !strings.HasPrefix(m.subject, s.options.Prefix+"."+s.options.Cluster+"."):
 			foreign++
-		case epochOf(m.header) != s.epoch:
-			return backoff.Permanent(fmt.Errorf("%w, with epoch %d", ErrDeposed, epochOf(m.header)))
-		case number(m.header, headerOffset) <= s.ledger.position():
+		case wire.Epoch(m.header) != s.epoch:
+			return backoff.Permanent(fmt.Errorf("%w, with epoch %d", ErrDeposed, wire.Epoch(m.header)))
+		case wire.Number(m.header, wire.HeaderBytes) <= s.ledger.position():
 			foreign++ // someone published a copy of an earlier message
 		default:
-			offset = number(m.header, headerOffset)
+			offset = wire.Number(m.header, wire.HeaderBytes)
 		}
 	}
 	if foreign > 0 {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -56,14 +58,14 @@ func (s *Sink) Last(ctx context.Context, subject string) (body []byte, err error
 // deliver reads a message through a consumer, which sends it as it was published. With no consumer
 // to be had it returns nothing, as for a message that is gone: an event without its earlier form beats a stalled feed.
 func (s *Sink) deliver(ctx context.Context, subject string, sequence uint64) (body []byte, err error) {
-	span := stream.Span{Filters: []string{subject}, Start: stream.FromPlace(sequence)}
-	err = s.reader.Scan(ctx, span, func(m stream.Message) error {
-		if m.Place == sequence {
+	span := log.Span{Filters: []string{subject}, Start: log.Start{Offset: sequence}}
+	err = log.Scan(ctx, s.reader, span, func(m wire.Message) error {
+		if m.Offset == sequence {
 			body = m.Data
 		}
-		return stream.ErrEnough
+		return log.ErrEnough
 	})
-	if stream.IsFull(err) {
+	if jslog.IsFull(err) {
 		s.options.Log.Warn("an event goes without its earlier form, which is too large to read without a consumer", "subject", subject, "error", err)
 		return nil, nil
 	}

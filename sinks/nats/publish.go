@@ -7,7 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -25,7 +25,7 @@ type publisher struct {
 	batches uint64
 	// removals includes the whole of the commit that is being sent.
 	removals removals
-	headers  headerSet
+	headers  wire.HeaderWriter
 	message  nats.Msg
 }
 
@@ -36,8 +36,8 @@ type attempt struct {
 
 // request is good until the next call.
 func (p *publisher) request(m *pipeline.Message) *nats.Msg {
-	p.headers.reset(&m.Header, p.epoch)
-	p.message = nats.Msg{Subject: m.Subject, Header: p.headers.header, Data: m.Body}
+	p.headers.Reset(&m.Header, p.epoch)
+	p.message = nats.Msg{Subject: m.Subject, Header: p.headers.Header, Data: m.Body}
 	return &p.message
 }
 
@@ -45,13 +45,13 @@ func (p *publisher) request(m *pipeline.Message) *nats.Msg {
 func (p *publisher) next(m *pipeline.Message, at *attempt, conditional bool) *nats.Msg {
 	request := p.request(m)
 	if conditional {
-		p.headers.addNumber(jetstream.ExpectedLastSeqHeader, at.sequence)
+		p.headers.AddNumber(jetstream.ExpectedLastSeqHeader, at.sequence)
 	}
 	at.sequence, at.offset = at.sequence+1, at.offset+weight(m)
-	p.headers.addNumber(headerOffset, at.offset)
+	p.headers.AddNumber(wire.HeaderBytes, at.offset)
 	if isMarker(m.Header.Type) {
 		if n := p.removals[feedOf(m.Subject, &m.Header)]; n > 0 {
-			p.headers.addNumber(stream.HeaderRemoved, n)
+			p.headers.AddNumber(wire.HeaderRemoved, n)
 		}
 	}
 	return request
@@ -70,10 +70,10 @@ func (p *publisher) publish(ctx context.Context, messages []pipeline.Message, at
 	id := p.batchID()
 	for i := 0; ; i++ {
 		request := p.next(&messages[i], at, i == 0)
-		p.headers.add(headerBatchID, id)
-		p.headers.add(headerBatchSequence, strconv.Itoa(i+1))
+		p.headers.Add(headerBatchID, id)
+		p.headers.Add(headerBatchSequence, strconv.Itoa(i+1))
 		if i == len(messages)-1 {
-			p.headers.add(headerBatchCommit, "1")
+			p.headers.Add(headerBatchCommit, "1")
 			return ask[pubAck](ctx, p.conn, request)
 		}
 		if err := p.conn.PublishMsg(request); err != nil {

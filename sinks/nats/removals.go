@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -12,7 +13,7 @@ import (
 type removals map[pipeline.FeedID]uint64
 
 // note counts a message. If it is a marker, the feed has at least the removals that it was stored with.
-func (r removals) note(subject string, h *pipeline.Header, stored uint64) {
+func (r removals) note(subject string, h *wire.Header, stored uint64) {
 	if !isMarker(h.Type) && !h.Type.Removes() {
 		return
 	}
@@ -21,8 +22,10 @@ func (r removals) note(subject string, h *pipeline.Header, stored uint64) {
 	switch {
 	case h.Type.Removes():
 		n++
-	case h.Type == event.TypeResyncEnd && strings.Contains(h.Feed, "&resync="+string(event.ReasonClosed)):
-		n = 0
+	case h.Type == event.TypeResyncEnd:
+		if state, _ := wire.ParseFeed(h.Feed); state.Resync.Reason == event.ReasonClosed {
+			n = 0
+		}
 	}
 	if n == 0 {
 		delete(r, id)
@@ -34,8 +37,8 @@ func (r removals) note(subject string, h *pipeline.Header, stored uint64) {
 
 func isMarker(t event.Type) bool { return t == event.TypeResyncBegin || t == event.TypeResyncEnd }
 
-func feedOf(subject string, h *pipeline.Header) pipeline.FeedID {
+func feedOf(subject string, h *wire.Header) pipeline.FeedID {
 	tokens, _ := event.ParseSubject(subject)
-	scope, _, _ := strings.Cut(strings.TrimPrefix(h.Feed, "scope="), "&")
+	scope, _ := wire.Scope(h.Feed)
 	return pipeline.FeedID{Source: tokens.Source, Scope: scope}
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -60,9 +62,9 @@ func (s *Sink) recover(ctx context.Context) (*pipeline.Recovery, error) {
 		return &pipeline.Recovery{}, nil
 	}
 	r, err := s.readByConsumer(ctx)
-	if stream.CodeOf(err) != 0 || errors.Is(err, nats.ErrPermissionViolation) {
+	if jslog.CodeOf(err) != 0 || errors.Is(err, nats.ErrPermissionViolation) {
 		s.refusals++
-		if stream.IsFull(err) || s.refusals >= maxRefusals {
+		if jslog.IsFull(err) || s.refusals >= maxRefusals {
 			s.options.Log.Warn("no consumer can be had, so the stream is read message by message, which is slower", "cause", err)
 			r, err = s.readByRequests(ctx)
 		}
@@ -81,10 +83,13 @@ func (s *Sink) recover(ctx context.Context) (*pipeline.Recovery, error) {
 // readByConsumer reads the last message of each subject, or all since its floor for a feed with many dead names.
 func (s *Sink) readByConsumer(ctx context.Context) (_ *replay, err error) {
 	o, r := &s.options, s.newReplay()
-	spans := []stream.Span{{Filters: []string{o.subjects()}, Start: stream.FromLastOfEach()}}
+	spans := []log.Span{{Filters: []string{o.subjects()}, Start: log.Start{LastOfEach: true}}}
 	if s.claimed.NumSubjects > fewSubjects {
-		reader := stream.Reader{Stream: s.reader, Selection: stream.Selection{Prefix: o.Prefix, Cluster: o.Cluster}, Log: o.Log}
-		spans, err = reader.StateSpans(ctx, s.last.Load())
+		reader := s.reader.Reader(log.Selection{Prefix: o.Prefix, Cluster: o.Cluster}, o.Log)
+		var markers log.Markers
+		if markers, err = reader.Markers(ctx, s.last.Load()); err == nil {
+			spans, err = reader.StateSpans(ctx, markers)
+		}
 	}
 	for i := 0; i < len(spans) && err == nil; i++ {
 		spans[i].HeadersOnly = true
@@ -94,7 +99,7 @@ func (s *Sink) readByConsumer(ctx context.Context) (_ *replay, err error) {
 }
 
 // readToClaim ends at the claim, not where the consumer has caught up: its replica may be behind.
-func (s *Sink) readToClaim(ctx context.Context, span stream.Span, each func(*record)) error {
+func (s *Sink) readToClaim(ctx context.Context, span log.Span, each func(*record)) error {
 	// The server skips a last-per-subject message when the connection is lost in
 	// the pull for it, and the consumer's sequence does not show it.
 	connection := s.api.connection()
@@ -112,10 +117,10 @@ func (s *Sink) readToClaim(ctx context.Context, span stream.Span, each func(*rec
 			return errInterrupted
 		}
 		for _, m := range batch {
-			if m.Place >= s.last.Load() {
+			if m.Offset >= s.last.Load() {
 				return nil
 			}
-			each(&record{subject: m.Subject, header: m.Header, sequence: m.Place, size: int(number(m.Header, nats.MsgSize)), stored: m.Stored})
+			each(&record{subject: m.Subject, header: m.Header, sequence: m.Offset, size: int(wire.Number(m.Header, nats.MsgSize)), stored: m.Stored})
 		}
 		if len(batch) > 0 {
 			heard = time.Now()
@@ -125,13 +130,13 @@ func (s *Sink) readToClaim(ctx context.Context, span stream.Span, each func(*rec
 }
 
 func (r *replay) add(m *record) {
-	if epochOf(m.header) == 0 {
+	if wire.Epoch(m.header) == 0 {
 		return
 	}
-	header, stored := pipelineHeader(m.header), m.stored.Add(r.sink.skew)
+	header, stored := wire.HeaderOf(m.header), m.stored.Add(r.sink.skew)
 	r.recovery.Add(pipeline.Record{Subject: m.subject, Header: header, Time: stored})
 
-	here := mark{number(m.header, headerOffset), stored}
+	here := mark{wire.Number(m.header, wire.HeaderBytes), stored}
 	if here.offset > r.newest.offset {
 		r.newest = here
 	}
@@ -147,5 +152,5 @@ func (r *replay) add(m *record) {
 		r.oversized[m.subject] = m.sequence
 	}
 
-	r.removals.note(m.subject, &header, number(m.header, stream.HeaderRemoved))
+	r.removals.note(m.subject, &header, wire.Number(m.header, wire.HeaderRemoved))
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -151,7 +152,7 @@ func (r *rig) next(n, size int) []pipeline.Message {
 	batch := make([]pipeline.Message, n)
 	for i := range batch {
 		r.sent++
-		batch[i] = pipeline.Message{Subject: "k8s.c.pods.ns." + strconv.Itoa(r.sent), Header: pipeline.Header{Type: event.TypeAdded}, Body: make([]byte, size)}
+		batch[i] = pipeline.Message{Subject: "k8s.c.pods.ns." + strconv.Itoa(r.sent), Header: wire.Header{Type: event.TypeAdded}, Body: make([]byte, size)}
 	}
 	return batch
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
-	"github.com/kubewake/kubewake/internal/stream/settings"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
 )
 
 // stalls names the settings that will stop all writing once the stream is full. If no bridge has written to
@@ -53,7 +53,7 @@ func (a *api) withSpare(maxBytes int64) int64 {
 func (a *api) tryLarger(ctx context.Context, verb string, o *Options, config rawConfig, current *jetstream.StreamConfig) (_ *streamInfo, tight bool) {
 	put(config, "max_bytes", a.withSpare(o.MaxBytes))
 	info, err := a.write(ctx, verb, config)
-	if code := stream.CodeOf(err); code != codeNoStorageLeft && code != codeNoMemoryLeft {
+	if code := jslog.CodeOf(err); code != codeNoStorageLeft && code != codeNoMemoryLeft {
 		return info, false
 	}
 	// The server's own limit gives the same refusal, and a stream may use all of that.

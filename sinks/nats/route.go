@@ -5,7 +5,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 const (
@@ -79,7 +79,7 @@ func (r *router) learn(n int, how way, connection uint64, ack pubAck, err error)
 	case how == probing && (errors.Is(err, errNoAnswer) || errors.Is(err, nats.ErrPermissionViolation)):
 		r.silentProbes++
 		r.fast = r.silentProbes < maxSilentProbes
-	case stream.CodeOf(err) == codeBatchTooLarge:
+	case jslog.CodeOf(err) == codeBatchTooLarge:
 		r.maxAtomic = max(n/2, 1)
 	case err != nil && n > 1:
 		r.window, r.successes = max(n/2, 1), 0

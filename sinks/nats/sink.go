@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -53,7 +53,7 @@ type Options struct {
 // Sink is a claimed stream, for one epoch. It implements [pipeline.Sink].
 type Sink struct {
 	api     *api
-	reader  *stream.Stream
+	reader  *jslog.Stream
 	options Options
 	epoch   uint64
 	limits  limits

@@ -14,8 +14,9 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
-	"github.com/kubewake/kubewake/internal/stream/settings"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // limits is what a term takes for granted about the stream.
@@ -44,7 +45,7 @@ func (a *api) limitsOf(c *jetstream.StreamConfig) limits {
 // find returns the stream, which it creates if it may.
 func (a *api) find(ctx context.Context, o *Options) (*streamInfo, error) {
 	info, err := a.info(ctx)
-	if stream.CodeOf(err) != jetstream.JSErrCodeStreamNotFound {
+	if jslog.CodeOf(err) != jetstream.JSErrCodeStreamNotFound {
 		return info, err
 	}
 	if !o.Manage {
@@ -87,7 +88,7 @@ func (a *api) adjust(ctx context.Context, o *Options, info *streamInfo) (*stream
 func (o *Options) own(config rawConfig, current *jetstream.StreamConfig) rawConfig {
 	metadata := map[string]string{metadataID: rand.Text()}
 	maps.Copy(metadata, current.Metadata)
-	metadata[metadataFormat] = strconv.Itoa(stream.Format)
+	metadata[metadataFormat] = strconv.Itoa(wire.Format)
 	put(config, "metadata", metadata)
 	put(config, "num_replicas", o.Replicas)
 	put(config, "max_age", o.MaxAge)
@@ -108,7 +109,7 @@ func (a *api) write(ctx context.Context, verb string, config rawConfig) (*stream
 	info, err := a.call(ctx, verb, config)
 	// A strict server refuses a setting that is newer than itself.
 	for _, newest := range [...]string{"allow_batched", "allow_atomic"} {
-		if stream.CodeOf(err) == codeInvalidJSON {
+		if jslog.CodeOf(err) == codeInvalidJSON {
 			delete(config, newest)
 			info, err = a.call(ctx, verb, config)
 		}
@@ -126,7 +127,7 @@ func (a *api) write(ctx context.Context, verb string, config rawConfig) (*stream
 		codeNoStorageLeft:    {"lower nats.stream.maxBytes, or give the account or the server more storage", false},
 		codeNoTier:           {"set nats.stream.replicas to a number that the account allows", false},
 		codeTooManyStreams:   {"delete a stream, or raise the account's max_streams", false},
-	}[stream.CodeOf(err)]
+	}[jslog.CodeOf(err)]
 	if !known {
 		return info, err
 	}

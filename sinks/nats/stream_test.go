@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 func TestSettingsThatBreakAGuaranteeAreRefused(t *testing.T) {
@@ -56,7 +56,7 @@ func TestOnlyOwnedSettingsAreChanged(t *testing.T) {
 	if c.Description != "ours" || !c.DenyPurge || c.Compression != jetstream.S2Compression || c.Metadata["team"] != "x" || c.Subjects[0] != "k8s.c.>" {
 		t.Errorf("a setting was lost: %+v", c)
 	}
-	if c.MaxAge != time.Minute || c.MaxBytes != 1<<20 || c.Metadata[metadataFormat] != fmt.Sprint(stream.Format) {
+	if c.MaxAge != time.Minute || c.MaxBytes != 1<<20 || c.Metadata[metadataFormat] != fmt.Sprint(wire.Format) {
 		t.Errorf("an owned setting was not made: %+v", c)
 	}
 	r.options.MaxBytes = 0
@@ -81,7 +81,7 @@ func TestAnUnmanagedStreamIsAwaitedAndLeftAlone(t *testing.T) {
 	}
 
 	// With no metadata, the heartbeat tells the format.
-	_, err := r.admin.PublishMsg(r.ctx(), &nats.Msg{Subject: "k8s.c._bridge._._", Header: nats.Header{headerEpoch: {"1798192800123"}, headerFormat: {"2"}}})
+	_, err := r.admin.PublishMsg(r.ctx(), &nats.Msg{Subject: "k8s.c._bridge._._", Header: nats.Header{headerEpoch: {"1798192800123"}, wire.HeaderFormat: {"2"}}})
 	testenv.Must(t, err)
 	if _, _, err := Claim(r.ctx(), r.writer, r.options); err == nil || !strings.Contains(err.Error(), "upgrade kubewake") {
 		t.Errorf("got %v", err)

@@ -10,7 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 // What the sink tries until it succeeds. Each completes "cannot ...".
@@ -83,7 +83,7 @@ func (a *api) clear(task string, mended bool) {
 
 // kindOf is the same for each repeat of a failure. The text of a refusal may hold a sequence.
 func kindOf(err error) string {
-	if code := stream.CodeOf(err); code != 0 {
+	if code := jslog.CodeOf(err); code != 0 {
 		return strconv.Itoa(int(code))
 	}
 	return err.Error()

@@ -13,15 +13,15 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 var record = flag.Bool("record", false, "write the fixtures for this build's formats, if there are none yet")
 
 // TestThisFormatHasAFixture makes sure that a new format cannot be released without one.
 func TestThisFormatHasAFixture(t *testing.T) {
-	path := fmt.Sprintf("testdata/format-%d.json", stream.Format)
+	path := fmt.Sprintf("testdata/format-%d.json", wire.Format)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && *record {
 		text, err := json.MarshalIndent(recordFixture(t), "", " ")
 		testenv.Must(t, err)

@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/internal/route/postgres"
-	"github.com/kubewake/kubewake/internal/route/state"
+	"github.com/kubewake/kubewake/internal/route/store"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -82,7 +82,7 @@ func (r routesRig) received(want ...string) {
 const tableRows = `SELECT name || '=' || (object #>> '{data,v}') FROM kubernetes_objects ORDER BY 1`
 
 func TestTheseRouteFormatsHaveAFixture(t *testing.T) {
-	dir := fmt.Sprintf("testdata/routes-%d-table-%d", state.Format, postgres.Format)
+	dir := fmt.Sprintf("testdata/routes-%d-table-%d", store.Format, postgres.Format)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && *record {
 		recordRoutes(t, dir)
 	} else if err != nil {
@@ -174,7 +174,7 @@ func TestNewerRouteStateIsRefused(t *testing.T) {
 	js := testenv.JetStream(t, r.broker.Connect(t))
 	marked, err := js.Publish(t.Context(), "KUBEWAKE_ROUTES."+streamName+".format", []byte("99"))
 	testenv.Must(t, err)
-	refusal := fmt.Sprintf("has format 99, and this program reads up to format %d; upgrade it", state.Format)
+	refusal := fmt.Sprintf("has format 99, and this program reads up to format %d; upgrade it", store.Format)
 	deliver := r.start("deliver")
 	deliver.WaitLog(t, refusal)
 	for _, args := range [][]string{{"routes"}, {"routes", "retry", "hook"}, {"routes", "discard", "hook"}, {"routes", "forget", "hook"}} {

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream/control"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -29,11 +29,11 @@ func (r *rig) command(wantStatus int, args ...string) string {
 func (r *rig) awaitWriter(what string, done func(*event.Heartbeat) bool) {
 	r.t.Helper()
 	r.bridge.Eventually(r.t, what, func() error {
-		m, err := r.js.Conn().Request(control.ResyncSubject("k8s", r.ns), []byte(`{"source":"_bridge"}`), testenv.Patience/20)
+		m, err := r.js.Conn().Request(jslog.ResyncSubject("k8s", r.ns), []byte(`{"source":"_bridge"}`), testenv.Patience/20)
 		if err != nil {
 			return err
 		}
-		var reply control.ResyncReply
+		var reply jslog.ResyncReply
 		if err := json.Unmarshal(m.Data, &reply); err != nil || reply.Writer == nil || !done(reply.Writer) {
 			return fmt.Errorf("it answers %s", m.Data)
 		}

@@ -24,7 +24,7 @@ var brokenBridges = []struct {
 	caughtBy             check.Name
 }{
 	{
-		"no fence", "sinks/nats/publish.go", "p.headers.addNumber(jetstream.ExpectedLastSeqHeader, at.sequence)", "_ = jetstream.ExpectedLastSeqHeader",
+		"no fence", "sinks/nats/publish.go", "p.headers.AddNumber(jetstream.ExpectedLastSeqHeader, at.sequence)", "_ = jetstream.ExpectedLastSeqHeader",
 		"-faults freeze-lease-freed -duration 20s", check.OneWriter,
 	},
 	{

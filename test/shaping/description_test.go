@@ -13,8 +13,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // mice installs a CRD with all that a description can take from one, and returns its group.
@@ -112,23 +114,23 @@ func TestAnObjectIsTiedToTheDescriptionItWasPublishedUnder(t *testing.T) {
 	r.watching(mark, 1)
 	r.description(mark, "configmaps")
 
-	reader := &stream.Reader{
-		Stream:    &stream.Stream{JS: testenv.JetStream(t, broker.Connect(t)), Name: "KUBEWAKE_test"},
-		Selection: stream.Selection{Prefix: "k8s", Cluster: "test", Sources: []string{"configmaps"}, Namespaces: []string{r.ns}}, Log: slog.Default(),
+	reader := &log.Reader{
+		Stream:    &jslog.Stream{JS: testenv.JetStream(t, broker.Connect(t)), Name: "KUBEWAKE_test"},
+		Selection: log.Selection{Prefix: "k8s", Cluster: "test", Sources: []string{"configmaps"}, Namespaces: []string{r.ns}}, Log: slog.Default(),
 	}
 	all, err := reader.Descriptions(t.Context())
 	testenv.Must(t, err)
 	if newest := all.Newest(); len(newest) != 1 || newest["configmaps"].Kind != "ConfigMap" || newest["configmaps"].Cut != nil {
 		t.Errorf("a reader of one source has %+v", newest)
 	}
-	key := stream.Key{Cluster: "test", Source: "configmaps", Namespace: r.ns, Name: "a"}
+	key := wire.Key{Cluster: "test", Source: "configmaps", Namespace: r.ns, Name: "a"}
 	for at, cuts := range map[time.Time]int{between.Add(-time.Hour): 1, between: 1, time.Now(): 0, {}: 0} {
 		if d, ok := all.At(key, at); !ok || len(d.Cut) != cuts {
 			t.Errorf("at %s the description is %+v", at, d)
 		}
 	}
 	for _, at := range []time.Time{between, {}} {
-		state, err := stream.Read(t.Context(), reader, at, func(e *stream.Event) *stream.Event { return e })
+		state, err := stream.Read(t.Context(), reader, at, func(e *wire.Event) *wire.Event { return e })
 		testenv.Must(t, err)
 		e := state.Objects[0]
 		if d, ok := all.Of(e.Key, e.Fingerprint); !ok || (d.Cut == nil) != strings.Contains(string(e.Object), `"data"`) || (d.Cut == nil) != at.IsZero() {

@@ -7,6 +7,7 @@ import (
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube/catalog"
 	"github.com/kubewake/kubewake/internal/object/shape"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // routeField is a field that a route's expression names.
@@ -55,16 +56,16 @@ func (b *builder) sourcesOf(route config.Route) (sources []numbered) {
 	if len(route.Sources) == 0 {
 		return b.sources
 	}
-	tokens := make([]string, len(b.sources))
+	names := make([]string, len(b.sources))
 	for i, s := range b.sources {
-		tokens[i] = s.Token
+		names[i] = wire.Name(s.Token)
 	}
 	for _, name := range route.Sources {
-		token, err := catalog.ResolveSource(name, slices.Clone(tokens))
+		found, err := catalog.Resolve(name, names, nil)
 		if err != nil {
 			return nil
 		}
-		sources = append(sources, b.sources[slices.Index(tokens, token)])
+		sources = append(sources, b.sources[slices.Index(names, found)])
 	}
 	return sources
 }

@@ -12,8 +12,7 @@ import (
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
-	"github.com/kubewake/kubewake/internal/stream"
-	"github.com/kubewake/kubewake/internal/stream/control"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 func checkNATS(ctx context.Context, cfg *config.Config, planned plan.Plan, r *report) error {
@@ -21,24 +20,15 @@ func checkNATS(ctx context.Context, cfg *config.Config, planned plan.Plan, r *re
 		r.ok("NATS: `kubewake run` starts its own server, which has no permissions to check")
 		return nil
 	}
-	nc, err := natsconn.Command(ctx, cfg.NATS)
-	if err != nil {
-		return err
-	}
-	defer nc.Close()
-	js, err := natsconn.JetStream(nc, cfg.NATS)
-	if err != nil {
-		return err
-	}
-	p := &prober{nc: nc, prefix: stream.APIPrefix(js), report: r}
-	if err := p.permissions(cfg, planned); err != nil {
-		return err
-	}
-	if p.denials > 0 {
-		return nil // A request for the stream might only time out.
-	}
-	r.ok("NATS: connected to %s, and every subject is allowed", nc.ConnectedAddr())
-	return checkStream(ctx, js, cfg, r)
+	return natsconn.WithStream(ctx, cfg.NATS, func(stream *jslog.Stream) error {
+		p := &prober{nc: stream.JS.Conn(), prefix: jslog.APIPrefix(stream.JS), report: r}
+		// After a denial, a request for the stream might only time out.
+		if err := p.permissions(cfg, planned); err != nil || p.denials > 0 {
+			return err
+		}
+		r.ok("NATS: connected to %s, and every subject is allowed", p.nc.ConnectedAddr())
+		return checkStream(ctx, stream.JS, cfg, r)
+	})
 }
 
 // prober finds out what is denied by trying it, since a user cannot read its own permissions without one more.
@@ -50,7 +40,7 @@ type prober struct {
 }
 
 func (p *prober) permissions(cfg *config.Config, planned plan.Plan) error {
-	for _, subject := range []string{p.nc.NewInbox() + ".*", control.ResyncSubject(cfg.NATS.SubjectPrefix, cfg.Cluster)} {
+	for _, subject := range []string{p.nc.NewInbox() + ".*", jslog.ResyncSubject(cfg.NATS.SubjectPrefix, cfg.Cluster)} {
 		if _, err := p.try(func() error {
 			sub, err := p.nc.SubscribeSync(subject)
 			if err != nil {
@@ -79,14 +69,14 @@ func (p *prober) permissions(cfg *config.Config, planned plan.Plan) error {
 
 // try reports the denial, if any, that an operation brings. The server sends that before it answers a ping.
 func (p *prober) try(operation func() error) (denied bool, err error) {
-	before, _ := stream.Denied(p.nc.LastError())
+	before, _ := jslog.Denied(p.nc.LastError())
 	if err := operation(); err != nil {
 		return false, err
 	}
 	if err := p.nc.FlushTimeout(requestTimeout); err != nil {
 		return false, err
 	}
-	denial, denied := stream.Denied(p.nc.LastError())
+	denial, denied := jslog.Denied(p.nc.LastError())
 	if !denied || denial == before {
 		return false, nil
 	}

@@ -8,15 +8,16 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/stream"
-	"github.com/kubewake/kubewake/internal/stream/settings"
+	"github.com/kubewake/kubewake/internal/log"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
 )
 
 // checkStream judges the stream as the bridge will at its start.
 func checkStream(ctx context.Context, js jetstream.JetStream, cfg *config.Config, r *report) error {
 	want := cfg.NATS.Stream
-	reader := &stream.Stream{JS: js, Name: want.Name, Timeout: requestTimeout}
-	info, err := reader.Info(ctx)
+	reader := &jslog.Stream{JS: js, Stream: want.Name, Timeout: requestTimeout}
+	info, err := reader.StreamInfo(ctx)
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound) && want.Manage:
 		r.ok("stream %s does not exist yet; the bridge will create it", want.Name)
@@ -66,14 +67,9 @@ func checkRoom(ctx context.Context, js jetstream.JetStream, info *jetstream.Stre
 }
 
 // checkConsumer asks for a consumer and deletes it. Only a refusal shows the account's and the server's limits.
-func checkConsumer(ctx context.Context, reader *stream.Stream, r *report) {
-	cursor, err := reader.Open(ctx, stream.Span{Start: stream.FromNow(), HeadersOnly: true})
-	if err != nil {
+func checkConsumer(ctx context.Context, reader *jslog.Stream, r *report) {
+	if _, _, err := log.Measure(ctx, reader, log.Span{Start: log.Start{Next: true}, HeadersOnly: true}); err != nil {
 		r.warn("no new subscriber can read, and the bridge restarts more slowly: %v", err)
-		return
 	}
-	defer cursor.Close()
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	_ = reader.JS.DeleteConsumer(ctx, reader.Name, cursor.Info.Name) // if that fails, the server drops it once it has been idle
+	_ = reader.JS.Conn().FlushTimeout(requestTimeout) // If the delete is lost, the server drops the consumer once it has been idle.
 }

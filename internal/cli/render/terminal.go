@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // Color is an SGR parameter. The zero value is none.
@@ -136,7 +138,7 @@ func (p *Progress) Show(line string, final bool) {
 	p.Clear()
 	switch {
 	case p.width > 0 && !final:
-		fmt.Fprint(p, Shorten(Text(line), p.width-1))
+		fmt.Fprint(p, words.Shorten(Text(line), p.width-1))
 	case final || time.Since(p.shown) > 5*time.Second:
 		p.shown = time.Now()
 		p.Say(line)
@@ -148,12 +150,4 @@ func (p *Progress) Clear() {
 	if p.width > 0 {
 		fmt.Fprint(p, "\r\x1b[K")
 	}
-}
-
-// Shorten cuts text to a number of characters, of which the last then says so.
-func Shorten(text string, limit int) string {
-	if utf8.RuneCountInString(text) <= limit {
-		return text
-	}
-	return string([]rune(text)[:max(limit-1, 0)]) + "…"
 }

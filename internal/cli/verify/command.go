@@ -10,6 +10,8 @@ import (
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // Run compares the stream of a config with its cluster, prints the outcome, and fails unless they agree.
@@ -29,7 +31,7 @@ func Run(ctx context.Context, input config.Input, source string, wait time.Durat
 		// A bridge that was started as `run RESOURCE...` has no file.
 		if len(cfg.Sources) == 0 {
 			console.Notice("the config has no sources, so the stream's are taken as plain resources")
-			input.Resources, input.NeedSources, v.guessed = session.Sources(false), true, true
+			input.Resources, input.NeedSources, v.guessed = session.Whole.SourceNames(false), true, true
 			if v.config, err = config.Load(input); err != nil {
 				return err
 			}
@@ -55,7 +57,7 @@ func printReport(screen render.Screen, r Report) error {
 	var rows [][]render.Cell
 	for _, d := range r.Differences {
 		problem := render.Cell{Text: string(d.Problem), Color: render.Red}
-		rows = append(rows, []render.Cell{problem, {Text: d.Source}, {Text: cli.ObjectName(d.Namespace, d.Name)}, {Text: differenceDetail(d)}})
+		rows = append(rows, []render.Cell{problem, {Text: d.Source}, {Text: words.ObjectName(d.Namespace, d.Name)}, {Text: differenceDetail(d)}})
 	}
 	if err := screen.Table(rows); err != nil {
 		return err
@@ -71,14 +73,14 @@ func printReport(screen render.Screen, r Report) error {
 	for _, w := range r.Waiting {
 		rows = append(rows, []render.Cell{{Text: cmp.Or(w.Name, w.Resource) + " has no feed yet: " + w.Reason, Color: render.Yellow}})
 	}
-	extent := fmt.Sprintf("%s in %s", cli.Counted(objects, "object"), cli.Counted(len(r.Sources), "source"))
+	extent := fmt.Sprintf("%s in %s", words.Counted(objects, "object"), words.Counted(len(r.Sources), "source"))
 	verdict := render.Cell{Text: "The stream agrees with the cluster: " + extent + ".", Color: render.Green}
 	if len(r.Differences) > 0 {
-		verdict = render.Cell{Text: fmt.Sprintf("The stream differs from the cluster: %s among %s.", cli.Counted(len(r.Differences), "difference"), extent), Color: render.Red}
+		verdict = render.Cell{Text: fmt.Sprintf("The stream differs from the cluster: %s among %s.", words.Counted(len(r.Differences), "difference"), extent), Color: render.Red}
 	} else if failed {
 		verdict = render.Cell{Text: "No difference in what could be compared: " + extent + ".", Color: render.Yellow}
 	}
-	if r.Writer != cli.WriterRunning {
+	if r.Writer != state.WriterRunning {
 		verdict.Text += fmt.Sprintf(" The bridge is %s.", r.Writer)
 	}
 	return screen.Table(append(rows, []render.Cell{verdict}))

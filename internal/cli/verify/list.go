@@ -16,7 +16,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -45,7 +45,7 @@ func (v *verifier) list(ctx context.Context, feed plan.Feed, name string, progre
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot list %s: %w", stream.Key{Source: feed.Resource.GVR.GroupResource().String(), Namespace: feed.Namespace}.FeedName(), err)
+		return nil, fmt.Errorf("cannot list %s: %w", wire.Key{Source: feed.Resource.GVR.GroupResource().String(), Namespace: feed.Namespace}.FeedName(), err)
 	}
 	return listed, nil
 }
@@ -91,6 +91,6 @@ func (v *verifier) shaped(feed plan.Feed, item *unstructured.Unstructured) (entr
 		return entry{}, false, err
 	}
 	excluded := slices.Contains(strings.Split(feed.FieldSelector, ","), "metadata.namespace!="+item.GetNamespace())
-	source, ref := stream.Name(feed.Source), event.Ref{UID: string(item.GetUID()), ResourceVersion: item.GetResourceVersion()}
+	source, ref := wire.Name(feed.Source), event.Ref{UID: string(item.GetUID()), ResourceVersion: item.GetResourceVersion()}
 	return entry{key{source, item.GetNamespace(), item.GetName()}, v.versionOf(source, ref, result.Object)}, result.Match && !excluded, nil
 }

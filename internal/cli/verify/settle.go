@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/log"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // byNameLimit is how many suspects of a feed are asked for singly. For more, the feed is listed again.
@@ -16,15 +17,15 @@ const byNameLimit = 20
 
 // suspect is an object that has differed so far.
 type suspect struct {
-	// stream is its newest version in the stream, read at place.
+	// stream is its newest version in the stream, read at offset.
 	stream *Version
-	place  uint64
+	offset uint64
 	// cluster holds the versions that the cluster has shown, oldest first.
 	cluster []*Version
 }
 
-func newSuspect(stream, cluster *Version, place uint64) *suspect {
-	return &suspect{stream: stream, place: place, cluster: []*Version{cluster}}
+func newSuspect(stream, cluster *Version, offset uint64) *suspect {
+	return &suspect{stream: stream, offset: offset, cluster: []*Version{cluster}}
 }
 
 func (s *suspect) cleared() bool {
@@ -38,54 +39,52 @@ func (v *verifier) settle(ctx context.Context, source string) error {
 		return nil
 	}
 	v.progress(fmt.Sprintf("checking again those that differ: %d", len(v.suspects)), true)
-	place := uint64(math.MaxUint64)
+	offset := uint64(math.MaxUint64)
 	for _, s := range v.suspects {
-		place = min(place, s.place)
+		offset = min(offset, s.offset)
 	}
-	place, err := v.follow(ctx, source, place, v.wait/2)
+	offset, err := v.follow(ctx, source, offset, v.wait/2)
 	if err != nil || len(v.suspects) == 0 {
 		return err
 	}
 	if err := v.recheck(ctx); err != nil {
 		return err
 	}
-	_, err = v.follow(ctx, source, place, v.wait/2)
+	_, err = v.follow(ctx, source, offset, v.wait/2)
 	return err
 }
 
 // follow reads the stream for a while, and then on to its end, so that slow reading raises no alarm.
-func (v *verifier) follow(ctx context.Context, source string, place uint64, wait time.Duration) (_ uint64, err error) {
-	read := func(ctx context.Context, finite bool) error {
-		sub := stream.Subscription{Start: stream.FromPlace(place + 1), Finite: finite}
-		return v.session.Reader.Select(source, "").Subscribe(ctx, sub, func(_ context.Context, e *stream.Event) error {
-			place = e.Place
-			k := key{e.Key.Source, e.Key.Namespace, e.Key.Name}
-			if s := v.suspects[k]; s != nil && e.IsObject() && e.Place > s.place {
-				s.stream = nil
-				if e.Type.Puts() {
-					s.stream = v.versionOf(k.source, e.Ref, e.Object)
-				}
-				if s.cleared() {
-					delete(v.suspects, k)
-				}
+func (v *verifier) follow(ctx context.Context, source string, offset uint64, wait time.Duration) (_ uint64, err error) {
+	see := func(e *wire.Event) error {
+		offset = e.Offset
+		k := key{e.Key.Source, e.Key.Namespace, e.Key.Name}
+		if s := v.suspects[k]; s != nil && e.IsObject() && e.Offset > s.offset {
+			s.stream = nil
+			if e.Type.Puts() {
+				s.stream = v.versionOf(k.source, e.Ref, e.Object)
 			}
-			if len(v.suspects) == 0 {
-				return stream.ErrEnough
+			if s.cleared() {
+				delete(v.suspects, k)
 			}
-			return nil
-		})
+		}
+		if len(v.suspects) == 0 {
+			return log.ErrEnough
+		}
+		return nil
 	}
+	reader := v.session.Whole.Select(source, "")
 	if wait > 0 && len(v.suspects) > 0 {
 		waitCtx, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		if err := read(waitCtx, false); err != nil && waitCtx.Err() == nil {
+		if err := reader.Follow(waitCtx, log.Start{Offset: offset + 1}, see); err != nil && waitCtx.Err() == nil {
 			return 0, err
 		}
 	}
 	if len(v.suspects) > 0 {
-		err = read(ctx, true)
+		err = reader.Read(ctx, log.Start{Offset: offset + 1}, log.ToEnd, see)
 	}
-	return place, err
+	return offset, err
 }
 
 // recheck asks the cluster about each suspect again, with a new plan: namespaces and CRDs come and go too.

@@ -22,17 +22,18 @@ import (
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Report is the outcome.
 type Report struct {
 	// Agree means that there is no difference, and that every source could be compared.
-	Agree       bool            `json:"agree"`
-	Writer      cli.WriterState `json:"writer"`
-	Sources     []Source        `json:"sources"`
-	Differences []Difference    `json:"differences"`
-	Waiting     []event.Waiting `json:"waiting,omitempty"`
+	Agree       bool              `json:"agree"`
+	Writer      state.WriterState `json:"writer"`
+	Sources     []Source          `json:"sources"`
+	Differences []Difference      `json:"differences"`
+	Waiting     []event.Waiting   `json:"waiting,omitempty"`
 }
 
 // Source is one source that was compared.
@@ -86,7 +87,7 @@ type verifier struct {
 }
 
 func (v *verifier) run(ctx context.Context) (Report, error) {
-	writer := v.session.Writer(ctx)
+	writer := v.session.Whole.Writer(ctx)
 	err := sameCluster(ctx, v.rest, writer.ClusterID)
 	if err != nil {
 		return Report{}, err
@@ -107,7 +108,7 @@ func (v *verifier) run(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 	}
-	if writer.State != cli.WriterRunning {
+	if writer.State != state.WriterRunning {
 		v.wait = 0
 	}
 	if err := v.settle(ctx, only); err != nil {
@@ -137,7 +138,7 @@ func (v *verifier) resolve(ctx context.Context) (err error) {
 	}
 	v.feeds = map[string]map[string]plan.Feed{}
 	for _, feed := range v.plan.Feeds {
-		source := stream.Name(feed.Source)
+		source := wire.Name(feed.Source)
 		if v.feeds[source] == nil {
 			v.feeds[source] = map[string]plan.Feed{}
 		}
@@ -150,10 +151,10 @@ func (v *verifier) resolve(ctx context.Context) (err error) {
 func (v *verifier) sources() (only string, all []string, err error) {
 	planned := slices.Collect(maps.Keys(v.feeds))
 	if v.typed != "" {
-		only, err = v.session.Source(v.typed, planned...)
+		only, err = cli.Source(v.session.Whole, v.typed, planned...)
 		return only, []string{only}, err
 	}
-	all = slices.Compact(slices.Sorted(slices.Values(append(v.session.Sources(true), planned...))))
+	all = slices.Compact(slices.Sorted(slices.Values(append(v.session.Whole.SourceNames(true), planned...))))
 	if len(all) == 0 {
 		err = errors.New("there is nothing to compare: neither the config nor the stream has a feed; see `kubewake validate --live`")
 	}
@@ -164,23 +165,23 @@ func (v *verifier) sources() (only string, all []string, err error) {
 func (v *verifier) compare(ctx context.Context, source string) error {
 	result := &Source{Source: source}
 	v.progress(result.Source+": reading the stream", false)
-	state, err := stream.Read(ctx, v.session.Reader.Select(source, ""), time.Time{}, func(e *stream.Event) entry {
+	read, err := state.Read(ctx, v.session.Whole.Narrow(source, "", ""), time.Time{}, func(e *wire.Event) entry {
 		return entry{key{source, e.Key.Namespace, e.Key.Name}, v.versionOf(source, e.Ref, e.Object)}
 	})
 	if err != nil {
 		return err
 	}
-	for _, reason := range state.Doubts {
-		v.progress(reason, true)
+	for _, problem := range state.Only(state.Incomplete, read.Problems) {
+		v.progress(problem.Error(), true)
 	}
-	published := make(map[key]entry, len(state.Objects))
-	for _, e := range state.Objects {
+	published := make(map[key]entry, len(read.Objects))
+	for _, e := range read.Objects {
 		published[e.key] = e
 	}
 	unlisted := map[string]bool{}
 	for _, namespace := range slices.Sorted(maps.Keys(v.feeds[source])) {
 		listed, err := v.list(ctx, v.feeds[source][namespace], "", func(n int) {
-			v.progress(fmt.Sprintf("%s: listed %d of about %d objects", result.Source, result.Objects+n, len(state.Objects)), false)
+			v.progress(fmt.Sprintf("%s: listed %d of about %d objects", result.Source, result.Objects+n, len(read.Objects)), false)
 		})
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -191,20 +192,20 @@ func (v *verifier) compare(ctx context.Context, source string) error {
 		result.Objects += len(listed)
 		for k, e := range listed {
 			if was := published[k].version; !same(was, e.version) {
-				v.suspects[k] = newSuspect(was, e.version, state.Place)
+				v.suspects[k] = newSuspect(was, e.version, read.Offset)
 			}
 			delete(published, k)
 		}
 	}
 	for k, e := range published {
 		if !unlisted[""] && !unlisted[k.namespace] {
-			v.suspects[k] = newSuspect(e.version, nil, state.Place)
+			v.suspects[k] = newSuspect(e.version, nil, read.Offset)
 		}
 	}
 	// A closed source with nothing left is history.
-	if len(v.feeds[source])+len(state.Objects) > 0 || v.typed != "" {
+	if len(v.feeds[source])+len(read.Objects) > 0 || v.typed != "" {
 		v.results[source] = result
-		v.progress(fmt.Sprintf("%s: %d in the cluster, %d in the stream", result.Source, result.Objects, len(state.Objects)), true)
+		v.progress(fmt.Sprintf("%s: %d in the cluster, %d in the stream", result.Source, result.Objects, len(read.Objects)), true)
 	}
 	return nil
 }
@@ -223,7 +224,7 @@ func (v *verifier) feedOf(k key) (plan.Feed, bool) {
 	return feed, ok
 }
 
-func (v *verifier) report(writer cli.WriterState) Report {
+func (v *verifier) report(writer state.WriterState) Report {
 	r := Report{Agree: len(v.suspects) == 0, Writer: writer, Sources: []Source{}, Differences: []Difference{}}
 	if v.typed == "" {
 		r.Waiting = v.plan.Waiting

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/internal/config"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 const (
@@ -59,12 +60,30 @@ func Command(ctx context.Context, cfg config.NATS) (*nats.Conn, error) {
 	return d.connect()
 }
 
-// JetStream returns the JetStream API of the configured domain.
-func JetStream(nc *nats.Conn, cfg config.NATS) (jetstream.JetStream, error) {
+// Stream returns the configured stream, in the configured domain. It asks nothing of the server.
+func Stream(nc *nats.Conn, cfg config.NATS) (*jslog.Stream, error) {
+	js, err := jetstream.New(nc)
 	if cfg.Domain != "" {
-		return jetstream.NewWithDomain(nc, cfg.Domain)
+		js, err = jetstream.NewWithDomain(nc, cfg.Domain)
 	}
-	return jetstream.New(nc)
+	return &jslog.Stream{JS: js, Stream: cfg.Stream.Name}, err
+}
+
+// CommandTimeout outlasts a NATS leader election, and is about as long as a person waits for a command.
+const CommandTimeout = 20 * time.Second
+
+// WithStream connects as [Command] does, calls use with the configured stream, and closes the connection.
+func WithStream(ctx context.Context, cfg config.NATS, use func(*jslog.Stream) error) error {
+	conn, err := Command(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	stream, err := Stream(conn, cfg)
+	if err != nil {
+		return err
+	}
+	return use(stream)
 }
 
 type dialer struct {

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/stream"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -110,12 +110,12 @@ func TestExplainNamesTheDeniedSubject(t *testing.T) {
 	nc, err := Command(t.Context(), config.NATS{URL: broker.URL(), User: "u", Password: "p"})
 	testenv.Must(t, err)
 	defer nc.Close()
-	if err := stream.Explain(nc, "a.b", context.DeadlineExceeded); !errors.Is(err, context.DeadlineExceeded) {
+	if err := jslog.Explain(nc, "a.b", context.DeadlineExceeded); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("with no denial: %v", err)
 	}
 	_, err = nc.Request("a.b", nil, time.Millisecond)
 	testenv.Must(t, nc.FlushTimeout(time.Minute))
-	if got, want := stream.Explain(nc, "a.b", err), (stream.Denial{Action: "publish", Subject: "a.b"}); !errors.Is(got, want) {
+	if got, want := jslog.Explain(nc, "a.b", err), (jslog.Denial{Action: "publish", Subject: "a.b"}); !errors.Is(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

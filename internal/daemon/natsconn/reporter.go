@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/stream"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
 // forgetAfter is how long a denial must stay away before its return is news.
@@ -55,7 +55,7 @@ func (r *reporter) failed(_ *nats.Conn, err error) {
 }
 
 func (r *reporter) async(_ *nats.Conn, _ *nats.Subscription, err error) {
-	if denial, ok := stream.Denied(err); ok {
+	if denial, ok := jslog.Denied(err); ok {
 		// The account's quota is read only if it may be.
 		optional := strings.HasSuffix(denial.Subject, ".API.INFO")
 		if !optional && r.news(denial.Action+" "+family(denial.Subject)) {

@@ -17,55 +17,62 @@ import (
 // ErrNoSource is the error for a name that none of a stream's sources has.
 var ErrNoSource = errors.New("no source")
 
-// ResolveSource returns the one of a stream's source tokens that a user means, with no cluster to ask.
-// A source's own name or token wins. Any other name is read as [Catalog.Lookup] reads it, though
-// only built-in resources have short names. The error is [ErrNoSource] with the nearest few names,
-// or lists the candidates of an ambiguous name.
-func ResolveSource(typed string, tokens []string) (string, error) {
-	for _, exact := range []string{typed, event.Escape(typed)} {
-		if slices.Contains(tokens, exact) {
-			return exact, nil
+// Resolve returns the one of a stream's sources that a user means, with no cluster to ask. A source's own name or token wins.
+// Any other name is read as [Catalog.Lookup] reads it: first by the sources' names, and then by their descriptions, which may be nil.
+// The error is [ErrNoSource] with the nearest few names, or lists the candidates of an ambiguous name.
+func Resolve(typed string, names []string, described map[string]event.Description) (string, error) {
+	if i := slices.IndexFunc(names, func(name string) bool { return name == typed || event.Escape(name) == typed }); i >= 0 {
+		return names[i], nil
+	}
+	byName, byDescription, holders := fromNames(names), &Catalog{}, map[string][]string{}
+	for _, source := range slices.Sorted(slices.Values(names)) {
+		if d, ok := described[source]; ok {
+			id := schema.GroupVersionResource{Group: d.Group, Version: d.Version, Resource: d.Resource}
+			e := Entry{Resource: Resource{GVR: id, Kind: d.Kind}, Singular: d.Singular, ShortNames: d.ShortNames}
+			byDescription.Entries, holders[e.Name()] = append(byDescription.Entries, e), append(holders[e.Name()], source)
 		}
 	}
-	known, tokenOf := fromTokens(tokens)
 	name := ParseName(typed).withoutVersion()
-	switch found, err := known.Lookup(name, schema.GroupResource{}); {
-	case name.IsWildcard() || errors.Is(err, ErrUnknown):
-		return "", noSource(typed, known)
-	case err != nil:
-		return "", fmt.Errorf("%q can mean several sources: %w", typed, err)
-	default:
-		return tokenOf[found.Name()], nil
+	for _, known := range []*Catalog{byName, byDescription} {
+		found, err := known.Lookup(name, schema.GroupResource{})
+		switch sources := holders[found.Name()]; {
+		case name.IsWildcard() || errors.Is(err, ErrUnknown):
+		case err != nil:
+			return "", fmt.Errorf("%q can mean several sources: %w", typed, err)
+		case known == byName || slices.Contains(sources, found.Name()):
+			return found.Name(), nil
+		case len(sources) > 1:
+			return "", fmt.Errorf("%q can mean several sources; name one of %s", typed, strings.Join(sources, ", "))
+		default:
+			return sources[0], nil
+		}
 	}
+	return "", noSource(typed, byName)
 }
 
-// fromTokens makes a catalog of a stream's sources, and returns the token of each entry by its name.
-func fromTokens(tokens []string) (*Catalog, map[string]string) {
+// fromNames makes a catalog of a stream's sources.
+func fromNames(names []string) *Catalog {
 	shortNames := map[string][]string{}
 	for _, e := range BuiltIn().Entries {
 		shortNames[e.GVR.Resource] = e.ShortNames
 	}
-	known, tokenOf := &Catalog{}, map[string]string{}
-	for _, token := range tokens {
-		name, ok := event.Unescape(token)
-		if !ok {
-			name = token
-		}
+	known := &Catalog{}
+	for _, name := range names {
 		id := schema.ParseGroupResource(name)
-		// A token holds only the plural, so each singular that English could have made it from counts.
+		// A name holds only the plural, so each singular that English could have made it from counts.
 		singulars := []string{strings.TrimSuffix(id.Resource, "s"), strings.TrimSuffix(id.Resource, "es")}
 		if stem, ok := strings.CutSuffix(id.Resource, "ies"); ok {
 			singulars = append(singulars, stem+"y")
 		}
 		e := Entry{Resource: Resource{GVR: id.WithVersion("v1")}, ShortNames: append(singulars, shortNames[id.Resource]...)}
-		known.Entries, tokenOf[e.Name()] = append(known.Entries, e), token
+		known.Entries = append(known.Entries, e)
 	}
-	return known, tokenOf
+	return known
 }
 
 var versionPrefix = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?(\.|$)`)
 
-// withoutVersion is for where versions are not known: a source's token has none.
+// withoutVersion is for where versions are not known: a source's name has none.
 func (n Name) withoutVersion() Name {
 	if version := versionPrefix.FindString(n.qualifier); version != "" {
 		n.qualifier = n.qualifier[len(version):]

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/kube/catalog"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // statusAnnotations are where Kubernetes' controllers keep their own notes on an object that people write.
@@ -23,9 +23,9 @@ var statusAnnotations = []string{
 // StatusIsData reports whether an object's status is a field like any other, at some time from since on. A zero since is now.
 // That is so where its resource has no status subresource. It is assumed of a custom resource if no description says,
 // since the API server ignores a status that it need not be sent, and erases one that it needs.
-func StatusIsData(descriptions stream.Descriptions, e *stream.Event, since time.Time) bool {
+func StatusIsData(descriptions wire.Descriptions, e *wire.Event, since time.Time) bool {
 	said := false
-	for _, d := range slices.Backward(descriptions[stream.Key{Cluster: e.Key.Cluster, Source: e.Key.Source}]) {
+	for _, d := range slices.Backward(descriptions[e.Key.OfSource()]) {
 		if d.StatusSubresource != nil && !*d.StatusSubresource {
 			return true
 		}

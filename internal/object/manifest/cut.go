@@ -9,13 +9,13 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // CutOf says what an event's object lacks of the cluster's, or nothing if it is whole. certain is false
-// where the stream does not describe the source, so that only the object's looks can tell.
-func CutOf(descriptions stream.Descriptions, e *stream.Event) (cut string, certain bool) {
-	d, described := descriptions.Of(e.Key, e.Fingerprint)
+// where the stream does not describe the source.
+func CutOf(descriptions wire.Descriptions, e *wire.Event) (cut string, certain bool) {
+	d, described := descriptions.Of(e)
 	switch {
 	case e.Object == nil:
 		return "its content has left the stream", true
@@ -25,17 +25,20 @@ func CutOf(descriptions stream.Descriptions, e *stream.Event) (cut string, certa
 		return "", true
 	}
 	// An inferred removal has a form that an earlier config may have published.
-	for _, earlier := range descriptions[stream.Key{Cluster: e.Key.Cluster, Source: e.Key.Source}] {
-		if described && len(earlier.Cut) > 0 && earlier.Stored.Before(e.At()) {
+	for _, earlier := range descriptions[e.Key.OfSource()] {
+		if described && len(earlier.Cut) > 0 && earlier.Stored.Before(e.At) {
 			return "perhaps by an earlier config's " + strings.Join(earlier.Cut, " and "), true
 		}
 	}
-	return LooksCut(e.Ref, e.Object), described
+	if Redacted(e.Ref, e.Object) && !described {
+		return "it shows no values", false
+	}
+	return "", described
 }
 
 // Guarded returns an event's object as it may be shown. Unless it is known to be whole, it gains an annotation whose key is
 // invalid. Clients decode that like any other, but the API server refuses the object, which would erase what it lacks.
-func Guarded(descriptions stream.Descriptions, e *stream.Event) json.RawMessage {
+func Guarded(descriptions wire.Descriptions, e *wire.Event) json.RawMessage {
 	switch cut, certain := CutOf(descriptions, e); {
 	case e.Object == nil || cut == "" && certain:
 		return e.Object
@@ -73,18 +76,4 @@ func Redacted(ref event.Ref, body json.RawMessage) bool {
 		return false
 	}
 	return !slices.ContainsFunc(gjson.GetBytes(body, "data.@values").Array(), func(value gjson.Result) bool { return value.Str != "" })
-}
-
-// LooksCut says what an object seems to have lost, or nothing if it looks whole. It is for when
-// its source is not described, and cannot see that a field was dropped from the middle.
-func LooksCut(ref event.Ref, body json.RawMessage) string {
-	switch {
-	case Redacted(ref, body):
-		return "it shows no values"
-	case bare(body) && Kind(ref) != "ServiceAccount":
-		return "it shows only metadata"
-	case !gjson.GetBytes(body, "metadata.creationTimestamp").Exists():
-		return "it lacks fields that every object has"
-	}
-	return ""
 }

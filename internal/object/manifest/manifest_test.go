@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 func parse(t *testing.T, text string) (event.Ref, json.RawMessage) {
@@ -103,7 +103,7 @@ func TestGuardedKeepsTheRest(t *testing.T) {
 		`{"metadata":{"annotations":{ },"name":"a"}}`:                 1,
 		`{"spec":{},"metadata":{"annotations":{"a":"}"},"name":"a"}}`: 2,
 	} {
-		e := new(stream.Event)
+		e := new(wire.Event)
 		e.Object = []byte(body)
 		got := Guarded(nil, e)
 		if !json.Valid(got) || gjson.GetBytes(got, "metadata.annotations.@keys.#").Int() != annotations || gjson.GetBytes(got, "metadata.name").Str != "a" {
@@ -113,12 +113,12 @@ func TestGuardedKeepsTheRest(t *testing.T) {
 }
 
 func TestStatusIsDataUnlessKnownOtherwise(t *testing.T) {
-	described := func(says ...*bool) stream.Descriptions {
-		var list []stream.Described
+	described := func(says ...*bool) wire.Descriptions {
+		var list []wire.Described
 		for i, said := range says {
-			list = append(list, stream.Described{Description: event.Description{StatusSubresource: said}, Stored: second(10 * i)})
+			list = append(list, wire.Described{Description: event.Description{StatusSubresource: said}, Stored: second(10 * i)})
 		}
-		return stream.Descriptions{{}: list}
+		return wire.Descriptions{{}: list}
 	}
 	widget, pod := eventOf(t, "1 added Widget a 1"), eventOf(t, "1 added Pod a 1")
 	pod.Ref.APIVersion = "v1"

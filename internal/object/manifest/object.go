@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Omission is why an export leaves an object out.
@@ -44,7 +44,7 @@ type Object struct {
 }
 
 // Judge decides about an object by its last event up to a time, which is zero for now.
-func Judge(descriptions stream.Descriptions, e *stream.Event, at time.Time, named bool) *Object {
+func Judge(descriptions wire.Descriptions, e *wire.Event, at time.Time, named bool) *Object {
 	o := &Object{Source: e.Key.Source, Ref: e.Ref, named: named, terminating: terminating(e.Object)}
 	o.Cut, o.Certain = CutOf(descriptions, e)
 	switch {
@@ -102,7 +102,7 @@ func NewHindsight(objects []*Object) *Hindsight {
 }
 
 // See takes the next of the later events.
-func (h *Hindsight) See(e *stream.Event) {
+func (h *Hindsight) See(e *wire.Event) {
 	if o := h.running[e.Ref.UID]; o != nil && Finished(e.Ref, e.Object) {
 		o.Omission, o.Body = OmitFinished, nil
 	}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -114,7 +114,7 @@ func (p *parent) inDoubt() bool { return !p.followed && !p.isCRD }
 func (t *Teardowns) later(moment time.Time) bool { return !t.at.IsZero() && moment.After(t.at) }
 
 // SeeParent takes the next event of a Namespace or a CRD.
-func (t *Teardowns) SeeParent(e *stream.Event) {
+func (t *Teardowns) SeeParent(e *wire.Event) {
 	p := t.parents[namespaceOf(e.Ref)]
 	if IsCRD(e.Ref) {
 		p = t.parents[crdOf(DefinedKind(e.Object))]
@@ -125,9 +125,9 @@ func (t *Teardowns) SeeParent(e *stream.Event) {
 	get := func(path string) gjson.Result { return gjson.GetBytes(e.Object, path) }
 	deleting := e.Type == event.TypeDeleted || terminating(e.Object) || get("status.phase").Str == "Terminating"
 	if deleting && p.announced.IsZero() {
-		p.announced, p.requested, p.version = e.At(), get("metadata.deletionTimestamp").Time(), e.Ref.ResourceVersion
+		p.announced, p.requested, p.version = e.At, get("metadata.deletionTimestamp").Time(), e.Ref.ResourceVersion
 	}
-	if t.later(e.At()) {
+	if t.later(e.At) {
 		return
 	}
 	// A form whose creationTimestamp was cut would not show a deletionTimestamp either.
@@ -138,11 +138,11 @@ func (t *Teardowns) SeeParent(e *stream.Event) {
 }
 
 // SeeFixture takes the next event of one of the [Fixtures].
-func (t *Teardowns) SeeFixture(e *stream.Event) {
+func (t *Teardowns) SeeFixture(e *wire.Event) {
 	switch p := t.parents[namespaceOf(e.Ref)]; {
-	case p == nil || t.later(e.At()):
+	case p == nil || t.later(e.At):
 	case e.Type == event.TypeDeleted:
-		p.fixturesGone[e.Ref.Kind] = e.At()
+		p.fixturesGone[e.Ref.Kind] = e.At
 	default:
 		delete(p.fixturesGone, e.Ref.Kind)
 	}
@@ -177,9 +177,9 @@ func earliest(times ...time.Time) (first time.Time) {
 }
 
 // See takes the next message of the window.
-func (t *Teardowns) See(e *stream.Event) {
-	if !t.later(e.At()) && (e.Heartbeat == nil || !e.Heartbeat.Stopped) {
-		t.times = append(t.times, e.At())
+func (t *Teardowns) See(e *wire.Event) {
+	if !t.later(e.At) && (e.Heartbeat == nil || !e.Heartbeat.Stopped) {
+		t.times = append(t.times, e.At)
 	}
 	if !e.IsObject() || IsEvent(e.Ref) || Kind(e.Ref) == "Namespace" {
 		return
@@ -190,32 +190,32 @@ func (t *Teardowns) See(e *stream.Event) {
 			continue
 		}
 		if goes && p.began.IsZero() && p.caused(e) {
-			p.began = e.At()
+			p.began = e.At
 		}
 		if p.inDoubt() {
-			p.run.see(e, goes, t.later(e.At()))
+			p.run.see(e, goes, t.later(e.At))
 		}
 	}
 }
 
 // caused reports whether an object went after its parent's deletion was requested. That time has whole
 // seconds and another clock, so the versions decide, which all resources in one etcd take from one counter.
-func (p *parent) caused(e *stream.Event) bool {
+func (p *parent) caused(e *wire.Event) bool {
 	order, err := resourceversion.CompareResourceVersion(e.Ref.ResourceVersion, p.version)
-	return err == nil && order > 0 && !p.requested.IsZero() && e.At().After(p.requested.Add(-teardownPause))
+	return err == nil && order > 0 && !p.requested.IsZero() && e.At.After(p.requested.Add(-teardownPause))
 }
 
 // see keeps the run that is the last one to begin before the time. later says that the event is from after that.
-func (r *run) see(e *stream.Event, goes, later bool) {
+func (r *run) see(e *wire.Event, goes, later bool) {
 	// Nothing can be created in a namespace that is being deleted.
 	created := e.Type == event.TypeAdded
-	paused := goes && r.fixtureGone.IsZero() && e.At().Sub(r.last) > teardownPause
+	paused := goes && r.fixtureGone.IsZero() && e.At.Sub(r.last) > teardownPause
 	switch {
 	case r.ended:
 		return
 	case later && (created || paused):
 		// A fixture that comes back at once was deleted by itself.
-		if r.ended = true; created && e.At().Sub(r.fixtureGone) < time.Second {
+		if r.ended = true; created && e.At.Sub(r.fixtureGone) < time.Second {
 			r.fixtureGone = time.Time{}
 		}
 		return
@@ -226,15 +226,15 @@ func (r *run) see(e *stream.Event, goes, later bool) {
 		return
 	}
 	if r.taken == nil {
-		r.first, r.taken = e.At(), map[string]bool{}
+		r.first, r.taken = e.At, map[string]bool{}
 	}
-	r.last, r.taken[e.Ref.UID] = e.At(), true
+	r.last, r.taken[e.Ref.UID] = e.At, true
 	if e.Type != event.TypeDeleted {
 		return
 	}
 	fixture := Fixtures[Kind(e.Ref)] == e.Ref.Name
 	if fixture {
-		r.fixtureGone = e.At()
+		r.fixtureGone = e.At
 	}
 	r.lost = r.lost || !later && (fixture || !Remade(e.Ref, e.Object) && !Finished(e.Ref, e.Object))
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -15,7 +15,7 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) }
 
 // eventOf reads "second verb kind name version". The verb "marked" is a modification that asks for deletion, at the second of its version.
-func eventOf(t *testing.T, line string) *stream.Event {
+func eventOf(t *testing.T, line string) *wire.Event {
 	var at, version int
 	var verb, kind, name string
 	if _, err := fmt.Sscan(line, &at, &verb, &kind, &name, &version); err != nil {
@@ -35,7 +35,7 @@ func eventOf(t *testing.T, line string) *stream.Event {
 	if verb == "marked" {
 		verb, more = "modified", more+fmt.Sprintf(", deletionTimestamp: %q", second(version).Format(time.RFC3339))
 	}
-	e := &stream.Event{Stored: second(at)}
+	e := &wire.Event{Stored: second(at)}
 	e.Type = event.Type("io.kubewake.object." + verb)
 	e.Ref, e.Object = parse(t, fmt.Sprintf("%s, metadata: {name: %s, creationTimestamp: t, %s}", head, name, more))
 	e.Ref.UID, e.Ref.ResourceVersion = kind+name, fmt.Sprint(version)
@@ -62,11 +62,11 @@ func TestTeardowns(t *testing.T) {
 		"a fixture comes back":           {"10 deleted ConfigMap a 10; 11 deleted ServiceAccount default 11; 12 added ServiceAccount default 12", ""},
 		"a CRD":                          {ns + "4 added CRD w 4; 5 added Widget x 5; 90 marked CRD w 90", "the CRD of Widget.example.com before 5"},
 	} {
-		var events []*stream.Event
+		var events []*wire.Event
 		live := map[string]*Object{}
 		for line := range strings.SplitSeq("1 added ConfigMap a 1; 2 added ConfigMap b 2; "+c.script, ";") {
 			e := eventOf(t, line)
-			if events = append(events, e); e.At().After(second(100)) {
+			if events = append(events, e); e.At.After(second(100)) {
 				continue
 			}
 			if live[e.Ref.UID] = Judge(nil, e, second(100), false); e.Type.Removes() {

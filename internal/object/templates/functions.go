@@ -1,17 +1,17 @@
 package templates
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
-	template "github.com/DataDog/datadog-agent/pkg/template/text"
 	"github.com/tidwall/gjson"
+	"text/template"
 
 	"github.com/kubewake/kubewake/internal/object/shape"
+	"github.com/kubewake/kubewake/internal/wire"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // value is any JSON value, which is what text/template works on. Nil is one that is missing.
@@ -73,7 +73,7 @@ func functions(options Options) template.FuncMap {
 		"token":    func() string { return options.Token() },
 		"json":     toJSON,
 		"default":  orDefault,
-		"truncate": func(most int, v value) string { return Truncate(text(v), most) },
+		"truncate": func(most int, v value) string { return words.Shorten(text(v), most) },
 		"join":     join,
 		"lower":    func(v value) string { return strings.ToLower(text(v)) },
 		"upper":    func(v value) string { return strings.ToUpper(text(v)) },
@@ -97,21 +97,7 @@ func text(v value) string {
 	return toJSON(v)
 }
 
-func toJSON(v value) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // What came from JSON goes back into it.
-	return strings.TrimSuffix(out.String(), "\n")
-}
-
-// Truncate cuts text to a number of characters, of which the last then says so.
-func Truncate(text string, most int) string {
-	if utf8.RuneCountInString(text) <= most {
-		return text
-	}
-	return string([]rune(text)[:max(most-1, 0)]) + "…"
-}
+func toJSON(v value) string { return string(wire.Encode(v)) }
 
 func orDefault(fallback, v value) value {
 	if v == nil || v == "" {

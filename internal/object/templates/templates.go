@@ -2,9 +2,6 @@
 //
 // A missing field is empty. What a template prints can be made to pass through an escape, while its own text
 // does not. No error quotes a value, since that may be a Secret's.
-//
-// The engine is Datadog's build of text/template, which calls no methods. The standard one makes the linker keep
-// every method of every type, and a bridge with no routes would carry 12 MB more for it.
 package templates
 
 import (
@@ -15,7 +12,7 @@ import (
 	"strings"
 	"text/template/parse"
 
-	template "github.com/DataDog/datadog-agent/pkg/template/text"
+	"text/template"
 
 	"github.com/kubewake/kubewake/internal/object/shape"
 )

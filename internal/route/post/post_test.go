@@ -17,12 +17,12 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/route/rule"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 func notice(t *testing.T, kind, data string) *rule.Notice {
 	t.Helper()
-	n := &rule.Notice{ID: "id", Type: kind, Key: stream.Key{Cluster: "prod", Source: "s", Namespace: "shop", Name: "web"}}
+	n := &rule.Notice{ID: "id", Type: kind, Key: wire.Key{Cluster: "prod", Source: "s", Namespace: "shop", Name: "web"}}
 	n.Envelope = event.Envelope{Type: event.Type("io.kubewake.object." + kind), Data: []byte(data)}
 	if err := json.Unmarshal([]byte(data), &n.Data); err != nil {
 		t.Fatal(err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/object/templates"
 	"github.com/kubewake/kubewake/internal/route/rule"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Slack's documented limits: a message a second for each webhook, and the characters of a section's text.
@@ -56,7 +57,7 @@ func slackFormat(custom string) (*Format, error) {
 			return nil, cmp.Or(err, errors.New("the template text gave nothing, which Slack refuses; leave such events out with when"))
 		}
 		section := slackBlock{Type: "section", Text: slackText{Type: "mrkdwn", Text: text, Verbatim: true}}
-		return rule.Encode(slackMessage{Text: text, Blocks: []slackBlock{section}, Parse: "none"}), nil
+		return wire.Encode(slackMessage{Text: text, Blocks: []slackBlock{section}, Parse: "none"}), nil
 	}}, nil
 }
 

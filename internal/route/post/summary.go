@@ -10,9 +10,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/change"
-	"github.com/kubewake/kubewake/internal/object/templates"
+	"github.com/kubewake/kubewake/internal/object/manifest"
 	"github.com/kubewake/kubewake/internal/route/rule"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // What a summary shows at most, in characters.
@@ -38,12 +40,12 @@ var (
 )
 
 func (m markup) text(text string, most int) string {
-	return m.escape(templates.Truncate(strings.Join(strings.Fields(text), " "), most))
+	return m.escape(words.Shorten(strings.Join(strings.Fields(text), " "), most))
 }
 
 // code shows a name or a value on one line.
 func (m markup) code(text string, most int) string {
-	return m.codeSign + m.escape(cmp.Or(templates.Truncate(strings.ReplaceAll(text, "\n", "⏎"), most), `""`)) + m.codeSign
+	return m.codeSign + m.escape(cmp.Or(words.Shorten(strings.ReplaceAll(text, "\n", "⏎"), most), `""`)) + m.codeSign
 }
 
 func (m markup) summary(n *rule.Notice) string {
@@ -53,7 +55,7 @@ func (m markup) summary(n *rule.Notice) string {
 		return "This route fell behind the stream's retention, so changes may be missing here."
 	case n.Type == rule.Gap:
 		return fmt.Sprintf("%s%s was listed again (%s), so single changes may be missing here.", cluster, m.code(n.Key.FeedName(), shownName), m.escape(n.Reason()))
-	case isEvent(n.Data.Ref) && n.Envelope.Type.Puts() && gjson.GetBytes(n.Data.Object, "reason").Exists():
+	case manifest.IsEvent(n.Data.Ref) && n.Envelope.Type.Puts() && gjson.GetBytes(n.Data.Object, "reason").Exists():
 		return cluster + m.event(gjson.ParseBytes(n.Data.Object))
 	}
 	head := cluster + m.object(n.Data.Ref.Kind, n.Key.Namespace, n.Key.Name) + " " + n.Type
@@ -70,17 +72,14 @@ func (m markup) summary(n *rule.Notice) string {
 }
 
 func (m markup) object(kind, namespace, name string) string {
-	return m.text(kind, shownValue) + " " + m.code(strings.TrimPrefix(namespace+"/"+name, "/"), shownName)
+	return m.text(kind, shownValue) + " " + m.code(words.ObjectName(namespace, name), shownName)
 }
 
 // event tells a Kubernetes Event by what it says: its own name and changes tell nothing.
 func (m markup) event(e gjson.Result) string {
-	about := e.Get("involvedObject")
-	if !about.Exists() {
-		about = e.Get("regarding")
-	}
+	about := history.Regarding([]byte(e.Raw))
 	text := m.text(e.Get("type").Str+" "+e.Get("reason").Str, shownValue) + " on " + m.object(about.Get("kind").Str, about.Get("namespace").Str, about.Get("name").Str)
-	if message := safeMessage(e); message != "" {
+	if message := history.PublicMessage(e); message != "" {
 		text += "\n> " + m.text(message, shownMessage)
 	}
 	return text
@@ -93,7 +92,7 @@ func (m markup) changes(n *rule.Notice) (lines []string) {
 	whole, all := n.Changes()
 	changes, room := leaves(whole), shownChanges
 	for _, c := range changes {
-		line := "• " + m.code(c.Path, shownName) + m.change(c, showsValues(n.Data.Ref, c))
+		line := "• " + m.code(c.Path, shownName) + m.change(c, history.IsPublic(n.Data.Ref, c))
 		if room -= utf8.RuneCountInString(line) + 1; room < 0 {
 			break
 		}

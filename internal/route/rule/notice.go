@@ -13,9 +13,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/change"
 	"github.com/kubewake/kubewake/internal/object/shape"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Two of a notice's types. [shape.EventTypes] has all.
@@ -32,9 +33,9 @@ var errLostPart = errors.New("the stream has lost a part of the object")
 // Notice is an event that a route may send. As JSON it holds all that is needed to send it later. One goroutine uses it at a time.
 type Notice struct {
 	// ID is the same for every try, and also if the bridge publishes the change again.
-	ID   string     `json:"id"`
-	Type string     `json:"type"`
-	Key  stream.Key `json:"key"`
+	ID   string   `json:"id"`
+	Type string   `json:"type"`
+	Key  wire.Key `json:"key"`
 	// Stored is when the stream stored the event. Throttles go by it.
 	Stored   time.Time      `json:"stored"`
 	Envelope event.Envelope `json:"event"`
@@ -48,7 +49,7 @@ type Notice struct {
 }
 
 // typeOf returns an event's name under `types`, or "" if no route can send it.
-func typeOf(e *stream.Event) string {
+func typeOf(e *wire.Event) string {
 	switch {
 	case e.Type == event.TypeResyncEnd && e.Marker.Gap && !e.Marker.Unchanged && e.Marker.Reason != event.ReasonInitial:
 		return Gap
@@ -96,12 +97,7 @@ func (n *Notice) Reason() string {
 
 // Lacks reports whether the object's earlier form must be looked up to meet a need.
 func (n *Notice) Lacks(need Need) bool {
-	return n.Type == Modified && n.Previous == nil && (need == NeedsPrevious || need == NeedsChanges && !n.hasAllChanges())
-}
-
-// hasAllChanges reports whether the bridge published the changes, and cut nothing from them.
-func (n *Notice) hasAllChanges() bool {
-	return n.Data.Changes != nil && n.Data.ChangesOmitted == 0 && !slices.ContainsFunc(n.Data.Changes, func(c event.Change) bool { return c.Cut })
+	return n.Type == Modified && n.Previous == nil && (need == NeedsPrevious || need == NeedsChanges && !history.HasAllChanges(n.Data))
 }
 
 // Changes returns what a modification changed, and whether that is all of it.
@@ -109,17 +105,10 @@ func (n *Notice) Changes() (changes []event.Change, all bool) {
 	switch {
 	case n.Type != Modified:
 		return nil, true
-	case n.hasAllChanges() || n.Previous == nil || len(n.Data.Object) == 0:
+	case history.HasAllChanges(n.Data) || n.Previous == nil || len(n.Data.Object) == 0:
 		return n.Data.Changes, n.Data.Changes != nil && n.Data.ChangesOmitted == 0
 	case n.computed == nil:
-		managers := map[string]string{}
-		for _, published := range n.Data.Changes {
-			managers[published.Path] = published.Manager
-		}
-		n.computed = change.Between(n.Previous, n.Data.Object)
-		for i := range n.computed {
-			n.computed[i].Manager = managers[n.computed[i].Path]
-		}
+		n.computed, _ = history.Changes(n.Data, n.Previous)
 	}
 	return n.computed, true
 }
@@ -141,13 +130,13 @@ type eventFacts struct {
 
 // Facts returns what expressions and templates read.
 func (n *Notice) Facts(need Need) shape.Facts {
-	facts := shape.Facts{Object: n.Data.Object, Previous: n.Previous, Event: Encode(eventFacts{
+	facts := shape.Facts{Object: n.Data.Object, Previous: n.Previous, Event: wire.Encode(eventFacts{
 		Type: n.Type, Cluster: n.Key.Cluster, Source: n.Key.Source, Time: n.Envelope.Time, Inferred: n.Data.Inferred,
 		Managers: append([]string{}, n.Data.Managers...), ID: n.ID, Kind: n.Data.Ref.Kind, Namespace: n.Key.Namespace, Name: n.Key.Name, Reason: n.Reason(),
 	})}
 	if need >= NeedsChanges {
 		changes, _ := n.Changes()
-		facts.Changes = Encode(append([]event.Change{}, changes...))
+		facts.Changes = wire.Encode(append([]event.Change{}, changes...))
 	}
 	return facts
 }
@@ -162,24 +151,13 @@ func (n *Notice) CloudEvent() []byte {
 			Omitted int            `json:"changesOmitted,omitempty"`
 		}
 		added.Changes, added.Omitted = change.Cap(changes)
-		data = mergeObjects(data, Encode(added))
+		data = mergeObjects(data, wire.Encode(added))
 	}
 	// The object is most of the body, and is copied rather than encoded again.
-	return mergeObjects(Encode(envelope), slices.Concat([]byte(`{"data":`), data, []byte("}")))
+	return mergeObjects(wire.Encode(envelope), slices.Concat([]byte(`{"data":`), data, []byte("}")))
 }
 
 // mergeObjects joins the members of two JSON objects, of which neither is empty.
 func mergeObjects(a, b []byte) []byte {
 	return slices.Concat(a[:bytes.LastIndexByte(a, '}')], []byte(","), b[1:])
-}
-
-// Encode returns compact JSON that leaves <, > and & as they are. It is nil if the value holds raw JSON that is not valid.
-func Encode[T any](value T) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if encoder.Encode(value) != nil {
-		return nil
-	}
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }

@@ -3,7 +3,7 @@ package rule
 import (
 	"time"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -29,7 +29,7 @@ type Rejections struct {
 	// run holds the IDs of up to RunLength events that were rejected since then, and are still being tried.
 	run map[string]bool
 	// suspects holds, for each object, its first rejection since its own last success.
-	suspects map[stream.Key]time.Time
+	suspects map[wire.Key]time.Time
 }
 
 // Limit returns after how many rejections an event is set aside, or zero if it must wait. read is when the route read it.
@@ -62,7 +62,7 @@ func (r *Rejections) Accepted(n *Notice, began time.Time) {
 // Rejected notes a rejection that arrived at a time.
 func (r *Rejections) Rejected(n *Notice, at time.Time) {
 	if r.suspects == nil || len(r.suspects) > maxSuspects {
-		r.suspects = map[stream.Key]time.Time{}
+		r.suspects = map[wire.Key]time.Time{}
 	}
 	if _, known := r.suspects[n.Key]; !known {
 		r.suspects[n.Key] = at

@@ -11,7 +11,7 @@ import (
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/object/change"
 	"github.com/kubewake/kubewake/internal/object/shape"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Need is how much of an object's past something reads. Each includes the one before.
@@ -70,7 +70,7 @@ func (r *Rule) Sends(kind string) bool { return slices.Contains(r.types, kind) }
 
 // Select returns the notice of an event whose type and cluster the route takes, or nil.
 // Sources and namespaces are left to the subscription's filters.
-func (r *Rule) Select(e *stream.Event) *Notice {
+func (r *Rule) Select(e *wire.Event) *Notice {
 	kind := typeOf(e)
 	if !r.Sends(kind) || len(r.clusters) > 0 && !slices.Contains(r.clusters, e.Key.Cluster) {
 		return nil

@@ -12,8 +12,8 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/config"
-	"github.com/kubewake/kubewake/internal/stream"
 	"github.com/kubewake/kubewake/internal/testenv/transcript"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // TestTranscripts plays the lines that start with "> ", and compares what they give with the indented lines.
@@ -43,7 +43,7 @@ type player struct {
 	rule     *Rule
 	throttle Throttle
 	now      time.Time
-	last     *stream.Event
+	last     *wire.Event
 	version  int
 }
 
@@ -73,7 +73,7 @@ func (p *player) play(command string) []string {
 		return p.decide(p.last)
 	}
 	key, data, _ := strings.Cut(rest, " ")
-	p.last = &stream.Event{Stored: p.now, Envelope: event.Envelope{Type: event.Type("io.kubewake.object." + verb), Time: p.now, Data: []byte(data)}}
+	p.last = &wire.Event{Stored: p.now, Envelope: event.Envelope{Type: event.Type("io.kubewake.object." + verb), Time: p.now, Data: []byte(data)}}
 	p.last.Key.Cluster, p.last.Key.Name, _ = strings.Cut(key, "/")
 	if verb == "end" {
 		p.last.Type = event.TypeResyncEnd
@@ -86,7 +86,7 @@ func (p *player) play(command string) []string {
 	return p.decide(p.last)
 }
 
-func (p *player) decide(e *stream.Event) (out []string) {
+func (p *player) decide(e *wire.Event) (out []string) {
 	n := p.rule.Select(e)
 	if n == nil {
 		return []string{"not selected"}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 const (
@@ -63,8 +65,8 @@ type Tries struct {
 // After returns how long to wait after a failure.
 func (t *Tries) After(f *Failure) time.Duration {
 	if t.waits == nil {
-		t.waits = backoff.NewExponentialBackOff(backoff.WithInitialInterval(shortestWait), backoff.WithMaxInterval(longestWait),
-			backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0))
+		t.waits = wait.Backoff(shortestWait, longestWait)
+		t.waits.Multiplier, t.waits.RandomizationFactor = 2, 0
 	}
 	t.Failures++
 	if f.Rejected {

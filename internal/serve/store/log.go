@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -14,10 +14,12 @@ const (
 	keptBytes = 4 << 20
 	// MaxBehind is how many bytes of changes a watcher may have still to read.
 	MaxBehind = 64 << 20
+	// checkEvery is after how many bytes of changes the watchers are checked for that.
+	checkEvery = 1 << 20
 	// entryBytes is about what an entry takes without its objects.
 	entryBytes = 256
-	// maxDoubted bounds the versions that are remembered from before the log.
-	maxDoubted = 100_000
+	// maxRecurring bounds the versions that are remembered from before the log.
+	maxRecurring = 100_000
 )
 
 // ErrTooFar means that more than [MaxBehind] has changed since a version.
@@ -30,10 +32,10 @@ type Entry struct {
 	next atomic.Pointer[Entry]
 	// rejoins is set on a replay's last entry. It is the entry of the live log that has the same state.
 	rejoins *Entry
-	// offset counts the bytes of the log up to and with this entry, so it also tells entries apart.
-	offset int64
-	place  uint64
-	feed   stream.Key
+	// bytes counts the bytes of the log up to and with this entry, so it also tells entries apart.
+	bytes  int64
+	offset uint64
+	feed   wire.Key
 	// version is the one that a client has after this entry.
 	version string
 	// marks means that the feed had reached version here, so a watch may resume after the entry.
@@ -54,37 +56,46 @@ func (e *Entry) following() *Entry {
 	return e.next.Load()
 }
 
-type log struct {
-	// head is the entry before the oldest that is kept, and tail is the newest. head is the last entry of its place.
+type changeLog struct {
+	// head is the entry before the oldest that is kept, and tail is the newest. head is the last entry of its offset.
 	head, tail *Entry
 	// wake is closed by the next entry. It is nil while nobody waits.
 	wake chan struct{}
-	// These say which versions may have a place at or before head: each feed's
-	// version there, those of lists, and with doubtAll any, as after etcd was restored.
-	atHead   map[stream.Key]string
-	doubted  map[string]bool
-	doubtAll bool
-	// keepFrom is set in a replay, which keeps all from that place on, and nothing before.
+	// Versions that may also occur at or before head, so that resuming from one needs a stream lookup:
+	// each feed's version there, those of lists, and with allMayRecur any, as after etcd was restored.
+	atHead      map[wire.Key]string
+	mayRecur    map[string]bool
+	allMayRecur bool
+	// slow holds what to call for a watcher that falls more than [MaxBehind] behind.
+	slow map[*Watcher]func()
+	// keepFrom is set in a replay, which keeps all from that offset on, and nothing before.
 	keepFrom uint64
 }
 
-func (l *log) start(markers []event.Marker) {
-	l.head = new(Entry)
-	l.tail, l.atHead, l.doubted = l.head, map[stream.Key]string{}, map[string]bool{}
+func (l *changeLog) start(markers []event.Marker) {
+	l.head, l.slow = new(Entry), map[*Watcher]func(){}
+	l.tail, l.atHead, l.mayRecur = l.head, map[wire.Key]string{}, map[string]bool{}
 	for _, marker := range markers {
-		l.doubt(marker.ResourceVersion, marker.Reason == event.ReasonRewound)
+		l.noteRecurring(marker.ResourceVersion, marker.Reason == event.ReasonRewound)
 	}
 }
 
-func (l *log) doubt(version string, all bool) {
-	l.doubtAll = l.doubtAll || all || len(l.doubted) >= maxDoubted
-	if !l.doubtAll {
-		l.doubted[version] = true
+func (l *changeLog) noteRecurring(version string, all bool) {
+	l.allMayRecur = l.allMayRecur || all || len(l.mayRecur) >= maxRecurring
+	if !l.allMayRecur {
+		l.mayRecur[version] = true
 	}
 }
 
-func (l *log) append(e *Entry) {
-	e.offset = l.tail.offset + entryBytes + max(e.before.size(), e.after.size())
+func (l *changeLog) append(e *Entry) {
+	e.bytes = l.tail.bytes + entryBytes + max(e.before.size(), e.after.size())
+	if e.bytes/checkEvery != l.tail.bytes/checkEvery {
+		for w, drop := range l.slow {
+			if e.bytes-w.read.Load() > MaxBehind {
+				drop()
+			}
+		}
+	}
 	l.tail.next.Store(e)
 	l.tail = e
 	if l.wake != nil {
@@ -93,24 +104,24 @@ func (l *log) append(e *Entry) {
 	}
 }
 
-func (l *log) trim() error {
+func (l *changeLog) trim() error {
 	switch {
 	case l.keepFrom == 0:
-	case l.tail.place < l.keepFrom:
+	case l.tail.offset < l.keepFrom:
 		l.head = l.tail
 		return nil
-	case l.tail.offset-l.head.offset > MaxBehind:
+	case l.tail.bytes-l.head.bytes > MaxBehind:
 		return ErrTooFar
 	default:
 		return nil
 	}
-	for next := l.head.following(); next != nil && (l.tail.offset-l.head.offset > keptBytes || next.place == l.head.place); next = next.following() {
+	for next := l.head.following(); next != nil && (l.tail.bytes-l.head.bytes > keptBytes || next.offset == l.head.offset); next = next.following() {
 		l.head = next
 		if next.marks {
 			l.atHead[next.feed] = next.version
 		}
 		if next.rewound || next.endsResync {
-			l.doubt(next.version, next.rewound)
+			l.noteRecurring(next.version, next.rewound)
 		}
 	}
 	return nil

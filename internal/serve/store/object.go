@@ -9,7 +9,7 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/tidwall/gjson"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Object is one form of an object. It never changes, so lists and watches share it.
@@ -28,7 +28,7 @@ type Object struct {
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // NewObject copies the object out of an event that puts one. It returns nil if the stream has lost the content.
-func NewObject(e *stream.Event) *Object {
+func NewObject(e *wire.Event) *Object {
 	if e.Object == nil {
 		return nil
 	}

@@ -7,11 +7,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 func objectOf(data string) *Object {
-	e := new(stream.Event)
+	e := new(wire.Event)
 	e.Object = []byte(data)
 	o := NewObject(e)
 	clear(e.Object) // The message's bytes are not the store's to keep.

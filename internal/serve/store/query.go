@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubewake/kubewake/internal/kube/columns"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Query selects objects. The zero value selects all.
@@ -41,7 +41,7 @@ func (q Query) inNamespace(key string) bool {
 }
 
 // reads reports whether a feed can have objects of the query.
-func (q Query) reads(feed stream.Key) bool {
+func (q Query) reads(feed wire.Key) bool {
 	return q.Namespace == "" || feed.Namespace == "" || feed.Namespace == q.Namespace
 }
 

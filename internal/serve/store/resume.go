@@ -5,13 +5,13 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 // The reasons why a watch cannot resume from a version.
 var (
-	ErrUnknown   = errors.New("the stream retains no place at which a feed stood there")
-	ErrAmbiguous = errors.New("the stream has it at several places, with changes between them")
+	ErrUnknown   = errors.New("the stream retains no offset at which a feed stood there")
+	ErrAmbiguous = errors.New("the stream has it at several offsets, with changes between them")
 	ErrRewound   = errors.New("the cluster's etcd was restored since")
 )
 
@@ -23,15 +23,15 @@ type History struct {
 	settled string
 }
 
-// History returns the log that the store keeps, and whether that has every place of a version.
+// History returns the log that the store keeps, and whether that has every offset of a version.
 // If not, look the version up in the stream, as far as the history's Start.
 func (s *Store) History(version string) (_ History, complete bool) {
 	s.mu.Lock()
 	h, alone := History{store: s, head: s.head}, len(s.feeds) == 1 && len(s.atHead) <= 1
-	doubted := s.doubtAll || s.doubted[version] || slices.Contains(slices.Collect(maps.Values(s.atHead)), version)
+	mayRecur := s.allMayRecur || s.mayRecur[version] || slices.Contains(slices.Collect(maps.Values(s.atHead)), version)
 	s.mu.Unlock()
 	mark := h.firstMark(version)
-	return h, !doubted && mark != nil && (mark.watched || alone)
+	return h, !mayRecur && mark != nil && (mark.watched || alone)
 }
 
 func (h History) firstMark(version string) *Entry {
@@ -42,8 +42,8 @@ func (h History) firstMark(version string) *Entry {
 	return e
 }
 
-// Start returns the place in the stream after which the history begins.
-func (h History) Start() uint64 { return h.head.place }
+// Start returns the offset in the stream after which the history begins.
+func (h History) Start() uint64 { return h.head.offset }
 
 // Reaches reports whether a feed stood at a version in the history.
 func (h History) Reaches(version string) bool { return h.firstMark(version) != nil }
@@ -91,30 +91,30 @@ func (s *Store) At(q Query, position int64, version string) *Watcher {
 	s.mu.Lock()
 	e := s.head
 	s.mu.Unlock()
-	for e != nil && e.offset < position {
+	for e != nil && e.bytes < position {
 		e = e.following()
 	}
-	if e == nil || e.offset != position {
+	if e == nil || e.bytes != position {
 		return nil
 	}
 	return s.watcher(q, e, version)
 }
 
-// Extend returns a history that goes back to a place in the stream.
-// replay must pass on the steps up to until, from early enough to give the state at that place.
-func (s *Store) Extend(first uint64, replay func(until uint64, step stream.Step) error) (History, error) {
+// Extend returns a history that goes back to an offset in the stream.
+// replay must pass on the steps up to until, from early enough to give the state at that offset.
+func (s *Store) Extend(first uint64, replay func(until uint64, step state.Step) error) (History, error) {
 	var sources []string
 	if s.overlap != nil {
 		sources = s.overlap.sources
 	}
 	s.mu.Lock()
-	until, anchor, want := s.place, s.tail, s.objects.Clone()
+	until, anchor, want := s.offset, s.tail, s.objects.Clone()
 	s.mu.Unlock()
 
 	past := New(sources, nil)
 	past.following, past.keepFrom = true, first
-	// Offsets go on from the live log's, so that a watcher is not counted as behind by what it asked for.
-	past.head.offset = anchor.offset
+	// Byte counts go on from the live log's, so that a watcher is not counted as behind by what it asked for.
+	past.head.bytes = anchor.bytes
 	if err := replay(until, past.Step); err != nil {
 		return History{}, err
 	}
@@ -125,7 +125,7 @@ func (s *Store) Extend(first uint64, replay func(until uint64, step stream.Step)
 		return equal
 	})
 	if !equal {
-		return History{}, stream.ErrNotWhole
+		return History{}, state.ErrNotWhole
 	}
 	past.tail.rejoins = anchor
 	return History{store: s, head: past.head}, nil

@@ -23,11 +23,11 @@ func (s *Store) Snapshot(q Query) (Snapshot, *Watcher) {
 	defer s.mu.Unlock()
 	var newest feed
 	for key, fd := range s.feeds {
-		if q.reads(key) && fd.version != "" && fd.place >= newest.place {
+		if q.reads(key) && fd.version != "" && fd.offset >= newest.offset {
 			newest = *fd
 		}
 	}
-	return Snapshot{newest.version, s.tail.offset, s.objects.Clone()}, s.watcher(q, s.tail, newest.version)
+	return Snapshot{newest.version, s.tail.bytes, s.objects.Clone()}, s.watcher(q, s.tail, newest.version)
 }
 
 // Rewind returns the state that a watcher stands at, by undoing what has changed since.
@@ -48,17 +48,21 @@ func (w *Watcher) Rewind() Snapshot {
 	return Snapshot{Version: w.version, Position: -1, objects: now.objects}
 }
 
-// Reached reports whether a feed stands at a version or has passed it. This is the one
+// Reached reports whether every feed that a query reads stands at a version or has passed it. This is the one
 // place where versions are ordered, as Kubernetes allows within a resource. No watch depends on it.
-func (s *Store) Reached(version string) bool {
+func (s *Store) Reached(q Query, version string) (reached bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, fd := range s.feeds {
-		if order, err := resourceversion.CompareResourceVersion(fd.version, version); fd.version == version || err == nil && order > 0 {
-			return true
+	for key, fd := range s.feeds {
+		if !q.reads(key) {
+			continue
+		}
+		order, err := resourceversion.CompareResourceVersion(fd.newest, version)
+		if reached = fd.newest == version || err == nil && order > 0; !reached {
+			return false
 		}
 	}
-	return false
+	return reached
 }
 
 // Get returns an object, or nil.

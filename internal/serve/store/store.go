@@ -1,11 +1,12 @@
 // Package store holds one resource as the Kubernetes API shows it: its objects, and a log of their latest changes.
-// It is fed by the steps of internal/stream and does no I/O.
+// It is fed by the steps of package state and does no I/O.
 //
 // The same steps always give the same log, so a version means the same to a process that
 // did not hand it out. Objects are the bytes that were published, compressed, and are never decoded.
 package store
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -13,7 +14,8 @@ import (
 	"k8s.io/utils/third_party/forked/golang/btree"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // Store is safe for concurrent use, with one goroutine that feeds it.
@@ -23,20 +25,22 @@ type Store struct {
 	// overlap is nil if the resource has one source.
 	overlap *overlap
 	// feeds holds the open ones.
-	feeds map[stream.Key]*feed
+	feeds map[wire.Key]*feed
 	// following is false while steps bring only each subject's last message. Nothing is logged or held back then.
 	following bool
 	// listed is set once any feed has a version. Until then nothing is served, so changes need no entries.
 	listed bool
-	// place is that of the last step.
-	place uint64
-	log
+	// offset is that of the last step.
+	offset uint64
+	changeLog
 }
 
 type feed struct {
-	// version is the last one that it gave the log as a mark, at place. It is empty until the feed has listed.
+	// version is the last one that it gave the log as a mark, at offset. It is empty until the feed has listed.
 	version string
-	place   uint64
+	offset  uint64
+	// newest is the last version that it had received outside a resync, also from a bookmark.
+	newest string
 	// held has the changes of a resync under way, by object key.
 	held map[string]heldChange
 }
@@ -61,25 +65,28 @@ type change struct {
 // New returns an empty store for a resource's sources, of which earlier ones win where they overlap.
 // markers are those that the stream had before the first step.
 func New(sources []string, markers []event.Marker) *Store {
-	s := &Store{objects: btree.New(32, func(a, b *Object) bool { return a.Key < b.Key }), feeds: map[stream.Key]*feed{}}
+	s := &Store{objects: btree.New(32, func(a, b *Object) bool { return a.Key < b.Key }), feeds: map[wire.Key]*feed{}}
 	s.start(markers)
 	if len(sources) > 1 {
-		s.overlap, s.doubtAll = newOverlap(sources), true
+		s.overlap, s.allMayRecur = newOverlap(sources), true
 	}
 	return s
 }
 
-// Step takes one message, as a [stream.Step].
-func (s *Store) Step(e *stream.Event, updates []stream.Update) error {
+// Step takes one message, as a [state.Step].
+func (s *Store) Step(e *wire.Event, updates []state.Update) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.place = max(s.place, e.Place)
+	s.offset = max(s.offset, e.Offset)
 	fd := s.feeds[e.Feed]
 	if fd == nil {
 		fd = new(feed)
 		s.feeds[e.Feed] = fd
 	}
-	inResync := e.Resyncing() != "" || e.Marker != nil
+	header := e.State()
+	newest := header.Version()
+	fd.newest = cmp.Or(newest, fd.newest)
+	inResync := header.Resync.Pending() || e.Marker != nil
 	for _, update := range updates {
 		c, ok := changeOf(update)
 		switch {
@@ -87,7 +94,7 @@ func (s *Store) Step(e *stream.Event, updates []stream.Update) error {
 		case inResync && s.following:
 			s.hold(fd, e.Feed.Source, c)
 		default:
-			s.apply(e.Feed, c, e.Newest())
+			s.apply(e.Feed, c, newest)
 		}
 	}
 	switch {
@@ -97,28 +104,28 @@ func (s *Store) Step(e *stream.Event, updates []stream.Update) error {
 		s.endResync(fd, e)
 	case e.Checkpoint != nil && e.Checkpoint.State == event.StateClosed:
 		delete(s.feeds, e.Feed)
-	case e.Checkpoint != nil && s.following && len(s.feeds) == 1 && e.Newest() != "" && e.Newest() != fd.version:
-		// Siblings get the same bookmarks at different times, so only a lone feed's can name a place.
-		s.mark(fd, &Entry{feed: e.Feed, version: e.Newest()})
-	case e.IsObject() && e.Ref.ResourceVersion == e.Newest():
-		s.mark(fd, &Entry{feed: e.Feed, version: e.Newest(), watched: true})
+	case e.Checkpoint != nil && s.following && len(s.feeds) == 1 && newest != "" && newest != fd.version:
+		// Siblings get the same bookmarks at different times, so only a lone feed's can name an offset.
+		s.mark(fd, &Entry{feed: e.Feed, version: newest})
+	case e.IsObject() && e.Ref.ResourceVersion == newest:
+		s.mark(fd, &Entry{feed: e.Feed, version: newest, watched: true})
 	}
 	return s.trim()
 }
 
-func changeOf(update stream.Update) (_ change, ok bool) {
+func changeOf(update state.Update) (_ change, ok bool) {
 	c := change{key: KeyOf(update.Key.Namespace, update.Key.Name)}
 	if update.Event == nil {
 		return c, true
 	}
 	c.version = update.Event.Ref.ResourceVersion
 	switch update.Action {
-	case stream.Added, stream.Modified:
+	case state.Added, state.Modified:
 		c.form = NewObject(update.Event)
 		return c, c.form != nil
-	case stream.Deleted:
+	case state.Deleted:
 		c.deleted = update.Event.Ref.UID
-	case stream.Released, stream.Swept:
+	case state.Released, state.Swept:
 	}
 	return c, true
 }
@@ -145,7 +152,7 @@ func (s *Store) formIn(source, key string) *Object {
 	return o
 }
 
-func (s *Store) endResync(fd *feed, e *stream.Event) {
+func (s *Store) endResync(fd *feed, e *wire.Event) {
 	version := e.Marker.ResourceVersion
 	held := slices.SortedFunc(maps.Values(fd.held), func(a, b heldChange) int { return a.order - b.order })
 	fd.held = nil
@@ -169,7 +176,7 @@ func (s *Store) endResync(fd *feed, e *stream.Event) {
 }
 
 // apply changes the objects, and logs what a client would see of that.
-func (s *Store) apply(from stream.Key, c change, newest string) {
+func (s *Store) apply(from wire.Key, c change, newest string) {
 	after := c.form
 	if s.overlap != nil {
 		after = s.overlap.apply(from.Source, c)
@@ -201,25 +208,25 @@ func (s *Store) apply(from stream.Key, c change, newest string) {
 
 // mark notes that a feed has reached an entry's version.
 func (s *Store) mark(fd *feed, e *Entry) {
-	fd.version, fd.place, s.listed, e.marks = e.version, s.place, true, true
-	if e.endsResync || !s.tail.marks || s.tail.place != s.place {
+	fd.version, fd.offset, s.listed, e.marks = e.version, s.offset, true, true
+	if e.endsResync || !s.tail.marks || s.tail.offset != s.offset {
 		s.add(e)
 	}
 }
 
 func (s *Store) add(e *Entry) {
 	if s.following {
-		e.place = s.place
+		e.offset = s.offset
 		s.append(e)
 	}
 }
 
 // Follow ends the first reading of the state. From here on, every message must come as a step.
-func (s *Store) Follow(feeds []*stream.Feed) {
+func (s *Store) Follow(feeds []*state.Feed) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, known := range feeds {
-		if known.Phase == stream.Closed {
+		if known.Phase == state.Closed {
 			delete(s.feeds, known.Key)
 		}
 	}
@@ -231,26 +238,26 @@ func (s *Store) Follow(feeds []*stream.Feed) {
 		if fd == nil {
 			continue
 		}
-		if newest := known.Newest(); newest != "" && (len(s.feeds) == 1 || fd.version == "") {
-			fd.version, fd.place, s.listed = newest, known.Place, true
+		if newest := known.Header().Version(); newest != "" && (len(s.feeds) == 1 || fd.version == "") {
+			fd.version, fd.offset, s.listed = newest, known.Offset, true
 		}
 		s.atHead[known.Key] = fd.version
-		s.doubted[known.Newest()] = true
+		s.mayRecur[known.Header().Version()] = true
 	}
-	s.following, s.head.place = true, s.place
+	s.following, s.head.offset = true, s.offset
 }
 
 // Frozen returns a store that never changes, with the objects of each source.
-func Frozen(sources []string, objects map[string][]*Object, feeds []*stream.Feed) *Store {
+func Frozen(sources []string, objects map[string][]*Object, feeds []*state.Feed) *Store {
 	s := New(sources, nil)
 	for _, source := range sources {
 		for _, o := range objects[source] {
-			s.apply(stream.Key{Source: source}, change{key: o.Key, form: o}, "")
+			s.apply(wire.Key{Source: source}, change{key: o.Key, form: o}, "")
 		}
 	}
 	for _, known := range feeds {
-		if known.Phase != stream.Closed && slices.Contains(sources, known.Key.Source) {
-			s.feeds[known.Key] = &feed{version: known.Newest(), place: known.Place}
+		if known.Phase != state.Closed && slices.Contains(sources, known.Key.Source) {
+			s.feeds[known.Key] = &feed{version: known.Header().Version(), newest: known.Header().Version(), offset: known.Offset}
 		}
 	}
 	return s

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubewake/kubewake/internal/stream"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 // logOf returns a history from words such as "a:5", where feed a has reached version 5, "a:5+" where it did so by
@@ -15,7 +15,7 @@ func logOf(words string) History {
 	s.following = true
 	for word := range strings.FieldsSeq(words) {
 		namespace, rest, _ := strings.Cut(word, ":")
-		e := &Entry{feed: stream.Key{Namespace: namespace}, version: strings.TrimRight(rest, "+?!"), rewound: rest == "!"}
+		e := &Entry{feed: wire.Key{Namespace: namespace}, version: strings.TrimRight(rest, "+?!"), rewound: rest == "!"}
 		e.marks = !e.rewound && !strings.HasSuffix(rest, "?")
 		if strings.ContainsAny(rest, "+?") {
 			e.after = &Object{Key: KeyOf(namespace, e.version)}
@@ -90,12 +90,12 @@ func TestTheLogIsBoundedAndASlowWatcherIsNoticed(t *testing.T) {
 	large := objectOf(strings.Repeat(" ", 1<<20))
 	for range MaxBehind >> 20 {
 		if watcher.Slow() {
-			t.Fatalf("slow at %d bytes", s.tail.offset)
+			t.Fatalf("slow at %d bytes", s.tail.bytes)
 		}
-		s.place++
+		s.offset++
 		s.add(&Entry{after: large})
-		if err := s.trim(); err != nil || s.tail.offset-s.head.offset > keptBytes {
-			t.Fatalf("%d bytes are kept: %v", s.tail.offset-s.head.offset, err)
+		if err := s.trim(); err != nil || s.tail.bytes-s.head.bytes > keptBytes {
+			t.Fatalf("%d bytes are kept: %v", s.tail.bytes-s.head.bytes, err)
 		}
 	}
 	if _, complete := s.History("1"); complete || !watcher.Slow() {

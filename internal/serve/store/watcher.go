@@ -1,6 +1,10 @@
 package store
 
-import "k8s.io/apimachinery/pkg/watch"
+import (
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/watch"
+)
 
 // Watcher reads a store's log as one query sees it. It is for one goroutine.
 type Watcher struct {
@@ -8,6 +12,8 @@ type Watcher struct {
 	query Query
 	// at is the last entry that was read.
 	at *Entry
+	// read is its bytes, for the goroutine that feeds the store.
+	read atomic.Int64
 	// version names the state that the client has. It is empty from a change inside a resync until the resync's end.
 	version string
 }
@@ -29,6 +35,7 @@ func (w *Watcher) Version() string { return w.version }
 func (w *Watcher) Next() (Event, bool) {
 	for e := w.at.following(); e != nil; e = e.following() {
 		w.at = e
+		w.read.Store(e.bytes)
 		if !w.query.reads(e.feed) {
 			continue
 		}
@@ -78,11 +85,18 @@ func (w *Watcher) Ready() <-chan struct{} {
 	return s.wake
 }
 
-// Slow reports whether the watcher is more than [MaxBehind] behind.
-func (w *Watcher) Slow() bool {
-	w.store.mu.Lock()
-	defer w.store.mu.Unlock()
-	return w.store.tail.offset-w.at.offset > MaxBehind
+// OnSlow has drop called while the watcher is more than [MaxBehind] behind, until stop is. drop must not block.
+func (w *Watcher) OnSlow(drop func()) (stop func()) {
+	s := w.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w.read.Store(w.at.bytes)
+	s.slow[w] = drop
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.slow, w)
+	}
 }
 
 // Object returns the object to send. For a deletion that is its last form in the query, at the version that removed it.

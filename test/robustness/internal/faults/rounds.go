@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/stream/control"
+	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/test/robustness/internal/rig"
 )
@@ -124,7 +124,7 @@ func startResync(r *rig.Rig, hand []kind, writer *rig.Replica, random *rand.Rand
 		s.compactBehindWatch()
 	}
 	// The plain source is never asked for a full resync, so that its quiet objects depend on retention.
-	request := control.ResyncRequest{Source: []string{rig.Plain, rig.Selected, rig.Projected}[random.IntN(3)]}
+	request := jslog.ResyncRequest{Source: []string{rig.Plain, rig.Selected, rig.Projected}[random.IntN(3)]}
 	request.Full = request.Source != rig.Plain && random.IntN(2) == 0
 	body, _ := json.Marshal(request) // A string and a bool cannot fail.
 	ask := time.Now()
@@ -137,7 +137,7 @@ func startResync(r *rig.Rig, hand []kind, writer *rig.Replica, random *rand.Rand
 		}
 		var err error
 		if time.Now().After(ask) {
-			_, err = r.Conn.Request(control.ResyncSubject(rig.Prefix, rig.Cluster), body, 3*time.Second)
+			_, err = r.Conn.Request(jslog.ResyncSubject(rig.Prefix, rig.Cluster), body, 3*time.Second)
 			ask = time.Now().Add(5 * time.Second)
 		}
 		return errors.Join(errors.New("no begin marker"), err)

@@ -1,0 +1,138 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kubewake/kubewake/internal/log"
+	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/wire"
+)
+
+type rig struct {
+	*Reader
+	t      *testing.T
+	stream jetstream.Stream
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	js := testenv.JetStream(t, testenv.StartNATS(t).Connect(t))
+	r := &rig{t: t, Reader: &Reader{Stream: &Stream{JS: js, Name: "S"}, Selection: Selection{Prefix: "k8s", Cluster: "prod"}, Log: slog.New(slog.DiscardHandler)}}
+	r.create()
+	return r
+}
+
+func (r *rig) create() {
+	var err error
+	r.stream, err = r.Stream.JS.CreateStream(r.t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"k8s.>"}})
+	testenv.Must(r.t, err)
+}
+
+func (r *rig) publish(names ...string) {
+	for _, name := range names {
+		_, err := r.Stream.JS.PublishMsg(r.t.Context(), sample(name, "{}").Msg)
+		testenv.Must(r.t, err)
+	}
+}
+
+// until runs a subscription up to the event of one name, and returns all the names that it got.
+func (r *rig) until(sub Subscription, last string) (names []string) {
+	ctx, cancel := context.WithTimeout(r.t.Context(), testenv.Patience)
+	defer cancel()
+	err := r.Subscribe(ctx, sub, func(_ context.Context, e *wire.Event) error {
+		names = append(names, e.Key.Name)
+		if e.Key.Name == last {
+			cancel()
+		}
+		return nil
+	})
+	if !errors.Is(err, context.Canceled) {
+		r.t.Fatalf("got %v after %v", err, names)
+	}
+	return names
+}
+
+func TestAStartAtTheEndOutlastsARecreatedStream(t *testing.T) {
+	r := newRig(t)
+	r.publish("a", "b", "c")
+	replaced := false
+	got := r.until(Subscription{Start: FromPlace(4), Began: func(ctx context.Context) error {
+		if !replaced {
+			replaced = true
+			testenv.Must(t, r.Stream.JS.DeleteStream(ctx, "S"))
+			r.create()
+			r.publish("w", "x", "y", "z")
+		}
+		return nil
+	}}, "z")
+	if !slices.Equal(got, []string{"w", "x", "y", "z"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestADurableIsToldOnlyIfRetentionTookWhatItHadNotRead(t *testing.T) {
+	r := newRig(t)
+	var told atomic.Int32
+	sub := Subscription{Durable: "d", Start: FromTime(time.Time{}), Behind: func(context.Context) error {
+		told.Add(1)
+		return nil
+	}}
+	for _, step := range []struct {
+		publish []string
+		keep    uint64
+		told    int32
+	}{{[]string{"a", "b", "c"}, 2, 0}, {[]string{"d"}, 2, 0}, {[]string{"e", "f"}, 1, 1}} {
+		r.publish(step.publish...)
+		testenv.Must(t, r.stream.Purge(t.Context(), jetstream.WithPurgeKeep(step.keep)))
+		if got := r.until(sub, step.publish[len(step.publish)-1]); told.Load() != step.told {
+			t.Errorf("told %d times after %v", told.Load(), got)
+		}
+	}
+}
+
+// onLaggingReplica reports that its first consumers were placed on the server "slow".
+type onLaggingReplica struct {
+	jetstream.JetStream
+	left int
+}
+
+func (o *onLaggingReplica) CreateOrUpdateConsumer(ctx context.Context, stream string, cfg jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	made, err := o.JetStream.CreateOrUpdateConsumer(ctx, stream, cfg)
+	if err == nil && o.left > 0 {
+		o.left--
+		made.CachedInfo().Cluster = &jetstream.ClusterInfo{Leader: "slow"}
+	}
+	return made, err
+}
+
+func TestACursorKeepsAwayFromAReplicaThatIsBehind(t *testing.T) {
+	s := newRig(t).Stream
+	s.JS = &onLaggingReplica{JetStream: s.JS, left: 3}
+	s.lagging.Store(&[]string{"slow"})
+	cursor, err := s.Open(t.Context(), Span{})
+	testenv.Must(t, err)
+	if cluster := cursor.info.Cluster; cluster != nil && cluster.Leader == "slow" {
+		t.Error("it reads from that replica")
+	}
+}
+
+func TestAReconnectInTheMiddleOfTheCurrentStateLosesTheCursor(t *testing.T) {
+	r := newRig(t)
+	r.publish("a", "b")
+	cursor, err := r.Stream.Open(t.Context(), Span{Filters: []string{"k8s.>"}, Start: FromLastOfEach()})
+	testenv.Must(t, err)
+	conn := r.Stream.JS.Conn()
+	testenv.Must(t, conn.ForceReconnect())
+	testenv.Eventually(t, "the connection", func() error { return conn.FlushTimeout(time.Second) })
+	if _, err := cursor.Next(t.Context()); !errors.Is(err, log.ErrLost) {
+		t.Errorf("got %v", err)
+	}
+}
