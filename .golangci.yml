@@ -25,18 +25,39 @@ linters:
     # The tree's import rules. docs/architecture.md gives their reasons.
     depguard:
       rules:
+        wire:
+          list-mode: strict
+          files: ["**/internal/wire/**", "!$test"]
+          allow: [$gostd, github.com/kubewake/kubewake/event, github.com/nats-io/nats.go$, github.com/tidwall/gjson]
         reader:
           list-mode: strict
-          files: ["**/internal/stream/**", "**/consumer/**", "!$test"]
+          files: ["**/internal/log/**", "**/internal/state/**", "**/internal/wait/**", "**/internal/words/**", "**/consumer/**", "!$test"]
           allow:
             - $gostd
             - github.com/kubewake/kubewake/event
-            - github.com/kubewake/kubewake/internal/stream
+            - github.com/kubewake/kubewake/internal/log
+            - github.com/kubewake/kubewake/internal/state
+            - github.com/kubewake/kubewake/internal/wait
+            - github.com/kubewake/kubewake/internal/wire
+            - github.com/kubewake/kubewake/internal/words
+            - github.com/cenkalti/backoff/v4
             - github.com/nats-io/nats.go
             - github.com/tidwall/gjson
+            - golang.org/x/sync
+        log:
+          list-mode: lax
+          files: ["**/internal/log/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/state, desc: a layer uses only those below it}
+        any-log:
+          list-mode: lax
+          files: ["**/internal/log/*.go", "**/internal/state/**", "**/internal/history/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubewake/kubewake/internal/log/jetstream, desc: these layers work on any log}
+            - {pkg: github.com/nats-io/nats.go/jetstream, desc: these layers work on any log}
         uses:
           list-mode: lax
-          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "!$test"]
+          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "**/internal/history/**", "**/internal/fleet/**", "!$test"]
           deny:
             - {pkg: github.com/kubewake/kubewake/pipeline, desc: a use of the stream keeps away from the write path}
             - {pkg: github.com/kubewake/kubewake/sources, desc: a use of the stream keeps away from the write path}
@@ -49,7 +70,7 @@ linters:
             - {pkg: github.com/kubewake/kubewake/internal/bridge, desc: of the bridge only its plan may be used}
         no-bridge:
           list-mode: lax
-          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "!**/verify/**", "!**/preflight/**", "!$test"]
+          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "**/internal/history/**", "**/internal/fleet/**", "!**/verify/**", "!**/preflight/**", "!$test"]
           deny:
             - {pkg: github.com/kubewake/kubewake/internal/bridge, desc: a use of the stream keeps away from the write path}
         no-cli:
@@ -67,22 +88,19 @@ linters:
           files: ["**/internal/**", "!**/internal/serve/**", "!$test"]
           deny:
             - {pkg: github.com/kubewake/kubewake/internal/serve, desc: only cmd/bridge joins the uses of the stream}
-        templates:
-          list-mode: lax
-          files: ["**/internal/**", "**/cmd/**", "!$test"]
-          allow: [text/template/parse]
-          deny:
-            - {pkg: text/template, desc: it makes the linker keep every method; use internal/object/templates}
         checker:
           list-mode: lax
           files: ["**/test/robustness/internal/check/**"]
           deny:
-            - {pkg: github.com/kubewake/kubewake/internal/stream, desc: the checker must not share the reader's mistakes}
+            - {pkg: github.com/kubewake/kubewake/internal/wire, desc: the checker must not share the reader's mistakes}
+            - {pkg: github.com/kubewake/kubewake/internal/log, desc: the checker must not share the reader's mistakes}
+            - {pkg: github.com/kubewake/kubewake/internal/state, desc: the checker must not share the reader's mistakes}
+            - {pkg: github.com/kubewake/kubewake/internal/history, desc: the checker must not share the reader's mistakes}
             - {pkg: github.com/kubewake/kubewake/consumer, desc: the checker must not share the reader's mistakes}
     forbidigo:
       forbid:
         - pattern: \.(Create|CreateOrUpdate|Ordered)(Push)?Consumer$
-          msg: only internal/stream makes consumers
+          msg: only internal/log/jetstream makes consumers
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -102,7 +120,7 @@ linters:
   exclusions:
     presets: [std-error-handling] # Close, Flush and printing
     rules:
-      - {linters: [forbidigo], path: '^(internal/(stream|testenv)|test)/|_test\.go$'}
+      - {linters: [forbidigo], path: '^(internal/(log/jetstream|testenv)|test)/|_test\.go$'}
 
 formatters:
   enable: [gofmt]

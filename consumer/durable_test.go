@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -89,13 +90,19 @@ func TestProgramsShareADurableInOrderWithNoRoomForATurn(t *testing.T) {
 	all.expect(t, lines...)
 }
 
-func TestADurableWithOneEventInFlightStaysSo(t *testing.T) {
+func TestADurableWithOneEventInFlightIsMigratedAndKeepsItsPosition(t *testing.T) {
 	c := startCluster(t)
 	lines := c.feed("pods", "_all").addMany(0, 5)
 	durable, err := js.CreateConsumer(t.Context(), "KUBEWAKE_"+c.name, jetstream.ConsumerConfig{Durable: "d", MaxAckPending: 1})
 	testenv.Must(t, err)
-	c.subscribe(t, fromTheStart, nil).events.expect(t, lines...)
-	if info, err := durable.Info(t.Context()); err != nil || info.Config.MaxAckPending != 1 {
+	for first := ""; !strings.HasSuffix(first, strings.TrimPrefix(lines[0], "added ")); {
+		msg, err := durable.Next()
+		testenv.Must(t, err)
+		testenv.Must(t, msg.DoubleAck(t.Context()))
+		first = msg.Subject()
+	}
+	c.subscribe(t, fromTheStart, nil).events.expect(t, lines[1:]...)
+	if info, err := durable.Info(t.Context()); err != nil || info.Config.MaxAckPending <= 1 {
 		t.Errorf("got %+v, %v", info, err)
 	}
 }

@@ -122,7 +122,7 @@ func (c *chooser) finish(chosen choice) {
 	}
 }
 
-// restart begins a turn, with the marks that all earlier turns have left.
+// restart is called once the lock is acquired, with the marks that its earlier holders have left.
 func (c *chooser) restart(marks map[string]rule.Mark) {
 	c.forms.Reset()
 	c.mu.Lock()

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// saveEvery is how much of a dedup a crash can lose. Those events are sent again only if their cluster is then repaired.
+	// saveEvery is how much of the record of sent events a crash can lose. Those events are sent again only if their cluster is then repaired.
 	saveEvery = time.Second
 	// pruneEvery is how often the records of feeds that have gone are dropped.
 	pruneEvery = time.Hour
 )
 
-// sharedDedup is one turn's [rule.Dedup], safe for concurrent use.
+// sharedDedup is a [rule.Dedup] that is safe for concurrent use.
 type sharedDedup struct {
 	mu sync.Mutex
 	*rule.Dedup
@@ -40,7 +40,7 @@ func (l *sharedDedup) finish(e *wire.Event) {
 	l.Finish(e)
 }
 
-// keepDedup stores a dedup's progress while its turn lasts.
+// keepDedup stores what has been sent, while the lock is held.
 func (d *delivery) keepDedup(locked context.Context, dedup *sharedDedup) {
 	pruned := time.Now()
 	for wait.Sleep(locked, saveEvery) {
@@ -69,7 +69,7 @@ func (d *delivery) saveDedup(ctx context.Context, dedup *sharedDedup) {
 	}
 }
 
-// saveLastDedup stores what the last turn has left. It must follow that turn's handlers, which may outlast the turn itself.
+// saveLastDedup stores what is left from the last time that the lock was held. It must follow the handlers, which may outlast the lock.
 func (d *delivery) saveLastDedup(ctx context.Context) {
 	if dedup := d.dedup.Load(); dedup != nil && d.stream.JS.Conn().IsConnected() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -19,7 +19,7 @@ type condition struct {
 
 	// locks is one while this process holds the route's lock, and so delivers, and else zero.
 	locks int
-	// progress is of the current turn, and is stale without one.
+	// progress is stale without the lock.
 	progress store.Progress
 
 	// backlog and aside are as of the last report.
@@ -69,7 +69,7 @@ func (h *health) setProblem(err error) (news bool) {
 	return news
 }
 
-// acquired takes over what the last turn, of whichever replica, has left. Its error is no longer known to hold.
+// acquired takes over what the lock's last holder has left. Its error is no longer known to hold.
 func (h *health) acquired(last store.Progress) (end func()) {
 	h.update(func(c *condition) {
 		c.locks++

@@ -41,7 +41,7 @@ type heldObject struct {
 
 type heldEvent struct {
 	store.Held
-	// read is when this replica read the event from the event stream, or zero if an earlier turn did.
+	// read is when this replica read the event from the event stream, or zero if an earlier holder of the lock did.
 	read time.Time
 }
 
@@ -84,7 +84,7 @@ func (d *delivery) hold(ctx context.Context, p *message, delay time.Duration) er
 	return nil
 }
 
-// resume takes over the events that earlier turns have left held.
+// resume takes over the events that earlier holders of the lock have left.
 func (d *delivery) resume(held []store.Held) {
 	var objects []*heldObject
 	for _, e := range held {
@@ -129,7 +129,7 @@ func (d *delivery) eventAt(o *heldObject, i int) (heldEvent, bool) {
 	return o.events[i], true
 }
 
-// drain sends an object's held events until there are none, or the turn ends. p is the first one's message.
+// drain sends an object's held events until there are none, or the lock is lost. p is the first one's message.
 func (d *delivery) drain(locked context.Context, o *heldObject, p *message, delay time.Duration) {
 	for wait.Sleep(locked, delay) {
 		e, ok := d.eventAt(o, 0)
@@ -151,7 +151,7 @@ func (d *delivery) drain(locked context.Context, o *heldObject, p *message, dela
 }
 
 // tryHeld is [delivery.try] for a held event. It reads the event just before each request, which keeps it out of memory
-// in between, and keeps a replica that has lost its turn from sending one that the next replica has delivered.
+// in between, and keeps a replica that has lost the lock from sending one that the next replica has delivered.
 func (d *delivery) tryHeld(locked context.Context, o *heldObject, e heldEvent, p *message) (delay time.Duration, done bool) {
 	if d.retries.Acquire(locked, 1) != nil {
 		return 0, false
@@ -186,7 +186,7 @@ func (d *delivery) tryHeld(locked context.Context, o *heldObject, e heldEvent, p
 	return 0, true
 }
 
-// release drops an event that is done. The next must wait for that, or a later turn would repeat this one after it.
+// release drops an event that is done. The next must wait for that, or the lock's next holder would repeat this one after it.
 func (d *delivery) release(locked context.Context, o *heldObject, i int) {
 	e, _ := d.eventAt(o, i)
 	lasting, cancel := outlast(locked, grace)

@@ -27,7 +27,7 @@ var metrics = []metric{
 	counter("kubewake_route_failures_total", "Tries that failed.", func(c condition) uint64 { return c.failures }),
 	counter("kubewake_route_expression_errors_total", "Events on which when or throttle.by failed to evaluate.", func(c condition) uint64 { return c.whenErrors }),
 	counter("kubewake_route_behind_total", "Times that retention took messages before the route had read them.", func(c condition) uint64 { return c.behind }),
-	gauge("kubewake_route_active", "1 if this replica has the route's turn.", func(c condition) float64 { return float64(min(c.locks, 1)) }),
+	gauge("kubewake_route_active", "1 if this replica holds the route's lock.", func(c condition) float64 { return float64(min(c.locks, 1)) }),
 	gauge("kubewake_route_backlog", "Messages that the route has yet to look at.", func(c condition) float64 { return float64(c.backlog) }),
 	gauge("kubewake_route_set_aside", "Events that are set aside now.", func(c condition) float64 { return float64(c.aside) }),
 	gauge("kubewake_route_failing_seconds", "How long the route has been failing, or 0.", func(c condition) float64 {

@@ -22,7 +22,7 @@ import (
 
 const (
 	// provenAfter is how long a session must last for the failure of the one before to count as over.
-	// A replica that waits for its turn has no other sign that it could work. It is above the time-out of any one request.
+	// A replica that waits for the lock has no other sign that it could work. It is above the time-out of any one request.
 	provenAfter = 15 * time.Second
 	// longestLookAgain is the most time between looks for a source or cluster that the stream lacks.
 	longestLookAgain = 30 * time.Second

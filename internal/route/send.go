@@ -34,12 +34,12 @@ type delivery struct {
 	chooser *chooser
 	// newest is when the stream stored the event that was last handled, in Unix nanoseconds.
 	newest atomic.Int64
-	// dedup is that of the present turn, or of the last. It is nil before the first.
+	// dedup is replaced each time that the lock is acquired, and is nil until then.
 	dedup atomic.Pointer[sharedDedup]
 
 	// requests bounds the requests in flight. retries bounds those of held events, so that they cannot take all.
 	requests, retries *semaphore.Weighted
-	// startDrain runs [delivery.drain] in the present turn.
+	// startDrain runs [delivery.drain] for as long as the lock is held.
 	startDrain func(*heldObject, *message, time.Duration)
 	// deciding is held while a handler decides on events in the stream's order.
 	deciding sync.Mutex
@@ -50,7 +50,7 @@ type delivery struct {
 	lockState
 }
 
-// lockState is what a delivery knows during one turn.
+// lockState is what a delivery knows while it holds the lock.
 type lockState struct {
 	// waiting holds the events that were read and are not done. With throttle.by, undecided lists those with no decision, in order.
 	waiting   map[*wire.Event]*message
@@ -112,7 +112,7 @@ func (r *runner) send(ctx context.Context, selected log.Reader) (err error) {
 	}, d.handle)
 }
 
-// begin starts a turn, which lasts as long as its context. Other replicas may have delivered since the last one.
+// begin is called with a context that lasts as long as the lock is held. Other replicas may have delivered since the last time.
 func (d *delivery) begin(locked context.Context, workers *sync.WaitGroup) error {
 	workers.Wait()
 	marks := map[string]rule.Mark{}
@@ -158,7 +158,7 @@ func (d *delivery) begin(locked context.Context, workers *sync.WaitGroup) error 
 	return nil
 }
 
-// handle makes one try, and asks for the event again if that fails. So the subscription checks before each try that the turn still holds.
+// handle makes one try, and asks for the event again if that fails. So the subscription checks before each try that it still has the lock.
 func (d *delivery) handle(ctx context.Context, e *wire.Event) error {
 	d.mu.Lock()
 	p := d.waiting[e]

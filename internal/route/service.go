@@ -1,7 +1,7 @@
 // Package route delivers the stream's events to other systems: webhooks, Slack and Postgres.
 //
 // Routes read through a NATS connection of their own, and each has its own position, so none can slow the bridge
-// or another route. Any number of processes may run the same routes: one at a time has each route's turn.
+// or another route. Any number of processes may run the same routes: one at a time holds each route's lock.
 // Delivery is at least once, and in order for each object. An event that cannot be delivered is tried
 // for ever, or set aside in NATS if the fault is with the event. None is dropped, and an object that fails holds up no other.
 //

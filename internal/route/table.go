@@ -14,7 +14,7 @@ import (
 	"github.com/kubewake/kubewake/internal/wait"
 )
 
-// keepTable waits for its turn at a route's table, and keeps that equal to the selection until either side fails.
+// keepTable waits for the lease of a route's table, and keeps the table equal to the selection until either side fails.
 // It needs no position: each session compares the table with the stream.
 func (r *runner) keepTable(ctx context.Context, selected log.Reader) error {
 	for {

@@ -12,7 +12,7 @@ import (
 const busyWait = 50 * time.Millisecond
 
 // try sends a message if the limits on requests allow that now. Otherwise, or if it fails, it says how long to wait.
-// It never blocks before the request, so the subscription's check that the turn still holds is fresh.
+// It never blocks before the request, so the subscription's check that it still has the lock is fresh.
 func (d *delivery) try(ctx context.Context, p *message) (wait time.Duration, done bool) {
 	behind, mayTry := d.behindHeld()
 	if behind && !mayTry {

@@ -12,14 +12,15 @@ import (
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
-// The places are taken by hand, since thousands of real connections would cost more than they show.
+// The slots are taken by hand, since thousands of real connections would cost more than they show.
 func TestAFullServerRefusesAtOnce(t *testing.T) {
 	credentials, err := NewCredentials("", "", "")
 	testenv.Must(t, err)
 	s := New(Options{Credentials: credentials})
 	outline := state.Outline{Feeds: []*state.Feed{{Key: wire.Key{Cluster: "test", Source: "events"}}}}
+	outline.Descriptions = wire.Descriptions{outline.Feeds[0].Key: {{Description: noEvents}}}
 	s.directory.Store(&directory{clusters: map[string]*cluster{
-		"test": newCluster("test", outline, func(wire.Key) (source, bool) { return source{Description: noEvents}, true }),
+		"test": newCluster("test", outline, time.Time{}),
 	}})
 	close(s.opened)
 	expect := func(path string, code int, says string) {

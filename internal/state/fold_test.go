@@ -138,7 +138,7 @@ func (p *player) message(words []string) *wire.Event {
 	switch words[0] {
 	case "checkpoint":
 	case "begin":
-		e.Type, e.Marker = event.TypeResyncBegin, &event.Marker{}
+		e.Type, e.Marker = event.TypeResyncBegin, &event.Marker{Reason: event.ReasonRequested}
 		if words[1] == "full" {
 			f.floor = e.Sequence
 		}

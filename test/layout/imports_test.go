@@ -2,7 +2,11 @@
 package layout
 
 import (
+	"io/fs"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -36,12 +40,10 @@ func TestImportsAreAllowed(t *testing.T) {
 	const nats, backoff = "github.com/nats-io/nats.go", "github.com/cenkalti/backoff/v4"
 	const errgroup = "golang.org/x/sync/errgroup"
 	for dir, allowed := range map[string][]string{
-		"event":           nil,
-		"pipeline":        {"event", backoff},
-		"sources":         {"pipeline", "event", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson"},
-		"sinks/nats":      {"pipeline", "event", "internal/stream", nats, backoff, errgroup},
-		"consumer":        {"event", "internal/stream", nats},
-		"internal/stream": {"event", nats, "github.com/tidwall/gjson"},
+		"event":      nil,
+		"pipeline":   {"event", "internal/wire", "internal/wait", backoff},
+		"sources":    {"pipeline", "event", "internal/wait", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson"},
+		"sinks/nats": {"pipeline", "event", "internal/wire", "internal/log", "internal/wait", nats, backoff, errgroup},
 	} {
 		for _, path := range goList(t, "Imports", "./"+dir+"/...") {
 			if !under(path, append(allowed, dir)) {
@@ -69,4 +71,44 @@ func TestProgramHoldsNoTestSupport(t *testing.T) {
 			t.Errorf("cmd/bridge depends on %s", path)
 		}
 	}
+}
+
+func TestTheConsumerPackageStaysLight(t *testing.T) {
+	for _, path := range goList(t, "Deps", "./consumer") {
+		if !under(path, []string{"event", "internal", "github.com/nats-io", "github.com/tidwall", "github.com/cenkalti", "github.com/klauspost/compress", "golang.org/x"}) {
+			t.Errorf("consumer depends on %s", path)
+		}
+	}
+}
+
+// eachSource passes on the path and the text of each Go file that is neither a test nor test support.
+func eachSource(t *testing.T, use func(path, text string)) {
+	root := os.DirFS(testenv.Root(t))
+	testenv.Must(t, fs.WalkDir(root, ".", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || under(path, []string{"test", "internal/testenv"}) {
+			return err
+		}
+		text, err := fs.ReadFile(root, path)
+		use(path, string(text))
+		return err
+	}))
+}
+
+func TestNoPackageIsTooLongToRead(t *testing.T) {
+	lines := map[string]int{}
+	eachSource(t, func(path, text string) { lines[filepath.Dir(path)] += strings.Count(text, "\n") })
+	for dir, n := range lines {
+		if n > 3200 {
+			t.Errorf("%s has %d lines: split it", dir, n)
+		}
+	}
+}
+
+func TestOnlyWireNamesTheStoredHeaders(t *testing.T) {
+	header := regexp.MustCompile(`"Kubewake-(Feed|Object|Epoch|Format|Offset|Removed)"`)
+	eachSource(t, func(path, text string) {
+		if header.MatchString(text) && !under(path, []string{"internal/wire"}) {
+			t.Errorf("%s names %s", path, header.FindString(text))
+		}
+	})
 }

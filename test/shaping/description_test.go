@@ -15,6 +15,7 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/log"
 	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/internal/wire"
 )
@@ -114,11 +115,9 @@ func TestAnObjectIsTiedToTheDescriptionItWasPublishedUnder(t *testing.T) {
 	r.watching(mark, 1)
 	r.description(mark, "configmaps")
 
-	reader := &log.Reader{
-		Stream:    &jslog.Stream{JS: testenv.JetStream(t, broker.Connect(t)), Name: "KUBEWAKE_test"},
-		Selection: log.Selection{Prefix: "k8s", Cluster: "test", Sources: []string{"configmaps"}, Namespaces: []string{r.ns}}, Log: slog.Default(),
-	}
-	all, err := reader.Descriptions(t.Context())
+	stream := &jslog.Stream{JS: testenv.JetStream(t, broker.Connect(t)), Stream: "KUBEWAKE_test"}
+	view, err := state.Open(t.Context(), stream.Reader(log.Selection{Prefix: "k8s", Cluster: "test", Sources: []string{"configmaps"}, Namespaces: []string{r.ns}}, slog.Default()))
+	all := view.Descriptions
 	testenv.Must(t, err)
 	if newest := all.Newest(); len(newest) != 1 || newest["configmaps"].Kind != "ConfigMap" || newest["configmaps"].Cut != nil {
 		t.Errorf("a reader of one source has %+v", newest)
@@ -130,14 +129,14 @@ func TestAnObjectIsTiedToTheDescriptionItWasPublishedUnder(t *testing.T) {
 		}
 	}
 	for _, at := range []time.Time{between, {}} {
-		state, err := stream.Read(t.Context(), reader, at, func(e *wire.Event) *wire.Event { return e })
+		read, err := state.Read(t.Context(), view, at, func(e *wire.Event) *wire.Event { return e })
 		testenv.Must(t, err)
-		e := state.Objects[0]
-		if d, ok := all.Of(e.Key, e.Fingerprint); !ok || (d.Cut == nil) != strings.Contains(string(e.Object), `"data"`) || (d.Cut == nil) != at.IsZero() {
+		e := read.Objects[0]
+		if d, ok := all.Of(e); !ok || (d.Cut == nil) != strings.Contains(string(e.Object), `"data"`) || (d.Cut == nil) != at.IsZero() {
 			t.Errorf("%s is described by %+v", e.Object, d)
 		}
 	}
-	if _, ok := all.Of(key, "0123456789abcdef"); ok {
+	if _, ok := all.Of(&wire.Event{Key: key, FeedHeader: "config=0123456789abcdef"}); ok {
 		t.Error("an unknown fingerprint has a description")
 	}
 }

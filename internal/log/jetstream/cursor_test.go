@@ -18,7 +18,7 @@ func TestALateStatusDoesNotHideALostDelivery(t *testing.T) {
 	js := testenv.JetStream(t, testenv.StartNATS(t).Connect(t))
 	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
 	testenv.Must(t, err)
-	c, err := (&Stream{JS: js, Name: "S"}).Open(ctx, Span{Start: FromNow()})
+	c, err := (&Stream{JS: js, Stream: "S"}).open(ctx, log.Span{Start: log.Start{Next: true}})
 	testenv.Must(t, err)
 	defer c.Close()
 
@@ -63,7 +63,7 @@ func TestAFirstPullWaitsForItsConsumerToListen(t *testing.T) {
 	far, err := jetstream.NewWithAPIPrefix(conn, "far")
 	testenv.Must(t, err)
 	open := func() *cursor {
-		c, err := (&Stream{JS: far, Name: "S"}).Open(ctx, Span{Start: FromPlace(1)})
+		c, err := (&Stream{JS: far, Stream: "S"}).open(ctx, log.Span{Start: log.Start{Offset: 1}})
 		testenv.Must(t, err)
 		t.Cleanup(c.Close)
 		return c

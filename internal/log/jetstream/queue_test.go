@@ -15,7 +15,7 @@ func TestQueueKeepsOrderAndHoldsBackNothingElse(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var passed uint64
-		q := newQueue(4, func(msg wire.Message) { passed = max(passed, msg.Offset) })
+		q := newQueue(4, func(msg wire.Record) { passed = max(passed, msg.Offset) })
 		var unfinished []*wire.Event
 		var running []*task
 		mustWait := func(e *wire.Event) bool {
@@ -23,15 +23,15 @@ func TestQueueKeepsOrderAndHoldsBackNothingElse(t *testing.T) {
 				return o.Offset < e.Offset && (o.Key == e.Key || o.Feed == e.Feed && (o.Marker != nil || e.Marker != nil))
 			})
 		}
-		for place := uint64(0); place < 60 || len(unfinished) > 0; {
-			if place < 60 && (len(running) == 0 || random.IntN(2) == 0) {
-				place++
-				e := &wire.Event{Feed: wire.Key{Source: fmt.Sprint(random.IntN(2))}, Place: place}
+		for offset := uint64(0); offset < 60 || len(unfinished) > 0; {
+			if offset < 60 && (len(running) == 0 || random.IntN(2) == 0) {
+				offset++
+				e := &wire.Event{Feed: wire.Key{Source: fmt.Sprint(random.IntN(2))}, Record: wire.Record{Offset: offset}}
 				e.Key = wire.Key{Source: e.Feed.Source, Name: fmt.Sprint(random.IntN(4))}
 				if random.IntN(8) == 0 {
 					e.Key, e.Marker = e.Feed, &event.Marker{}
 				}
-				q.add(wire.Message{Place: place}, e)
+				q.add(wire.Message{Record: e.Record}, e)
 				unfinished = append(unfinished, e)
 			} else {
 				done := running[random.IntN(len(running))]
@@ -47,7 +47,7 @@ func TestQueueKeepsOrderAndHoldsBackNothingElse(t *testing.T) {
 					t.Fatalf("seed %d: event %d runs: %v", seed, e.Offset, runs)
 				}
 			}
-			want := place
+			want := offset
 			if len(unfinished) > 0 {
 				want = unfinished[0].Offset - 1
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,32 +14,36 @@ import (
 
 	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/testenv"
+	"github.com/kubewake/kubewake/internal/testenv/logtest"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
 type rig struct {
-	*Reader
+	*Stream
 	t      *testing.T
+	script logtest.Script
 	stream jetstream.Stream
 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	js := testenv.JetStream(t, testenv.StartNATS(t).Connect(t))
-	r := &rig{t: t, Reader: &Reader{Stream: &Stream{JS: js, Name: "S"}, Selection: Selection{Prefix: "k8s", Cluster: "prod"}, Log: slog.New(slog.DiscardHandler)}}
+	r := &rig{t: t, Stream: &Stream{JS: js, Stream: "S"}}
+	r.script.Cluster = "prod"
+	r.script.Play(t, "feed pods")
 	r.create()
 	return r
 }
 
 func (r *rig) create() {
 	var err error
-	r.stream, err = r.Stream.JS.CreateStream(r.t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"k8s.>"}})
+	r.stream, err = r.JS.CreateStream(r.t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"k8s.>"}})
 	testenv.Must(r.t, err)
 }
 
 func (r *rig) publish(names ...string) {
 	for _, name := range names {
-		_, err := r.Stream.JS.PublishMsg(r.t.Context(), sample(name, "{}").Msg)
+		_, err := r.JS.PublishMsg(r.t.Context(), r.script.Play(r.t, "added shop/"+name))
 		testenv.Must(r.t, err)
 	}
 }
@@ -47,7 +52,7 @@ func (r *rig) publish(names ...string) {
 func (r *rig) until(sub Subscription, last string) (names []string) {
 	ctx, cancel := context.WithTimeout(r.t.Context(), testenv.Patience)
 	defer cancel()
-	err := r.Subscribe(ctx, sub, func(_ context.Context, e *wire.Event) error {
+	err := r.Subscribe(ctx, r.Reader(log.Selection{Prefix: "k8s", Cluster: "prod"}, slog.New(slog.DiscardHandler)), sub, func(_ context.Context, e *wire.Event) error {
 		names = append(names, e.Key.Name)
 		if e.Key.Name == last {
 			cancel()
@@ -60,19 +65,32 @@ func (r *rig) until(sub Subscription, last string) (names []string) {
 	return names
 }
 
+// afterOpen calls a function each time that it has opened a cursor.
+type afterOpen struct {
+	log.Log
+	do func()
+}
+
+func (a afterOpen) Open(ctx context.Context, span log.Span) (log.Cursor, error) {
+	defer a.do()
+	return a.Log.Open(ctx, span)
+}
+
 func TestAStartAtTheEndOutlastsARecreatedStream(t *testing.T) {
 	r := newRig(t)
 	r.publish("a", "b", "c")
-	replaced := false
-	got := r.until(Subscription{Start: FromPlace(4), Began: func(ctx context.Context) error {
-		if !replaced {
-			replaced = true
-			testenv.Must(t, r.Stream.JS.DeleteStream(ctx, "S"))
-			r.create()
-			r.publish("w", "x", "y", "z")
+	reader := log.Reader{Selection: log.Selection{Prefix: "k8s"}, Logger: slog.New(slog.DiscardHandler), Log: afterOpen{r.Stream, sync.OnceFunc(func() {
+		testenv.Must(t, r.JS.DeleteStream(t.Context(), "S"))
+		r.create()
+		r.publish("w", "x", "y", "z")
+	})}}
+	var got []string
+	testenv.Must(t, reader.Follow(t.Context(), log.Start{Offset: 4}, func(e *wire.Event) error {
+		if got = append(got, e.Key.Name); e.Key.Name == "z" {
+			return log.ErrEnough
 		}
 		return nil
-	}}, "z")
+	}))
 	if !slices.Equal(got, []string{"w", "x", "y", "z"}) {
 		t.Errorf("got %v", got)
 	}
@@ -81,7 +99,7 @@ func TestAStartAtTheEndOutlastsARecreatedStream(t *testing.T) {
 func TestADurableIsToldOnlyIfRetentionTookWhatItHadNotRead(t *testing.T) {
 	r := newRig(t)
 	var told atomic.Int32
-	sub := Subscription{Durable: "d", Start: FromTime(time.Time{}), Behind: func(context.Context) error {
+	sub := Subscription{Durable: "d", Start: log.Start{}, Behind: func(context.Context) error {
 		told.Add(1)
 		return nil
 	}}
@@ -117,7 +135,7 @@ func TestACursorKeepsAwayFromAReplicaThatIsBehind(t *testing.T) {
 	s := newRig(t).Stream
 	s.JS = &onLaggingReplica{JetStream: s.JS, left: 3}
 	s.lagging.Store(&[]string{"slow"})
-	cursor, err := s.Open(t.Context(), Span{})
+	cursor, err := s.open(t.Context(), log.Span{})
 	testenv.Must(t, err)
 	if cluster := cursor.info.Cluster; cluster != nil && cluster.Leader == "slow" {
 		t.Error("it reads from that replica")
@@ -127,9 +145,9 @@ func TestACursorKeepsAwayFromAReplicaThatIsBehind(t *testing.T) {
 func TestAReconnectInTheMiddleOfTheCurrentStateLosesTheCursor(t *testing.T) {
 	r := newRig(t)
 	r.publish("a", "b")
-	cursor, err := r.Stream.Open(t.Context(), Span{Filters: []string{"k8s.>"}, Start: FromLastOfEach()})
+	cursor, err := r.Stream.Open(t.Context(), log.Span{Filters: []string{"k8s.>"}, Start: log.Start{LastOfEach: true}})
 	testenv.Must(t, err)
-	conn := r.Stream.JS.Conn()
+	conn := r.JS.Conn()
 	testenv.Must(t, conn.ForceReconnect())
 	testenv.Eventually(t, "the connection", func() error { return conn.FlushTimeout(time.Second) })
 	if _, err := cursor.Next(t.Context()); !errors.Is(err, log.ErrLost) {

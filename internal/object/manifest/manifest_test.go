@@ -68,16 +68,16 @@ func TestWhoWritesIt(t *testing.T) {
 	}
 }
 
-func TestLooksCut(t *testing.T) {
+func TestOnlyAnEmptySecretIsKnownToBeCutWithNoDescription(t *testing.T) {
 	for text, want := range map[string]bool{
-		`kind: Secret, metadata: {creationTimestamp: t}, type: Opaque, data: {a: ""}`:          true,
-		`kind: Secret, metadata: {creationTimestamp: t}, type: Opaque, data: {a: "", b: YQ==}`: false,
-		`kind: ConfigMap, metadata: {creationTimestamp: t}`:                                    true,
-		`kind: ServiceAccount, metadata: {creationTimestamp: t}`:                               false,
-		`kind: Pod, metadata: {name: a}, spec: {}`:                                             true,
+		`kind: Secret, type: Opaque, data: {a: ""}`:          true,
+		`kind: Secret, type: Opaque, data: {a: "", b: YQ==}`: false,
+		`kind: ConfigMap, metadata: {name: a}`:               false,
 	} {
-		if got := LooksCut(parse(t, text)); (got != "") != want {
-			t.Errorf("%s: %q", text, got)
+		e := new(wire.Event)
+		e.Ref, e.Object = parse(t, text)
+		if cut, certain := CutOf(nil, e); (cut != "") != want || certain {
+			t.Errorf("%s: %q, certain is %v", text, cut, certain)
 		}
 	}
 }

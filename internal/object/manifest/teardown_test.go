@@ -35,7 +35,7 @@ func eventOf(t *testing.T, line string) *wire.Event {
 	if verb == "marked" {
 		verb, more = "modified", more+fmt.Sprintf(", deletionTimestamp: %q", second(version).Format(time.RFC3339))
 	}
-	e := &wire.Event{Stored: second(at)}
+	e := &wire.Event{Record: wire.Record{At: second(at)}}
 	e.Type = event.Type("io.kubewake.object." + verb)
 	e.Ref, e.Object = parse(t, fmt.Sprintf("%s, metadata: {name: %s, creationTimestamp: t, %s}", head, name, more))
 	e.Ref.UID, e.Ref.ResourceVersion = kind+name, fmt.Sprint(version)

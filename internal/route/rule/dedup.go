@@ -10,12 +10,12 @@ import (
 )
 
 // Dedup tells which of a hub's events a route owes nothing for. A hub copies a cluster's whole history when that is added
-// or repaired, to places that the route's position has not passed. Events of any other stream are left to the position.
+// or repaired, to offsets that the route's position has not passed. Events of any other stream are left to the position.
 // It is not safe for concurrent use.
 type Dedup struct {
 	// from is when the route began.
 	from time.Time
-	// stored holds, by [FeedKey], how far earlier turns have come.
+	// stored holds, by [FeedKey], how far the route had come before.
 	stored map[string]event.Sequence
 	feeds  map[string]*dedupFeed // by the events' source
 }
@@ -23,7 +23,7 @@ type Dedup struct {
 type dedupFeed struct {
 	// read is the newest sequence that was let through, and done the one up to which all of those are finished.
 	read, done event.Sequence
-	// saved is the newest value of done that a later turn is sure to find.
+	// saved is the newest value of done that is known to be stored.
 	saved event.Sequence
 	// open holds the sequences after done, in order. Those that are finished, though an earlier one is not, are also in ahead.
 	open  []event.Sequence
@@ -33,7 +33,7 @@ type dedupFeed struct {
 // FeedKey stands for an event's source in a subject.
 func FeedKey(source string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(source))) }
 
-// NewDedup starts a turn of a route that began at a time, with what earlier turns have stored of [Dedup.Unsaved].
+// NewDedup is for a route that began at a time, with what was stored of [Dedup.Unsaved].
 func NewDedup(from time.Time, stored map[string]event.Sequence) *Dedup {
 	// An event's time has no finer part.
 	return &Dedup{from: from.Truncate(time.Millisecond), stored: stored, feeds: map[string]*dedupFeed{}}

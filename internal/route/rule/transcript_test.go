@@ -73,7 +73,7 @@ func (p *player) play(command string) []string {
 		return p.decide(p.last)
 	}
 	key, data, _ := strings.Cut(rest, " ")
-	p.last = &wire.Event{Stored: p.now, Envelope: event.Envelope{Type: event.Type("io.kubewake.object." + verb), Time: p.now, Data: []byte(data)}}
+	p.last = &wire.Event{Record: wire.Record{Stored: p.now}, Envelope: event.Envelope{Type: event.Type("io.kubewake.object." + verb), Time: p.now, Data: []byte(data)}}
 	p.last.Key.Cluster, p.last.Key.Name, _ = strings.Cut(key, "/")
 	if verb == "end" {
 		p.last.Type = event.TypeResyncEnd

@@ -43,7 +43,7 @@ type Presence struct {
 	Settled time.Time `json:"settled,omitzero"`
 }
 
-// Progress is how delivery goes. Only the replica whose turn it is writes it.
+// Progress is how delivery goes. Only the replica that holds the lock writes it.
 type Progress struct {
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	// Error is the newest failure of an event that is still being tried, and FailingSince the oldest.

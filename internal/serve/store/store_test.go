@@ -87,9 +87,11 @@ func TestALaggingSourceDoesNotBringBackADeletedObject(t *testing.T) {
 func TestTheLogIsBoundedAndASlowWatcherIsNoticed(t *testing.T) {
 	s := logOf("a:1").store
 	_, watcher := s.Snapshot(Query{})
+	slow := false
+	defer watcher.OnSlow(func() { slow = true })()
 	large := objectOf(strings.Repeat(" ", 1<<20))
 	for range MaxBehind >> 20 {
-		if watcher.Slow() {
+		if slow {
 			t.Fatalf("slow at %d bytes", s.tail.bytes)
 		}
 		s.offset++
@@ -98,7 +100,7 @@ func TestTheLogIsBoundedAndASlowWatcherIsNoticed(t *testing.T) {
 			t.Fatalf("%d bytes are kept: %v", s.tail.bytes-s.head.bytes, err)
 		}
 	}
-	if _, complete := s.History("1"); complete || !watcher.Slow() {
+	if _, complete := s.History("1"); complete || !slow {
 		t.Errorf("the log still has version 1 (%v), or the watcher is not slow", complete)
 	}
 }
