@@ -76,7 +76,7 @@ func TestSyncWaitsForTheListsEnd(t *testing.T) {
 	f.begin()
 	f.object(event.TypeSnapshot, "a/x")
 	m.changes.expect(t, "added n", "added x")
-	m.lacks(t, "has not finished its list")
+	m.lacks(t, "is in the middle of a resync")
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -74,7 +74,7 @@ const (
 
 var (
 	// ErrLost means that a cursor cannot go on without skipping a message.
-	ErrLost = errors.New("lost the place in the stream")
+	ErrLost = errors.New("lost the position in the stream")
 	// ErrNoWriter means that no bridge answers for a cluster.
 	ErrNoWriter = errors.New("no bridge listens")
 	// ErrEnough is returned by a callback to end a read early. The read then returns nil.

@@ -154,6 +154,9 @@ func (r Reader) read(ctx context.Context, span Span, each func(*wire.Event) erro
 				if IsRepeat(batch[i], done) {
 					continue
 				}
+				if batch[i].Offset <= done.Offset {
+					r.Logger.Warn("the stream was replaced; reading what the new one has", "stream", r.Log.Name())
+				}
 				if err = pass(batch[i]); err == nil {
 					done, span.Start = batch[i].Record, Resume(batch[i].Record)
 				}

@@ -104,7 +104,7 @@ func (c *cluster) resource(id schema.GroupVersionResource) (*resource, error) {
 		}
 	}
 	if len(c.undescribed) > 0 {
-		return nil, notFound(fmt.Sprintf("it is not known whether the stream has %s, since it does not describe %s: upgrade the bridge", id.GroupResource(), strings.Join(c.undescribed, ", ")))
+		return nil, notFound(fmt.Sprintf("it is not known whether the stream has %s, since it does not describe %s: a running bridge of this release does", id.GroupResource(), strings.Join(c.undescribed, ", ")))
 	}
 	return nil, notFound(fmt.Sprintf("the stream has no %s: the bridge needs a source for them", id.GroupResource()))
 }

@@ -60,7 +60,7 @@ func TestGetSaysWhatRetentionTook(t *testing.T) {
 	p := r.run(1, "get", "cm", "--at", then, "-o", "json")
 	field(t, p, namesAndValues, `[["b","1"]]`)
 	field(t, p, "complete", "false")
-	has(t, p.Stderr(), "incomplete: configmaps had 2 objects", "removed the messages of 1", "removed all that configmaps in "+quiet)
+	has(t, p.Stderr(), "incomplete: the stream lacks objects: configmaps in "+r.ns+" had 2 objects", "removed the messages of 1", "removed all that configmaps in "+quiet)
 	has(t, r.run(1, "get", "cm", r.ns+"/a", "--at", then).Stderr(), "incomplete")
 	r.run(0, "get", "cm", r.ns+"/b", "--at", then)
 	has(t, r.run(1, "get", "cm", "--at", tooEarly).Stderr(), "retention has removed them")

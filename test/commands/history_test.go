@@ -176,10 +176,13 @@ func TestCutObjectsAreNotExported(t *testing.T) {
 	has(t, r.run(1, "export", "cm", "--at", since).Stderr(), "by drop")
 	r.run(0, "diff", "cm", "--from", since)
 
-	// The release wrote no descriptions.
+	// With no description, it is not known what was cut.
 	r.bridge.Stop(t)
 	testenv.Must(t, r.jetStream().Purge(t.Context(), jetstream.WithPurgeSubject("k8s.test.*._all."+event.TokenDescription)))
-	p = r.run(1, "export")
+	if p = r.run(1, "export"); p.Stdout() != "" {
+		t.Errorf("it printed %s", p.Stdout())
+	}
+	p = r.run(1, "export", "--incomplete")
 	has(t, p.Stderr(), "/db, which was cut (it shows no values)", "does not describe configmaps")
 	has(t, p.Stdout(), "name: flags")
 	has(t, r.run(0, "get", "cm", "-o", "yaml").Stdout(), "kubewake may have cut this object")

@@ -22,5 +22,5 @@ func TestResync(t *testing.T) {
 	has(t, r.run(0, "resync").Stdout(), "resynced configmaps", "resynced deployments.apps")
 
 	r.bridge.Stop(t)
-	has(t, r.run(1, "resync").Stderr(), `no bridge of cluster "test" listens on KUBEWAKE.k8s.test.resync`)
+	has(t, r.run(1, "resync").Stderr(), `no bridge listens on KUBEWAKE.k8s.test.resync for cluster "test"`)
 }

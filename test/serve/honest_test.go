@@ -85,7 +85,7 @@ func TestWhatMayBeOutOfDateIsSaid(t *testing.T) {
 	}
 
 	r.bridge.Stop(t)
-	s.warns(r.path("/a"), "the bridge stopped")
+	s.warns(r.path("/a"), "the bridge is stopped")
 	t.Log("the stream has lost an object")
 	r.purgeBefore(r.published(version).Seq)
 	r.serve().warns(r.path(""), "incomplete")

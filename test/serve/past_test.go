@@ -53,7 +53,7 @@ func TestThePast(t *testing.T) {
 
 	t.Log("a moment in an outage says so")
 	r.bridge.Stop(t)
-	contains(t, s.get("/at/"+now()+r.path("")).is(t, http.StatusOK, `"v":"later"`).warnings, "the bridge stopped")
+	contains(t, s.get("/at/"+now()+r.path("")).is(t, http.StatusOK, `"v":"later"`).warnings, "the bridge was stopped from")
 }
 
 func TestAHubHasAContextForEachCluster(t *testing.T) {

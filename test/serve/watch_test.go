@@ -104,6 +104,7 @@ func TestAVersionThatNamesNoOneStateIsGone(t *testing.T) {
 	begin := r.stream.Messages(t).Where(testenv.Is(event.TypeResyncBegin))
 	r.purgeBefore(begin[len(begin)-1].Seq)
 	s = r.serve()
+	s.await(r.path(""), "items.#", "3") // The purge took the description too, which the bridge publishes again.
 	s.watch(r.watchFrom(early)).expect("ERROR 410", "END")
 	s.get(r.path("?resourceVersionMatch=Exact&resourceVersion="+early)).is(t, http.StatusGone, "Expired")
 	s.watch(r.watchFrom("")).expect("ADDED a", "ADDED newer", "ADDED older")
