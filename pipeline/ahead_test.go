@@ -2,7 +2,10 @@ package pipeline
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -187,7 +190,7 @@ func TestChangesAreEncodedAsTheirTypeSays(t *testing.T) {
 			change := sized(put("a", "A", strconv.Itoa(i)), size)
 			change.ManagedFields = fmt.Append(nil, "manager ", i)
 			source.send(change)
-			got, err := lastData("k8s.c.pods.ns.a", func(subject string) ([]byte, error) { return h.sink.Last(t.Context(), subject) })
+			got, err := h.lastData("k8s.c.pods.ns.a")
 			want := event.ObjectData{Ref: change.Ref, Object: change.Object}
 			explain(&want, earlier, change.ManagedFields)
 			gotText, _ := json.Marshal(got)
@@ -199,6 +202,33 @@ func TestChangesAreEncodedAsTheirTypeSays(t *testing.T) {
 	})
 }
 
+// lastData returns the data of a subject's last event, with its parts joined.
+// It uses encoding/json alone, so that it checks the spliced JSON and shares no mistake with the codec.
+func (h *harness) lastData(subject string) (event.ObjectData, error) {
+	read := func(subject string) (e event.Envelope, err error) {
+		body, err := h.sink.Last(h.t.Context(), subject)
+		return e, errors.Join(err, json.Unmarshal(body, &e))
+	}
+	var stub, data event.ObjectData
+	last, err := read(subject)
+	if err = errors.Join(err, json.Unmarshal(last.Data, &stub)); err != nil || stub.Parts == nil {
+		return stub, err
+	}
+	var whole []byte
+	for _, subject := range stub.Parts.Subjects {
+		part, err := read(subject)
+		if err != nil {
+			return stub, err
+		}
+		whole = append(whole, part.DataBase64...)
+	}
+	if sum := sha256.Sum256(whole); hex.EncodeToString(sum[:]) != stub.Parts.SHA256 {
+		return stub, errors.New("the parts do not match their checksum")
+	}
+	err = json.Unmarshal(whole, &data)
+	return data, err
+}
+
 func TestChangesGiveWayToTheObject(t *testing.T) {
 	inBubble(t, 8<<10, func(t *testing.T, h *harness) {
 		h.flow()
@@ -206,7 +236,7 @@ func TestChangesGiveWayToTheObject(t *testing.T) {
 			data.Changes = []event.Change{{Path: "a", To: []byte(`"` + strings.Repeat("x", 20_000) + `"`)}}
 		}}, put("a", "A", "1"))
 		source.send(sized(put("a", "A", "2"), feed.encoder.capacity()-stubOverhead-100))
-		got, err := lastData("k8s.c.pods.ns.a", func(subject string) ([]byte, error) { return h.sink.Last(t.Context(), subject) })
+		got, err := h.lastData("k8s.c.pods.ns.a")
 		if err != nil || got.Ref.ResourceVersion != "2" || got.Object == nil || len(got.Changes) != 0 || got.ChangesOmitted != 1 {
 			t.Errorf("got version %s with %d changes and %d omitted: %v", got.Ref.ResourceVersion, len(got.Changes), got.ChangesOmitted, err)
 		}

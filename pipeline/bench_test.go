@@ -29,8 +29,8 @@ func BenchmarkPublish(b *testing.B) {
 
 // BenchmarkRecover reads one record's headers into the index.
 func BenchmarkRecover(b *testing.B) {
-	state, e := stored{counter: 1, position: "8840"}, entry{version: "5f0c7e1e-8d1b-4c57-9d3e-0a1b2c3d4e5f/8841", size: 5400}
-	record := Record{Subject: "k8s.c.pods.shop.web-1", Header: wire.Header{Type: event.TypeAdded, Feed: state.header("shop"), Object: e.header()}}
+	state, e := wire.FeedState{Counter: 1, Position: "8840"}, entry{version: "5f0c7e1e-8d1b-4c57-9d3e-0a1b2c3d4e5f/8841", size: 5400}
+	record := Record{Subject: "k8s.c.pods.shop.web-1", Header: wire.Header{Type: event.TypeAdded, Feed: state.Header("shop"), Object: e.stored().Header()}}
 	var recovery Recovery
 	b.ReportAllocs()
 	for b.Loop() {

@@ -212,7 +212,7 @@ func TestLargeEventsTravelInParts(t *testing.T) {
 
 			for lost, want := range map[string]event.Reason{"": "", stub.Parts.Subjects[1]: event.ReasonStreamLoss} {
 				recovery := lastPerSubject(slices.DeleteFunc(h.sink.of(""), func(m Message) bool { return m.Subject == lost }))
-				if got := recovery.core(recovery.feeds[rigID]).resync.reason; got != want {
+				if got := recovery.core(recovery.feeds[rigID]).Resync.Reason; got != want {
 					t.Errorf("without %q, the resync that is due is %q", lost, got)
 				}
 			}

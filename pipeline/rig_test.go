@@ -28,7 +28,7 @@ var rigID = FeedID{Source: "pods", Scope: event.TokenAll}
 
 var rigStart = time.Unix(1798192800, 0)
 
-func newRig(t testing.TB) *rig { return &rig{t: t, Mode: event.ModeDiff, room: -1} }
+func newRig(t testing.TB) *rig { return &rig{t: t, mode: event.ModeDiff, room: -1} }
 
 func lastPerSubject(stream []Message) *Recovery {
 	var recovery Recovery

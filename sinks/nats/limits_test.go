@@ -159,7 +159,7 @@ func TestNoReadDropsALeafLink(t *testing.T) {
 	// As an earlier release wrote it.
 	const old = "k8s.c.pods.ns.old"
 	_, err = r.admin.PublishMsg(r.ctx(), &nats.Msg{Subject: old, Data: make([]byte, 850_000), Header: nats.Header{
-		headerEpoch: {fmt.Sprint(sink.Epoch())}, event.HeaderType: {string(event.TypeAdded)},
+		"Kubewake-Epoch": {fmt.Sprint(sink.Epoch())}, event.HeaderType: {string(event.TypeAdded)},
 	}})
 	testenv.Must(t, err)
 	sink = r.expectResumed(30)

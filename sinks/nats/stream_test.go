@@ -81,7 +81,7 @@ func TestAnUnmanagedStreamIsAwaitedAndLeftAlone(t *testing.T) {
 	}
 
 	// With no metadata, the heartbeat tells the format.
-	_, err := r.admin.PublishMsg(r.ctx(), &nats.Msg{Subject: "k8s.c._bridge._._", Header: nats.Header{headerEpoch: {"1798192800123"}, wire.HeaderFormat: {"2"}}})
+	_, err := r.admin.PublishMsg(r.ctx(), &nats.Msg{Subject: "k8s.c._bridge._._", Header: nats.Header{"Kubewake-Epoch": {"1798192800123"}, wire.HeaderFormat: {"2"}}})
 	testenv.Must(t, err)
 	if _, _, err := Claim(r.ctx(), r.writer, r.options); err == nil || !strings.Contains(err.Error(), "upgrade kubewake") {
 		t.Errorf("got %v", err)
