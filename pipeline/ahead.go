@@ -93,7 +93,7 @@ func (w *window) emit(run context.Context, change Change) error {
 		readBytes = w.earlierBytes(key, change)
 	}
 	cost := int64(max(len(change.Object)+len(change.ManagedFields)+2*readBytes, aheadLeast))
-	if idle && readBytes == 0 || !w.feed.writer.takeAhead(cost) {
+	if idle && readBytes == 0 || !w.feed.writer.ahead.TryAcquire(cost) {
 		w.open.Wait()
 		return w.accept(change, background{})
 	}
@@ -123,7 +123,7 @@ func (w *window) work(abandon context.CancelFunc) {
 		if w.accept(next.change, next.found) != nil {
 			abandon()
 		}
-		w.feed.writer.ahead.Add(-next.cost)
+		w.feed.writer.ahead.Release(next.cost)
 		w.mu.Lock()
 		if w.newest[next.key] == next {
 			delete(w.newest, next.key)
@@ -132,15 +132,6 @@ func (w *window) work(abandon context.CancelFunc) {
 		w.feed.waiting.Add(-1)
 		w.open.Done()
 	}
-}
-
-// takeAhead takes a part of aheadBytes, if that much is free.
-func (w *Writer) takeAhead(cost int64) bool {
-	if w.ahead.Add(cost) <= aheadBytes {
-		return true
-	}
-	w.ahead.Add(-cost)
-	return false
 }
 
 // earlierBytes returns about the size of the form that a change would modify, or zero if it would

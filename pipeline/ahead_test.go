@@ -83,8 +83,8 @@ func play(t *testing.T, options FeedOptions, listed, changes []Change) (*slowRea
 	began, source := time.Now(), &playedSource{played: changes}
 	feed.follow(ctx, ctx, source)
 	synctest.Wait()
-	if used := writer.ahead.Load(); used != 0 {
-		t.Errorf("%d bytes are still counted as waiting", used)
+	if !writer.ahead.TryAcquire(aheadBytes) {
+		t.Error("some of the read-ahead budget was not released")
 	}
 	return sink, time.Since(began), source.at
 }
@@ -168,8 +168,8 @@ func TestChangesThatWaitAtAStopStayAheadOfThePosition(t *testing.T) {
 		source.send(put("a", "A", "2"), put("b", "B", "3"), Change{Kind: Bookmark, Ref: event.Ref{ResourceVersion: "4"}})
 		stop()
 		synctest.Wait()
-		if at := feed.start(); at != (Start{Position: "list", Newest: "list"}) || len(sink.of(event.TypeAdded)) > 0 || h.writer.ahead.Load() != 0 {
-			t.Errorf("the feed stands at %+v, with %d bytes waiting", at, h.writer.ahead.Load())
+		if at := feed.start(); at != (Start{Position: "list", Newest: "list"}) || len(sink.of(event.TypeAdded)) > 0 || !h.writer.ahead.TryAcquire(aheadBytes) {
+			t.Errorf("the feed stands at %+v, or has published or kept a change that waited", at)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/wire"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // Envelopes are spliced by hand, so that an object's bytes are copied once and never parsed.
@@ -111,21 +113,16 @@ func appendString(b []byte, s string) []byte {
 
 // subjectAttribute is the CloudEvents subject, in which control characters are not allowed.
 func subjectAttribute(ref event.Ref) string {
-	subject := ref.Name
-	if ref.Namespace != "" {
-		subject = ref.Namespace + "/" + ref.Name
-	}
+	subject := words.ObjectName(ref.Namespace, ref.Name)
 	if !strings.ContainsFunc(subject, unicode.IsControl) {
 		return subject
 	}
 	var b []byte
 	for _, r := range subject {
-		if !unicode.IsControl(r) {
+		if unicode.IsControl(r) {
+			b = append(b, url.PathEscape(string(r))...)
+		} else {
 			b = append(b, string(r)...)
-			continue
-		}
-		for _, c := range []byte(string(r)) {
-			b = fmt.Appendf(b, "%%%02X", c)
 		}
 	}
 	return string(b)

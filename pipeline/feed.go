@@ -180,7 +180,7 @@ func (f *Feed) Close(ctx context.Context, options FeedOptions) error {
 		counter = c.Counter
 	})
 	if err == nil {
-		err = f.writer.queue.awaitEmpty(ctx, &f.lane)
+		err = f.writer.queue.await(ctx, func() bool { return len(f.lane.messages) == 0 })
 	}
 	if err == nil {
 		f.writer.forget(f.id, counter)
@@ -216,12 +216,7 @@ func (f *Feed) accept(ctx, run context.Context, source Source, change Change) er
 		return f.encoder.tooLarge(size)
 	}
 	if change.Kind == Resumed {
-		defer func() {
-			select {
-			case f.resumed <- struct{}{}:
-			default:
-			}
-		}()
+		defer signal(f.resumed)
 	}
 	if change.Kind != ListEnd {
 		return f.decide(ctx, change.Kind != Failing && change.Kind != Resumed, func(c *core) { c.apply(change) })

@@ -14,26 +14,31 @@ func (w *Writer) Heartbeat(beat event.Heartbeat) bool {
 	if w.queue.holds(&w.heartbeats, event.TypeHeartbeat) {
 		return false
 	}
-	w.queue.push(&w.heartbeats, []Message{heartbeat(w.options, w.nextID(), beat, w.sink.MaxMessage())})
+	w.queue.push(&w.heartbeats, []Message{heartbeat(w.options, w.nextID(), &beat, w.sink.MaxMessage())})
 	return true
 }
 
 // Claim returns the heartbeat that starts the term of options.Epoch, within the given size.
 func Claim(options WriterOptions, beat event.Heartbeat, limit int) Message {
-	return heartbeat(options, plainID(options.Epoch, 0), beat, limit)
+	return heartbeat(options, plainID(options.Epoch, 0), &beat, limit)
+}
+
+// FitHeartbeat makes beat what [Claim] would store: it sets the epoch and the cluster, and shortens it to the given size.
+func FitHeartbeat(options WriterOptions, beat *event.Heartbeat, limit int) {
+	heartbeat(options, plainID(options.Epoch, 0), beat, limit)
 }
 
 // maxHeartbeat is the most that a heartbeat takes however large a message may be, since one is stored every 30 s.
 const maxHeartbeat = 256 << 10
 
 // heartbeat halves the longest of beat's lists and texts until the message fits.
-func heartbeat(options WriterOptions, id string, beat event.Heartbeat, limit int) Message {
+func heartbeat(options WriterOptions, id string, beat *event.Heartbeat, limit int) Message {
 	beat.Epoch, beat.ClusterID = fmt.Sprintf("%013d", options.Epoch), options.ClusterID
 	a := attributes{id: id, source: "/" + options.Cluster, typ: event.TypeHeartbeat, time: time.Now()}
 	subject := event.Subject{Prefix: options.Prefix, Cluster: options.Cluster, Source: event.TokenBridge, Namespace: event.TokenNone, Name: event.TokenNone}
-	m := Message{Subject: subject.String(), Header: wire.Header{Type: event.TypeHeartbeat}, Body: envelope(&a, beat)}
-	for m.Size() > min(limit, maxHeartbeat) && shorten(&beat) {
-		m.Body = envelope(&a, beat)
+	m := Message{Subject: subject.String(), Header: wire.Header{Type: event.TypeHeartbeat}, Body: envelope(&a, *beat)}
+	for m.Size() > min(limit, maxHeartbeat) && shorten(beat) {
+		m.Body = envelope(&a, *beat)
 	}
 	return m
 }

@@ -101,10 +101,6 @@ func (q *queue) reserve(ctx context.Context, l *lane, size int) error {
 	return q.await(ctx, func() bool { return q.admit(l, size+recordOverhead) })
 }
 
-func (q *queue) awaitEmpty(ctx context.Context, l *lane) error {
-	return q.await(ctx, func() bool { return len(l.messages) == 0 })
-}
-
 // holds reports whether a message of the given type is waiting in l.
 func (q *queue) holds(l *lane, typ event.Type) bool {
 	q.mu.Lock()
@@ -137,10 +133,7 @@ func (q *queue) push(l *lane, messages []Message) {
 		q.bytes += size
 	}
 	q.mu.Unlock()
-	select {
-	case q.work <- struct{}{}:
-	default:
-	}
+	signal(q.work)
 }
 
 // take appends the next commit to batch, one event from each lane in turn.
@@ -229,4 +222,12 @@ func (q *queue) last(l *lane, subject string) ([]byte, bool) {
 		}
 	}
 	return nil, false
+}
+
+// signal wakes the one reader of a channel with a buffer of one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }

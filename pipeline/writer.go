@@ -5,9 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/kubewake/kubewake/internal/wire"
 )
@@ -31,8 +35,8 @@ type Writer struct {
 	queue      *queue
 	heartbeats lane // which carries descriptions too
 	ids        atomic.Uint64
-	// ahead is how much of aheadBytes the feeds have taken.
-	ahead atomic.Int64
+	// ahead is the budget of aheadBytes that all feeds share.
+	ahead *semaphore.Weighted
 
 	mu     sync.Mutex
 	feeds  map[FeedID]*Feed
@@ -41,7 +45,7 @@ type Writer struct {
 
 // NewWriter returns a writer whose feeds continue from what was recovered.
 func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
-	w := &Writer{sink: sink, options: options, queue: newQueue(), feeds: map[FeedID]*Feed{}}
+	w := &Writer{sink: sink, options: options, queue: newQueue(), ahead: semaphore.NewWeighted(aheadBytes), feeds: map[FeedID]*Feed{}}
 	if options.ClusterID != "" {
 		sum := sha256.Sum256([]byte(options.ClusterID))
 		w.cluster = hex.EncodeToString(sum[:6])
@@ -102,11 +106,7 @@ func (w *Writer) Backlog() (bytes int, since time.Time) {
 func (w *Writer) Feeds() []*Feed {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	feeds := make([]*Feed, 0, len(w.feeds))
-	for _, f := range w.feeds {
-		feeds = append(feeds, f)
-	}
-	return feeds
+	return slices.AppendSeq(make([]*Feed, 0, len(w.feeds)), maps.Values(w.feeds))
 }
 
 // Feed returns the feed of that name, which it creates if need be.

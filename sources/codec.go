@@ -1,7 +1,6 @@
 package sources
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -44,22 +43,6 @@ func (i *item) fit() error {
 
 func (i *item) DeepCopyObject() runtime.Object { return new(*i) }
 
-// page is a response to a list request, without its items.
-type page struct {
-	version, next string
-}
-
-// pageKey is where an UnstructuredList carries its page. The dynamic client
-// returns the list that it passed in, whatever the codec returns.
-const pageKey = "kubewake"
-
-func pageOf(list *unstructured.UnstructuredList) (*page, error) {
-	if p, ok := list.Object[pageKey].(*page); ok {
-		return p, nil
-	}
-	return nil, errNotAList
-}
-
 func (c codec) SupportedMediaTypes() []runtime.SerializerInfo {
 	return []runtime.SerializerInfo{{
 		MediaType: "application/json", MediaTypeType: "application", MediaTypeSubType: "json", EncodesAsText: true,
@@ -82,11 +65,10 @@ func (codec) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object
 	case *metav1.WatchEvent:
 		err = decodeWatchEvent(data, target)
 	case *unstructured.UnstructuredList:
-		var p *page
-		if p, err = decodePage(data); err == nil {
-			target.Object = map[string]any{pageKey: p}
-		} else if status := decodeStatus(data); status != nil {
-			return status, nil, nil
+		if err = decodePage(data, target); err != nil {
+			if status := decodeStatus(data); status != nil {
+				return status, nil, nil
+			}
 		}
 	default: // a watch event's object, or the body of an error
 		object := decodeItem(view(data))
@@ -117,30 +99,36 @@ func decodeWatchEvent(data []byte, into *metav1.WatchEvent) error {
 	return nil
 }
 
-// decodePage reads what the transport has left of a list.
-func decodePage(data []byte) (*page, error) {
+// decodePage reads the version and the continue token of a list whose items the transport has taken.
+func decodePage(data []byte, into *unstructured.UnstructuredList) error {
 	if !gjson.ValidBytes(data) {
-		return nil, errNotJSON
+		return errNotJSON
 	}
 	list := gjson.ParseBytes(data)
 	items := list.Get("items")
 	if !items.IsArray() && (items.Type != gjson.Null || !strings.HasSuffix(list.Get("kind").Str, "List")) {
-		return nil, errNotAList
+		return errNotAList
 	}
 	// Items that nobody visited must not pass for an empty list.
-	unvisited := false
-	list.ForEach(func(key, value gjson.Result) bool {
-		unvisited = key.Str == "items" && len(value.Array()) > 0
-		return !unvisited
-	})
-	p := &page{version: list.Get("metadata.resourceVersion").Str, next: list.Get("metadata.continue").Str}
-	switch {
-	case unvisited:
-		return nil, errNotAList
-	case p.version == "":
-		return nil, errNoVersion
+	for key, value := range list.ForEach {
+		if key.Str == "items" && len(value.Array()) > 0 {
+			return errNotAList
+		}
 	}
-	return p, nil
+	into.SetResourceVersion(list.Get("metadata.resourceVersion").Str)
+	into.SetContinue(list.Get("metadata.continue").Str)
+	if into.GetResourceVersion() == "" {
+		return errNoVersion
+	}
+	return nil
+}
+
+// checkDecoded refuses a list that decodePage did not fill, as when the response was a Status that says "Success".
+func checkDecoded(list *unstructured.UnstructuredList) error {
+	if list.GetResourceVersion() == "" {
+		return errNotAList
+	}
+	return nil
 }
 
 func decodeItem(object string) item {
@@ -178,9 +166,6 @@ func decodeStatus(data []byte) *metav1.Status {
 
 // endsInitialEvents reports whether a bookmark closes a streaming list.
 func (i *item) endsInitialEvents() bool {
-	if !bytes.Contains(i.raw, []byte("initial-events-end")) {
-		return false
-	}
 	return gjson.GetBytes(i.raw, "metadata.annotations").Map()[metav1.InitialEventsAnnotationKey].Str == "true"
 }
 

@@ -23,26 +23,25 @@ const trickyObject = `{
 }`
 
 // readList takes a list through the transport's part and the codec's, as a request does.
-func readList(body io.Reader) (p *page, items []item, err error) {
+func readList(body io.Reader) (list unstructured.UnstructuredList, items []item, err error) {
 	rest, err := takeItems(body, func(object []byte) error {
 		items = append(items, decodeItem(string(object)))
 		return nil
 	})
-	var list unstructured.UnstructuredList
 	if err == nil {
 		_, _, err = codec{}.Decode(rest, nil, &list)
 	}
 	if err == nil {
-		p, err = pageOf(&list)
+		err = checkDecoded(&list)
 	}
-	return p, items, err
+	return list, items, err
 }
 
 func TestAnyValidJSONIsRead(t *testing.T) {
 	p, items, err := readList(iotest.OneByteReader(strings.NewReader(`
 		{"other": [[1], {"items": [2]}], "text": "\"items\":[", "\u0069tems" : [ ` + trickyObject + ` ],
 		"metadata": {"continue": "next", "resourceVersion": "9"}}`)))
-	if err != nil || p.version != "9" || p.next != "next" || len(items) != 1 {
+	if err != nil || p.GetResourceVersion() != "9" || p.GetContinue() != "next" || len(items) != 1 {
 		t.Fatalf("got %+v, %v", p, err)
 	}
 	if i := items[0]; i.name != "a<b" || i.uid != "U" || i.version != "7" || i.namespace != "" || string(i.raw) != trickyObject {

@@ -33,7 +33,7 @@ func uncached(watch func(r *http.Request, now int) io.Reader) fakeServer {
 // Nothing proves that a watch with no bookmarks has had every change, however quiet and punctual it is.
 func TestAQuietFeedWithNoBookmarksKeepsItsPositionUntilThatExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		changes := resume(t, Spec{}, "1", time.Hour, uncached(func(r *http.Request, _ int) io.Reader { return wait{r, asked(r)} }))
+		changes := resume(t, Spec{}, "1", time.Hour, uncached(func(r *http.Request, _ int) io.Reader { return delay{r, asked(r)} }))
 		if moved, failures := len(changes.of(pipeline.Bookmark)), len(changes.of(pipeline.Failing)); moved+failures > 0 {
 			t.Errorf("the position moved %d times, and %d watches failed", moved, failures)
 		}
@@ -54,9 +54,9 @@ func TestAWatchThatLacksItsBookmarkAsksForACheck(t *testing.T) {
 				return listAt("1")
 			}
 			if watches++; watches == 3 || watches == 4 {
-				return http.StatusOK, wait{r, asked(r)}
+				return http.StatusOK, delay{r, asked(r)}
 			}
-			return http.StatusOK, io.MultiReader(watchLine("BOOKMARK", pod("", "2")), wait{r, asked(r)})
+			return http.StatusOK, io.MultiReader(watchLine("BOOKMARK", pod("", "2")), delay{r, asked(r)})
 		})
 		if asked := len(changes.of(pipeline.Resumed)); asked != 3 {
 			t.Errorf("%d checks were asked for, want one at the start and one for each of the two", asked)
@@ -75,7 +75,7 @@ func TestSilenceIsReportedWithinTwoMinutesAndDoesNotFlap(t *testing.T) {
 					return listAt("1")
 				case bookmarks && time.Since(began) == 0:
 					silent = asked(r)
-					return http.StatusOK, io.MultiReader(watchLine("BOOKMARK", pod("", "2")), wait{r, silent})
+					return http.StatusOK, io.MultiReader(watchLine("BOOKMARK", pod("", "2")), delay{r, silent})
 				}
 				return http.StatusOK, silence{r.Context().Done()}
 			})
@@ -118,7 +118,7 @@ func (unanswering) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestAPositionIsGivenUpOnlyIfThePresentCanBeWatched(t *testing.T) {
 	faults := map[string]func(*http.Request) io.Reader{
 		"an empty answer":      func(*http.Request) io.Reader { return strings.NewReader("") },
-		"a slow empty answer":  func(r *http.Request) io.Reader { return wait{r, 3 * time.Second} },
+		"a slow empty answer":  func(r *http.Request) io.Reader { return delay{r, 3 * time.Second} },
 		"an undecodable event": func(*http.Request) io.Reader { return watchLine("ERROR", failure(500, "")) },
 	}
 	for name, fault := range faults {
@@ -131,7 +131,7 @@ func TestAPositionIsGivenUpOnlyIfThePresentCanBeWatched(t *testing.T) {
 					case everyWatch || versionOf(r) == "1":
 						return http.StatusOK, fault(r)
 					}
-					return http.StatusOK, wait{r, asked(r)}
+					return http.StatusOK, delay{r, asked(r)}
 				})
 				if gaps := changes.of(pipeline.Expired); len(gaps) != want || want > 0 && gaps[0].after > 30*time.Second {
 					t.Errorf("%s, to every watch %v: the gaps were %v", name, everyWatch, gaps)
@@ -148,7 +148,7 @@ func TestAPositionIsKeptWhileNothingCanBeDecrypted(t *testing.T) {
 			case isWatch(r) && versionOf(r) == "1":
 				return http.StatusOK, watchLine("ERROR", failure(500, ""))
 			case isWatch(r):
-				return http.StatusOK, wait{r, asked(r)}
+				return http.StatusOK, delay{r, asked(r)}
 			case r.URL.Query().Get("limit") == "1":
 				return listAt("9")
 			}
@@ -180,7 +180,7 @@ func TestAVersionThatIsTooLarge(t *testing.T) {
 			changes := resume(t, Spec{}, c.position, 5*time.Minute, func(r *http.Request) (int, io.Reader) {
 				switch {
 				case isWatch(r):
-					return http.StatusOK, wait{r, asked(r)}
+					return http.StatusOK, delay{r, asked(r)}
 				case versionOf(r) != "" && time.Since(began) < c.lag:
 					return http.StatusGatewayTimeout, strings.NewReader(failure(504, `"causes":[{"reason":"ResourceVersionTooLarge"}]`))
 				}
@@ -204,7 +204,7 @@ func TestAPageThatWasCutOffGoesOnWhereItStopped(t *testing.T) {
 			changes := resume(t, Spec{}, "", time.Minute, func(r *http.Request) (int, io.Reader) {
 				switch {
 				case isWatch(r):
-					return http.StatusOK, wait{r, asked(r)}
+					return http.StatusOK, delay{r, asked(r)}
 				case !r.URL.Query().Has("continue"):
 					return http.StatusOK, list("second", pod("a", "1"))
 				case !cut:
@@ -251,9 +251,9 @@ func TestADepartureOnAServerWithNoHistory(t *testing.T) {
 			query := r.URL.Query()
 			switch {
 			case isWatch(r) && query.Has("labelSelector"):
-				return http.StatusOK, io.MultiReader(watchLine("DELETED", pod("left", "2")), watchLine("DELETED", pod("gone", "3")), wait{r, asked(r)})
+				return http.StatusOK, io.MultiReader(watchLine("DELETED", pod("left", "2")), watchLine("DELETED", pod("gone", "3")), delay{r, asked(r)})
 			case isWatch(r):
-				return http.StatusOK, wait{r, asked(r)}
+				return http.StatusOK, delay{r, asked(r)}
 			}
 			return listAt("9", pod("left", "2")) // whatever version and name were asked for
 		})

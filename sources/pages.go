@@ -7,7 +7,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 const (
@@ -80,7 +83,7 @@ func (l *listing) persist(ctx context.Context, s slots) error {
 				return err
 			}
 		}
-		pause(ctx, delayAfter(err, retry))
+		wait.Sleep(ctx, delayAfter(err, retry))
 	}
 }
 
@@ -106,18 +109,18 @@ func (l *listing) nextPage(ctx context.Context, slot slot) error {
 	switch {
 	case err != nil:
 		return err
-	case l.options.ResourceVersion != "" && p.version != l.options.ResourceVersion:
+	case l.options.ResourceVersion != "" && p.GetResourceVersion() != l.options.ResourceVersion:
 		return errInexact
 	case count < l.visited:
 		return errPageChanged
 	case l.begin != nil:
-		if err := l.open(slot, p.version, held, visit); err != nil {
+		if err := l.open(slot, p.GetResourceVersion(), held, visit); err != nil {
 			return err
 		}
 	}
 	growth := min(limitGrowth, pageBytes/float64(size), float64(pageTime)/float64(busy+1))
 	l.options.Limit = min(max(int64(float64(l.options.Limit)*growth), 1), maxLimit)
-	l.options.Continue, l.options.ResourceVersion, l.options.ResourceVersionMatch = p.next, "", ""
+	l.options.Continue, l.options.ResourceVersion, l.options.ResourceVersionMatch = p.GetContinue(), "", ""
 	l.begin, l.visited = nil, 0
 	return nil
 }
@@ -150,7 +153,7 @@ func (l *listing) visitOnce(n int, object string) error {
 }
 
 // fetchPage makes one list request, and hands each item to visit as it arrives.
-func fetchPage(ctx context.Context, lister dynamic.ResourceInterface, options metav1.ListOptions, visit func(object []byte) error) (*page, error) {
+func fetchPage(ctx context.Context, lister dynamic.ResourceInterface, options metav1.ListOptions, visit func(object []byte) error) (*unstructured.UnstructuredList, error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	var visitErr error
@@ -164,5 +167,5 @@ func fetchPage(ctx context.Context, lister dynamic.ResourceInterface, options me
 	case err != nil:
 		return nil, err
 	}
-	return pageOf(list)
+	return list, checkDecoded(list)
 }

@@ -33,7 +33,7 @@ func (s *source) peek(ctx context.Context, version string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return p.version, nil
+	return p.GetResourceVersion(), nil
 }
 
 // probe finds out whether etcd was restored. A watch from the future would just stay silent.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubewake/kubewake/internal/wait"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -67,14 +68,14 @@ func failure(status int, details string) string {
 	return fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"details":{%s}}`, status, details)
 }
 
-// wait is a piece of a body that takes a while, and has nothing.
-type wait struct {
+// delay is a piece of a body that takes a while, and has nothing.
+type delay struct {
 	r *http.Request
 	d time.Duration
 }
 
-func (w wait) Read([]byte) (int, error) {
-	pause(w.r.Context(), w.d)
+func (w delay) Read([]byte) (int, error) {
+	wait.Sleep(w.r.Context(), w.d)
 	return 0, io.EOF
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wait"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -59,11 +60,7 @@ type loop struct {
 }
 
 func newBackoff() *backoff.ExponentialBackOff {
-	return backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(200*time.Millisecond),
-		backoff.WithMaxInterval(15*time.Second),
-		backoff.WithMaxElapsedTime(0), // never give up
-	)
+	return wait.Backoff(200*time.Millisecond, 15*time.Second)
 }
 
 func (s *source) Run(ctx context.Context, start func() pipeline.Start, emit func(pipeline.Change) error) {
@@ -88,25 +85,25 @@ func (s *source) Run(ctx context.Context, start func() pipeline.Start, emit func
 
 // recover tells the pipeline what an error means, and waits if the next try should.
 func (l *loop) recover(ctx context.Context, err error) {
-	change, wait := pipeline.Change{Kind: pipeline.Expired}, l.relisted
+	change, backOff := pipeline.Change{Kind: pipeline.Expired}, l.relisted
 	switch {
 	case l.namespaces.refusedBy(err):
 		l.namespaces.local = true
 		l.spec.Log.Info("the API server does not select this resource by namespace, so the bridge does")
 		return
 	case errors.Is(err, errLagging) && time.Since(l.lagging) < lagQuiet:
-		pause(ctx, lagRetry)
+		wait.Sleep(ctx, lagRetry)
 		return
 	case errors.Is(err, errRewound):
 		change.Kind, l.relisted = pipeline.Rewound, true
 	case errors.Is(err, errInexact), errors.Is(err, errStuck), isExpired(err):
 		l.relisted, l.bookmarks = true, false
 	default:
-		change, wait = pipeline.Change{Kind: pipeline.Failing, Err: err}, !errors.Is(err, errSilent)
+		change, backOff = pipeline.Change{Kind: pipeline.Failing, Err: err}, !errors.Is(err, errSilent)
 		l.failing, l.verified = true, false
 	}
-	if l.emit(change) != nil || wait {
-		pause(ctx, delayAfter(err, l.retry))
+	if l.emit(change) != nil || backOff {
+		wait.Sleep(ctx, delayAfter(err, l.retry))
 	}
 }
 
@@ -114,13 +111,6 @@ func (l *loop) recover(ctx context.Context, err error) {
 func delayAfter(err error, retry backoff.BackOff) time.Duration {
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 	return max(retry.NextBackOff(), time.Duration(seconds)*time.Second)
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
 
 func (l *loop) guard(ctx context.Context) error {

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	natsgo "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
@@ -25,6 +24,7 @@ import (
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 	"github.com/kubewake/kubewake/internal/daemon/version"
 	"github.com/kubewake/kubewake/internal/kube"
+	"github.com/kubewake/kubewake/internal/wait"
 	"github.com/kubewake/kubewake/sinks/nats"
 )
 
@@ -152,7 +152,7 @@ func (b *bridge) lead(ctx context.Context, held func(context.Context) error) err
 		return err
 	}
 	defer unsubscribe()
-	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxInterval(10*time.Second), backoff.WithMaxElapsedTime(0))
+	pause := wait.Backoff(100*time.Millisecond, 10*time.Second)
 	var past legacy
 	for {
 		began := time.Now()
@@ -173,7 +173,7 @@ func (b *bridge) lead(ctx context.Context, held func(context.Context) error) err
 		if time.Since(began) > pause.MaxInterval {
 			pause.Reset()
 		}
-		sleep(ctx, pause.NextBackOff())
+		wait.Sleep(ctx, pause.NextBackOff())
 	}
 }
 
@@ -194,16 +194,6 @@ func instanceName() string {
 		host = "kubewake"
 	}
 	return host + "-" + strings.ToLower(rand.Text()[:6])
-}
-
-// sleep reports whether ctx outlasted the wait.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // signal wakes the one reader of a channel with a buffer of one.

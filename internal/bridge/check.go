@@ -7,6 +7,7 @@ import (
 
 	natsgo "github.com/nats-io/nats.go"
 
+	"github.com/kubewake/kubewake/internal/wait"
 	"github.com/kubewake/kubewake/sinks/nats"
 )
 
@@ -32,7 +33,7 @@ func (t *term) check(ctx context.Context) {
 		if err == nil || t.js.Conn().IsConnected() {
 			t.blind.swap(looks.note(err))
 		}
-		if !sleep(ctx, t.pace.check) {
+		if !wait.Sleep(ctx, t.pace.check) {
 			return
 		}
 	}

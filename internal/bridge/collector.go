@@ -1,10 +1,14 @@
 package bridge
 
 import (
+	"context"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
+
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // How far the heap may grow past what is live, in percent. Go's default is 100.
@@ -32,23 +36,18 @@ func claimPercent(live uint64) int {
 
 // relaxCollector suits the collector to a claim, until the returned function is called.
 func relaxCollector() (restore func()) {
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
+	ctx, stop := context.WithCancel(context.Background())
+	var tuner sync.WaitGroup
+	tuner.Go(func() {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		for tick := time.Tick(100 * time.Millisecond); ; {
+		for again := true; again; again = wait.Sleep(ctx, 100*time.Millisecond) {
 			metrics.Read(live)
 			setCollector(claimPercent(live[0].Value.Uint64()))
-			select {
-			case <-tick:
-			case <-stop:
-				return
-			}
 		}
-	}()
+	})
 	return func() {
-		close(stop)
-		<-stopped
+		stop()
+		tuner.Wait()
 		setCollector(gcRunning)
 	}
 }

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"encoding/json"
 	"slices"
 	"sync/atomic"
 
@@ -34,17 +33,14 @@ func (n *notice) setError(err error) {
 // heartbeat is what the bridge has to say of itself in the stream. t is nil until it has claimed that.
 func (b *bridge) heartbeat(t *term) event.Heartbeat {
 	plan := b.plans.newest.Load()
-	return event.Heartbeat{
+	beat := event.Heartbeat{
 		Instance: b.instance, Version: version.Version(), Waiting: plan.Waiting, ReloadError: b.rejected.get(),
-		Error: t.problem(), Warnings: slices.Concat(t.warnings(), plan.Warnings),
+		Warnings: slices.Concat(t.warnings(), plan.Warnings),
 	}
-}
-
-func (t *term) problem() string {
-	if t == nil {
-		return ""
+	if t != nil {
+		beat.Error = t.tooSmall.get()
 	}
-	return t.tooSmall.get()
+	return beat
 }
 
 // warnings are those about the stream.
@@ -60,7 +56,7 @@ func (t *term) warnings() []string {
 
 // presentBeat is the heartbeat for someone who asks, in about limit bytes. It adds why the sink
 // is stuck, which a stored one never says: by the time that it is stored, that is no longer true.
-func (b *bridge) presentBeat(t *term, limit int) (*event.Heartbeat, error) {
+func (b *bridge) presentBeat(t *term, limit int) *event.Heartbeat {
 	beat := b.heartbeat(t)
 	switch trouble := b.trouble.get(); {
 	case trouble != "" && beat.Error != "":
@@ -72,12 +68,9 @@ func (b *bridge) presentBeat(t *term, limit int) (*event.Heartbeat, error) {
 	if t != nil {
 		options = t.options
 	}
-	var stored struct {
-		Data event.Heartbeat `json:"data"`
-	}
-	err := json.Unmarshal(pipeline.Claim(options, beat, limit).Body, &stored)
+	pipeline.FitHeartbeat(options, &beat, limit)
 	if t == nil {
-		stored.Data.Epoch = ""
+		beat.Epoch = ""
 	}
-	return &stored.Data, err
+	return &beat
 }

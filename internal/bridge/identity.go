@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/kubewake/kubewake/internal/kube"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // A wrong kubeconfig must not look like a mass delete, so a stream belongs to one cluster.
@@ -23,7 +24,7 @@ func (b *bridge) readIdentity(ctx context.Context) (string, error) {
 
 // awaitIdentity returns the cluster's identity, or "" if the bridge may not read it.
 func (b *bridge) awaitIdentity(ctx context.Context) (string, error) {
-	policy := backoff.NewExponentialBackOff(backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(0))
+	policy := wait.Backoff(500*time.Millisecond, 5*time.Second)
 	reported := false
 	return backoff.RetryNotifyWithData(
 		func() (string, error) { return b.readIdentity(ctx) },

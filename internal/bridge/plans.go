@@ -14,6 +14,7 @@ import (
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/config/reload"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // plans holds the newest plan. A standby keeps it fresh too, so that it takes over at once.
@@ -74,7 +75,7 @@ func (b *bridge) follow(ctx context.Context) error {
 	}
 	startRoutes := sync.OnceFunc(func() { applyRoutes(ctx) })
 	watcher.Go(func() {
-		if sleep(ctx, routesWait) {
+		if wait.Sleep(ctx, routesWait) {
 			startRoutes()
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/bridge/plan"
+	"github.com/kubewake/kubewake/internal/wait"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -120,7 +121,7 @@ func (t *term) retire(ctx context.Context, feed *pipeline.Feed, j *job, drain bo
 	}
 	t.workers.Go(func() {
 		defer j.stop()
-		for quiet := time.Now(); sleep(ctx, drainEmpty/3) && !j.done.Load(); {
+		for quiet := time.Now(); wait.Sleep(ctx, drainEmpty/3) && !j.done.Load(); {
 			status, patience := feed.Status(), drainObjects
 			if status.Objects == 0 {
 				patience = drainEmpty

@@ -41,9 +41,7 @@ func (b *bridge) answer(request []byte, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if reply.Writer, err = b.presentBeat(t, limit-len(bare)); err != nil {
-		return nil, err
-	}
+	reply.Writer = b.presentBeat(t, limit-len(bare))
 	return json.Marshal(reply)
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/kubewake/kubewake/internal/wait"
 	"github.com/kubewake/kubewake/pipeline"
 )
 
@@ -88,7 +89,7 @@ func (s *schemas) run(ctx context.Context) {
 		if !settled {
 			pause = schemaRecheck
 		}
-		sleep(ctx, schemaSpacing)
+		wait.Sleep(ctx, schemaSpacing)
 		select {
 		case <-ctx.Done():
 			return

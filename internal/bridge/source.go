@@ -105,3 +105,14 @@ func (t *term) feedOptions(id pipeline.FeedID, spec *plan.Feed) pipeline.FeedOpt
 	}
 	return options
 }
+
+// explainChanges is [pipeline.FeedOptions.Changes] for a source that asks for them.
+func explainChanges(data *event.ObjectData, earlier, managedFields []byte) {
+	if earlier == nil {
+		data.Managers = objectchange.Owners(managedFields)
+		return
+	}
+	changes := objectchange.Attributed(earlier, data.Object, managedFields)
+	data.Managers = objectchange.Managers(changes)
+	data.Changes, data.ChangesOmitted = objectchange.Cap(changes)
+}

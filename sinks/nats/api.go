@@ -62,11 +62,7 @@ func newAPI(js jetstream.JetStream, name string, log *slog.Logger) *api {
 func (a *api) connection() uint64 { return a.js.Conn().Stats().Reconnects + 1 }
 
 // ask sends a request and decodes its answer, which may be an error of JetStream's.
-func ask[T any](ctx context.Context, conn *nats.Conn, request *nats.Msg) (T, error) {
-	return askWithin[T](ctx, requestTimeout, conn, request)
-}
-
-func askWithin[T any](ctx context.Context, timeout time.Duration, conn *nats.Conn, request *nats.Msg) (answer T, err error) {
+func ask[T any](ctx context.Context, timeout time.Duration, conn *nats.Conn, request *nats.Msg) (answer T, err error) {
 	data, err := exchange(ctx, timeout, conn, request)
 	if err != nil {
 		return answer, err
@@ -137,7 +133,7 @@ func (a *api) call(ctx context.Context, verb string, config rawConfig) (*streamI
 			return nil, err
 		}
 	}
-	raw, err := ask[json.RawMessage](ctx, a.js.Conn(), request)
+	raw, err := ask[json.RawMessage](ctx, requestTimeout, a.js.Conn(), request)
 	if err != nil {
 		return nil, err
 	}
@@ -170,20 +166,9 @@ type getRequest struct {
 	NextBySubject string `json:"next_by_subj,omitempty"`
 }
 
-type storedMessage struct {
-	subject  string
-	sequence uint64
-	header   nats.Header
-	data     []byte
-	stored   time.Time
-}
-
 // get reads one message from the stream's leader. It returns nil if there is none.
-func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error) {
-	body, err := json.Marshal(query)
-	if err != nil {
-		return nil, err
-	}
+func (a *api) get(ctx context.Context, query getRequest) (*jetstream.RawStreamMsg, error) {
+	body, _ := json.Marshal(query) // strings and a number cannot fail
 	answer, err := exchange(ctx, requestTimeout, a.js.Conn(), &nats.Msg{Subject: a.prefix + "STREAM.MSG.GET." + a.stream, Data: body})
 	if jslog.CodeOf(err) == jetstream.JSErrCodeMessageNotFound {
 		return nil, nil
@@ -195,5 +180,5 @@ func (a *api) get(ctx context.Context, query getRequest) (*storedMessage, error)
 	if err != nil {
 		return nil, err
 	}
-	return &storedMessage{subject: m.Subject, sequence: m.Sequence, header: m.Header, data: m.Data, stored: m.Time}, nil
+	return &m, nil
 }

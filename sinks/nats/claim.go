@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"time"
 
@@ -24,9 +23,6 @@ import (
 // need to resume. It keeps trying until ctx ends, unless the stream is refused.
 // The connection must not buffer while it reconnects.
 func Claim(ctx context.Context, js jetstream.JetStream, options Options) (*Sink, *pipeline.Recovery, error) {
-	if options.Log == nil {
-		options.Log = slog.New(slog.DiscardHandler)
-	}
 	options.Log = options.Log.With("stream", options.Stream)
 	a := newAPI(js, options.Stream, options.Log)
 	a.onTrouble = options.Trouble
@@ -65,7 +61,7 @@ func (s *Sink) claimStands(ctx context.Context) (bool, error) {
 	if jslog.CodeOf(err) == jetstream.JSErrCodeStreamNotFound {
 		return false, nil
 	}
-	return claim.sequence == s.last.Load() && wire.Epoch(claim.header) == s.epoch, err
+	return claim.Sequence == s.last.Load() && wire.Epoch(claim.Header) == s.epoch, err
 }
 
 func (s *Sink) claim(ctx context.Context) error {
@@ -84,20 +80,20 @@ func (s *Sink) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := settings.VetFormat(o.Stream, previous.header.Get(wire.HeaderFormat)); err != nil {
+	if err := settings.VetFormat(o.Stream, previous.Header.Get(wire.HeaderFormat)); err != nil {
 		return backoff.Permanent(err)
 	}
 	var beat struct {
 		Data event.Heartbeat `json:"data"`
 	}
-	if previous.data != nil {
-		if err := json.Unmarshal(previous.data, &beat); err != nil {
+	if previous.Data != nil {
+		if err := json.Unmarshal(previous.Data, &beat); err != nil {
 			o.Log.Warn("the last heartbeat cannot be read, so the stream's cluster is not known", "error", err)
 		}
 	}
 
-	s.lost = previous.sequence == 0 && info.State.LastSeq > 0
-	s.epoch = max(uint64(time.Now().UnixMilli()), wire.Epoch(previous.header)+1, o.After+1)
+	s.lost = previous.Sequence == 0 && info.State.LastSeq > 0
+	s.epoch = max(uint64(time.Now().UnixMilli()), wire.Epoch(previous.Header)+1, o.After+1)
 	message, err := o.Announce(s.epoch, beat.Data, a.limitsOf(&info.Config).maxMessage)
 	if err != nil {
 		return backoff.Permanent(err)
@@ -128,7 +124,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	request := s.out.request(&message)
 	s.out.headers.Add(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(lastOnSubject, 10))
 	connection := a.connection()
-	ack, err := ask[pubAck](ctx, s.out.conn, request)
+	ack, err := ask[pubAck](ctx, requestTimeout, s.out.conn, request)
 	s.last.Store(ack.Sequence)
 	if errors.Is(err, errNoAnswer) && a.connection() == connection {
 		if _, now, err := s.lastClaim(ctx); err == nil && now == lastOnSubject {
@@ -139,24 +135,24 @@ func (s *Sink) claim(ctx context.Context) error {
 }
 
 // lastClaim returns the newest heartbeat, or a zero one, and the sequence of its subject's last message.
-func (s *Sink) lastClaim(ctx context.Context) (claim storedMessage, lastOnSubject uint64, err error) {
-	subject := s.options.bridgeSubject()
+func (s *Sink) lastClaim(ctx context.Context) (claim jetstream.RawStreamMsg, lastOnSubject uint64, err error) {
+	subject := s.options.selection().Heartbeats()
 	last, err := s.api.get(ctx, getRequest{LastBySubject: subject})
 	if last == nil {
 		return claim, 0, err
 	}
-	if wire.Epoch(last.header) != 0 {
-		return *last, last.sequence, nil
+	if wire.Epoch(last.Header) != 0 {
+		return *last, last.Sequence, nil
 	}
 	// A foreign message must not hide whose stream this is. JetStream cannot search backwards.
-	for from := uint64(1); from < last.sequence; {
+	for from := uint64(1); from < last.Sequence; {
 		m, err := s.api.get(ctx, getRequest{Sequence: from, NextBySubject: subject})
 		if m == nil {
-			return claim, last.sequence, err
+			return claim, last.Sequence, err
 		}
-		if from = m.sequence + 1; wire.Epoch(m.header) != 0 {
+		if from = m.Sequence + 1; wire.Epoch(m.Header) != 0 {
 			claim = *m
 		}
 	}
-	return claim, last.sequence, nil
+	return claim, last.Sequence, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -60,7 +61,7 @@ func TestTheWayOfACommit(t *testing.T) {
 
 func TestAManagedStreamIsWrittenByFastIngest(t *testing.T) {
 	r, server := start(t, ingestServer)
-	r.create(jetstream.StreamConfig{AllowAtomicPublish: true, MaxAge: r.options.MaxAge, Metadata: map[string]string{metadataID: "x", metadataFormat: "1"}})
+	r.create(jetstream.StreamConfig{AllowAtomicPublish: true, MaxAge: r.options.MaxAge, Metadata: map[string]string{metadataID: "x", settings.MetadataFormat: "1"}})
 	d, _ := r.tapped(server.URL())
 	var commits atomic.Int32
 	d.edit.Store(new(func(_ int, message []byte) []byte {

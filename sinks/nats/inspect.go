@@ -2,7 +2,6 @@ package nats
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/kubewake/kubewake/internal/wait"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
@@ -21,10 +21,7 @@ func (s *Sink) inspect(ctx context.Context) (*streamInfo, error) {
 	acknowledged := s.last.Load()
 	info, epoch, err := s.look(ctx)
 	if err == nil && info.Config.Replicas > 1 && (info.State.LastSeq < acknowledged || s.follows(epoch)) {
-		select {
-		case <-time.After(secondLook):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, secondLook)
 		info, epoch, err = s.look(ctx)
 	}
 	if err != nil {
@@ -55,7 +52,7 @@ func (s *Sink) look(ctx context.Context) (*streamInfo, uint64, error) {
 		return nil, 0, err
 	}
 	claim, _, err := s.lastClaim(ctx)
-	return info, wire.Epoch(claim.header), err
+	return info, wire.Epoch(claim.Header), err
 }
 
 // follows reports whether epoch is that of an earlier writer.
@@ -76,14 +73,14 @@ func (s *Sink) settle(ctx context.Context, c *commit) error {
 			return lostIfMissing(err)
 		case m == nil:
 			return backoff.Permanent(fmt.Errorf("%w: sequence %d is gone before it could be read", ErrStreamLost, sequence))
-		case wire.Epoch(m.header) == 0 || !strings.HasPrefix(m.subject, s.options.Prefix+"."+s.options.Cluster+"."):
+		case wire.Epoch(m.Header) == 0 || !strings.HasPrefix(m.Subject, s.options.Prefix+"."+s.options.Cluster+"."):
 			foreign++
-		case wire.Epoch(m.header) != s.epoch:
-			return backoff.Permanent(fmt.Errorf("%w, with epoch %d", ErrDeposed, wire.Epoch(m.header)))
-		case wire.Number(m.header, wire.HeaderBytes) <= s.ledger.position():
+		case wire.Epoch(m.Header) != s.epoch:
+			return backoff.Permanent(fmt.Errorf("%w, with epoch %d", ErrDeposed, wire.Epoch(m.Header)))
+		case wire.Number(m.Header, wire.HeaderBytes) <= s.ledger.position():
 			foreign++ // someone published a copy of an earlier message
 		default:
-			offset = wire.Number(m.header, wire.HeaderBytes)
+			offset = wire.Number(m.Header, wire.HeaderBytes)
 		}
 	}
 	if foreign > 0 {
@@ -106,9 +103,6 @@ type Usage struct {
 // and only [ErrDeposed], [ErrStreamLost] and [ErrChanged] end the term. Calls must not overlap.
 func (s *Sink) Check(ctx context.Context) (Usage, error) {
 	info, err := s.inspect(ctx)
-	if permanent, ok := errors.AsType[*backoff.PermanentError](err); ok {
-		err = permanent.Err
-	}
 	if err != nil {
 		return Usage{}, err
 	}

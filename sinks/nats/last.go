@@ -48,7 +48,7 @@ func (s *Sink) Last(ctx context.Context, subject string) (body []byte, err error
 		}
 		m, err := s.api.get(ctx, getRequest{LastBySubject: subject})
 		if m != nil {
-			body = m.data
+			body = m.Data
 		}
 		return lostIfMissing(err)
 	})

@@ -11,6 +11,15 @@ import (
 	"github.com/kubewake/kubewake/pipeline"
 )
 
+const (
+	headerBatchID       = "Nats-Batch-Id"
+	headerBatchSequence = "Nats-Batch-Sequence"
+	headerBatchCommit   = "Nats-Batch-Commit"
+
+	// headerRoom is more than the header names, this package's own headers and the store add to a message.
+	headerRoom = 400
+)
+
 type pubAck struct {
 	Sequence uint64 `json:"seq"`
 	// Batch is the id of the batch that this acknowledges, if the server took the messages as one.
@@ -65,7 +74,7 @@ func (p *publisher) batchID() string {
 // publish sends one message, or several as an atomic batch.
 func (p *publisher) publish(ctx context.Context, messages []pipeline.Message, at *attempt) (pubAck, error) {
 	if len(messages) == 1 {
-		return ask[pubAck](ctx, p.conn, p.next(&messages[0], at, true))
+		return ask[pubAck](ctx, requestTimeout, p.conn, p.next(&messages[0], at, true))
 	}
 	id := p.batchID()
 	for i := 0; ; i++ {
@@ -74,7 +83,7 @@ func (p *publisher) publish(ctx context.Context, messages []pipeline.Message, at
 		p.headers.Add(headerBatchSequence, strconv.Itoa(i+1))
 		if i == len(messages)-1 {
 			p.headers.Add(headerBatchCommit, "1")
-			return ask[pubAck](ctx, p.conn, request)
+			return ask[pubAck](ctx, requestTimeout, p.conn, request)
 		}
 		if err := p.conn.PublishMsg(request); err != nil {
 			return pubAck{}, err

@@ -85,7 +85,7 @@ func (s *Sink) readByConsumer(ctx context.Context) (_ *replay, err error) {
 	o, r := &s.options, s.newReplay()
 	spans := []log.Span{{Filters: []string{o.subjects()}, Start: log.Start{LastOfEach: true}}}
 	if s.claimed.NumSubjects > fewSubjects {
-		reader := s.reader.Reader(log.Selection{Prefix: o.Prefix, Cluster: o.Cluster}, o.Log)
+		reader := s.reader.Reader(o.selection(), o.Log)
 		var markers log.Markers
 		if markers, err = reader.Markers(ctx, s.last.Load()); err == nil {
 			spans, err = reader.StateSpans(ctx, markers)

@@ -48,14 +48,11 @@ func (s *Sink) lastOfEach(ctx context.Context) (queries []getRequest, _ error) {
 	const overlap = 10_000
 	subjects := map[string]uint64{}
 	for offset := 0; ; {
-		body, err := json.Marshal(struct {
-			Filter string `json:"subjects_filter"`
-			Offset int    `json:"offset"`
-		}{s.options.subjects(), offset})
-		if err != nil {
-			return nil, err
-		}
-		page, err := askWithin[struct {
+		query := rawConfig{}
+		put(query, "subjects_filter", s.options.subjects())
+		put(query, "offset", offset)
+		body, _ := json.Marshal(query) // put has encoded each value
+		page, err := ask[struct {
 			Total int `json:"total"`
 			State struct {
 				Subjects map[string]uint64 `json:"subjects"`
@@ -86,8 +83,8 @@ func (s *Sink) getAll(ctx context.Context, queries []getRequest, r *replay) erro
 	for i := 0; i < len(queries) && groupCtx.Err() == nil; i++ {
 		group.Go(func() error {
 			m, err := s.api.get(groupCtx, queries[i])
-			if m != nil && m.sequence < s.last.Load() && strings.HasPrefix(m.subject, own) {
-				records[i] = &record{subject: m.subject, header: m.header, sequence: m.sequence, size: len(m.data), stored: m.stored}
+			if m != nil && m.Sequence < s.last.Load() && strings.HasPrefix(m.Subject, own) {
+				records[i] = &record{subject: m.Subject, header: m.Header, sequence: m.Sequence, size: len(m.Data), stored: m.Time}
 			}
 			return err
 		})

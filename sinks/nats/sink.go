@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/log"
 	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 	"github.com/kubewake/kubewake/pipeline"
 )
@@ -91,9 +92,6 @@ func (s *Sink) Limits() (maxAge time.Duration, maxBytes int64) {
 // MaxMessage implements [pipeline.Sink].
 func (s *Sink) MaxMessage() int { return s.limits.maxMessage }
 
-// Filled returns the time since which the stream has been filled half-way to its limit in bytes, or zero.
-func (s *Sink) Filled() time.Time { return s.FilledBy(s.limits.maxBytes / 2) }
-
 // FilledBy returns the time since which about the given bytes have been written, or zero.
 // It knows that only for a stream with a limit in bytes, and only up to that limit.
 func (s *Sink) FilledBy(bytes int64) time.Time { return s.ledger.before(uint64(bytes)) }
@@ -101,12 +99,8 @@ func (s *Sink) FilledBy(bytes int64) time.Time { return s.ledger.before(uint64(b
 // Warnings names the stream's settings that will stop all writing once it is full, each with its fix.
 func (s *Sink) Warnings() []string { return s.stalls }
 
-func (o *Options) subject(source, namespace, name string) string {
-	return event.Subject{Prefix: o.Prefix, Cluster: o.Cluster, Source: source, Namespace: namespace, Name: name}.String()
+func (o *Options) selection() log.Selection {
+	return log.Selection{Prefix: o.Prefix, Cluster: o.Cluster}
 }
 
-func (o *Options) subjects() string { return o.subject("*", "*", "*") }
-
-func (o *Options) bridgeSubject() string {
-	return o.subject(event.TokenBridge, event.TokenNone, event.TokenNone)
-}
+func (o *Options) subjects() string { return o.selection().Subject("*", "*", "*") }

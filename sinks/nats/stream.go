@@ -19,6 +19,8 @@ import (
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
+const metadataID = "kubewake.id"
+
 // limits is what a term takes for granted about the stream.
 type limits struct {
 	id         string
@@ -79,7 +81,7 @@ func (a *api) adjust(ctx context.Context, o *Options, info *streamInfo) (*stream
 	// Servers name their API level in the metadata from 2.11 on. Level 2 brought atomic batches, and 4 fast-ingest ones.
 	level, _ := strconv.Atoi(c.Metadata["_nats.level"])
 	if !o.Manage || c.Replicas == o.Replicas && c.MaxAge == o.MaxAge && max(c.MaxBytes, 0) == o.MaxBytes &&
-		c.Metadata[metadataID] != "" && c.Metadata[metadataFormat] != "" && (c.AllowAtomicPublish || level < 2) && (c.AllowBatchPublish || level < 4) {
+		c.Metadata[metadataID] != "" && c.Metadata[settings.MetadataFormat] != "" && (c.AllowAtomicPublish || level < 2) && (c.AllowBatchPublish || level < 4) {
 		return info, nil
 	}
 	return a.write(ctx, "UPDATE", o.own(info.config, c))
@@ -88,7 +90,7 @@ func (a *api) adjust(ctx context.Context, o *Options, info *streamInfo) (*stream
 func (o *Options) own(config rawConfig, current *jetstream.StreamConfig) rawConfig {
 	metadata := map[string]string{metadataID: rand.Text()}
 	maps.Copy(metadata, current.Metadata)
-	metadata[metadataFormat] = strconv.Itoa(wire.Format)
+	metadata[settings.MetadataFormat] = strconv.Itoa(wire.Format)
 	put(config, "metadata", metadata)
 	put(config, "num_replicas", o.Replicas)
 	put(config, "max_age", o.MaxAge)

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
 	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/internal/wire"
 )
@@ -29,7 +30,7 @@ func TestSettingsThatBreakAGuaranteeAreRefused(t *testing.T) {
 		"persist_mode":              {PersistMode: jetstream.AsyncPersistMode},
 		"max_msg_size":              {MaxMsgSize: 1000},
 		"do not include k8s.c.*.*.": {Subjects: []string{"k8s.c.pods.>"}},
-		"upgrade kubewake":          {Metadata: map[string]string{metadataFormat: "2"}},
+		"upgrade kubewake":          {Metadata: map[string]string{settings.MetadataFormat: "2"}},
 	} {
 		r.create(config)
 		if _, _, err := Claim(r.ctx(), r.writer, r.options); err == nil || !strings.Contains(err.Error(), named) {
@@ -56,7 +57,7 @@ func TestOnlyOwnedSettingsAreChanged(t *testing.T) {
 	if c.Description != "ours" || !c.DenyPurge || c.Compression != jetstream.S2Compression || c.Metadata["team"] != "x" || c.Subjects[0] != "k8s.c.>" {
 		t.Errorf("a setting was lost: %+v", c)
 	}
-	if c.MaxAge != time.Minute || c.MaxBytes != 1<<20 || c.Metadata[metadataFormat] != fmt.Sprint(wire.Format) {
+	if c.MaxAge != time.Minute || c.MaxBytes != 1<<20 || c.Metadata[settings.MetadataFormat] != fmt.Sprint(wire.Format) {
 		t.Errorf("an owned setting was not made: %+v", c)
 	}
 	r.options.MaxBytes = 0
@@ -169,13 +170,13 @@ func TestTheLedgerSurvivesATakeover(t *testing.T) {
 	for range 40 {
 		testenv.Must(t, sink.Commit(r.ctx(), r.next(1, 10_000)))
 	}
-	if sink = r.claim(); !sink.Filled().IsZero() {
+	if sink = r.claim(); !sink.FilledBy(sink.limits.maxBytes / 2).IsZero() {
 		t.Error("40% of the limit counts as half")
 	}
 	for range 12 {
 		testenv.Must(t, sink.Commit(r.ctx(), r.next(1, 10_000)))
 	}
-	if !sink.Filled().After(began.Add(-time.Second)) {
-		t.Errorf("past half of the limit, Filled is %v", sink.Filled())
+	if !sink.FilledBy(sink.limits.maxBytes / 2).After(began.Add(-time.Second)) {
+		t.Errorf("past half of the limit, Filled is %v", sink.FilledBy(sink.limits.maxBytes/2))
 	}
 }

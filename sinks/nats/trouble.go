@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // What the sink tries until it succeeds. Each completes "cannot ...".
@@ -34,11 +35,7 @@ var (
 
 // retry runs try until it succeeds, fails for good, or ctx ends. It logs a failure once, not each time.
 func (a *api) retry(ctx context.Context, task string, try func() error) error {
-	policy := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(20*time.Millisecond),
-		backoff.WithMaxInterval(time.Second),
-		backoff.WithMaxElapsedTime(0), // never give up
-	)
+	policy := wait.Backoff(20*time.Millisecond, time.Second)
 	failures := 0
 	err := backoff.RetryNotify(try, backoff.WithContext(policy, ctx), func(err error, _ time.Duration) {
 		failures++

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -113,15 +114,10 @@ func term(ctx context.Context, lock *lock, lead func(context.Context, func(conte
 
 	// The elector outlives ctx, to cover the last commit. It would log every failed try; the lock logs changes.
 	electing, stop := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), logr.Discard()))
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		elector.Run(electing)
-	}()
-	defer func() {
-		stop()
-		<-stopped
-	}()
+	var running sync.WaitGroup
+	running.Go(func() { elector.Run(electing) })
+	defer running.Wait()
+	defer stop()
 
 	select {
 	case <-ctx.Done():

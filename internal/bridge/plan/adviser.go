@@ -113,8 +113,13 @@ func (a *adviser) publish(next *advice) {
 		return
 	}
 	a.latest.Store(next)
+	signal(a.changed)
+}
+
+// signal wakes the one reader of a channel with a buffer of one.
+func signal(c chan<- struct{}) {
 	select {
-	case a.changed <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

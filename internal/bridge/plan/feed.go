@@ -29,9 +29,7 @@ func template(s Source, shapers map[string]*shape.Shaper) (Feed, error) {
 	})
 
 	options := s.shaping()
-	if f.Fingerprint, err = fingerprint(f, options); err != nil {
-		return Feed{}, err
-	}
+	f.Fingerprint = fingerprint(f, options)
 	if f.Shaper = shapers[f.Fingerprint]; f.Shaper == nil {
 		f.Shaper, err = shape.New(options)
 		shapers[f.Fingerprint] = f.Shaper
@@ -71,8 +69,8 @@ func fieldSelector(s Source) string {
 
 // fingerprint is stored in streams: if its input changes form, every feed resyncs on upgrade.
 // So a new field goes last, and is left out at its default.
-func fingerprint(f Feed, o shape.Options) (string, error) {
-	text, err := json.Marshal(struct {
+func fingerprint(f Feed, o shape.Options) string {
+	text, _ := json.Marshal(struct { // strings and flags cannot fail
 		APIVersion    string   `json:"apiVersion"`
 		Resource      string   `json:"resource"`
 		Kind          string   `json:"kind"`
@@ -93,9 +91,6 @@ func fingerprint(f Feed, o shape.Options) (string, error) {
 		o.APIVersion, f.Resource.GVR.Resource, o.Kind, f.LabelSelector, f.FieldSelector, o.Filter,
 		o.Keep, o.Drop, o.MetadataOnly, o.ManagedFields, o.LastApplied, o.SecretData, o.Hash, o.ShownAnnotations(),
 	})
-	if err != nil {
-		return "", fmt.Errorf("encoding the fingerprint: %w", err)
-	}
 	sum := sha256.Sum256(text)
-	return hex.EncodeToString(sum[:8]), nil
+	return hex.EncodeToString(sum[:8])
 }

@@ -48,17 +48,6 @@ func Resolve(ctx context.Context, kube *rest.Config, cfg *config.Config) (Plan, 
 	return out.plan, nil
 }
 
-// Follow calls plans as soon as discovery answers, and again whenever the plan changes.
-// It retries for ever, and returns nil when ctx ends. If the first config does not fit
-// the cluster it returns a [*config.Error]. Of each later one it tells reloaded: nil if it
-// now runs, or why the one before runs on. Both functions are called from this goroutine.
-func Follow(ctx context.Context, kube *rest.Config, first *config.Config, configs <-chan *config.Config,
-	plans func(Plan), reloaded func(error), log *slog.Logger,
-) error {
-	f := follower{plans: plans, reloaded: reloaded, log: log}
-	return f.run(ctx, kube, first, configs)
-}
-
 type follower struct {
 	plans    func(Plan)
 	reloaded func(error)
@@ -75,7 +64,15 @@ type follower struct {
 	complete, wasComplete bool
 }
 
-func (f *follower) run(ctx context.Context, kube *rest.Config, first *config.Config, configs <-chan *config.Config) (err error) {
+// Follow calls plans as soon as discovery answers, and again whenever the plan changes.
+// It retries for ever, and returns nil when ctx ends. If the first config does not fit
+// the cluster it returns a [*config.Error]. Of each later one it tells reloaded: nil if it
+// now runs, or why the one before runs on. Both functions are called from this goroutine.
+// configs must not be closed.
+func Follow(ctx context.Context, kube *rest.Config, first *config.Config, configs <-chan *config.Config,
+	plans func(Plan), reloaded func(error), log *slog.Logger,
+) (err error) {
+	f := &follower{plans: plans, reloaded: reloaded, log: log}
 	if f.reader, err = catalog.NewReader(kube, settleTime); err != nil {
 		return err
 	}
@@ -94,12 +91,7 @@ func (f *follower) run(ctx context.Context, kube *rest.Config, first *config.Con
 		select {
 		case <-ctx.Done():
 			return nil
-		case cfg, open := <-configs:
-			if !open {
-				configs = nil
-				continue
-			}
-			next = cfg
+		case next = <-configs:
 		case <-time.After(fastPoll):
 		}
 	}
@@ -124,11 +116,7 @@ func (f *follower) follow(ctx context.Context, configs <-chan *config.Config) {
 		select {
 		case <-ctx.Done():
 			return
-		case cfg, open := <-configs:
-			if !open {
-				configs = nil
-				continue
-			}
+		case cfg := <-configs:
 			f.discover(ctx)
 			f.rebuild() // first, so that the cluster's own news is not put down to the reload
 			f.reload(ctx, cfg)

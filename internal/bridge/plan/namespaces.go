@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -17,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 const (
@@ -109,15 +110,12 @@ func (w *namespaceWatcher) update(change func(*namespaces) bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if change(&w.state) {
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
+		signal(w.changed)
 	}
 }
 
 func (w *namespaceWatcher) run(ctx context.Context) {
-	delays := backoff.NewExponentialBackOff(backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(0))
+	delays := wait.Backoff(500*time.Millisecond, 5*time.Second)
 	trouble := complaint{log: w.log, about: "following namespaces"}
 	for {
 		started := time.Now()
@@ -134,10 +132,8 @@ func (w *namespaceWatcher) run(ctx context.Context) {
 		} else if time.Since(started) > delays.MaxInterval {
 			delays.Reset()
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, delays.NextBackOff()) {
 			return
-		case <-time.After(delays.NextBackOff()):
 		}
 	}
 }

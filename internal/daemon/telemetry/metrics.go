@@ -60,7 +60,7 @@ func NewMetrics(status func() Status) *Metrics {
 		ConstLabels: prometheus.Labels{"version": version.Version(), "commit": version.Commit()},
 	})
 	m.build.Set(1)
-	registry.MustRegister(newStatusCollector(status),
+	registry.MustRegister(statusCollector(status),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -115,3 +115,15 @@ func (m *Metrics) Reload(ok bool) {
 
 // Claim counts a claim of the stream.
 func (m *Metrics) Claim() { m.claims.Inc() }
+
+// Register adds the metrics of something that runs in the same process, such as the routes.
+func (m *Metrics) Register(c prometheus.Collector) { m.registry.MustRegister(c) }
+
+// NewReaderMetrics is [NewMetrics] for a process that never writes. It leaves out the
+// bridge's series, whose zeros would look like a bridge that has stopped.
+func NewReaderMetrics(notReady func() error) *Metrics {
+	m := NewMetrics(func() Status { return Status{NotReady: notReady()} })
+	m.registry = prometheus.NewRegistry()
+	m.registry.MustRegister(m.build, m.reloads, m.reloadOK, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}

@@ -36,69 +36,39 @@ type FeedStatus struct {
 }
 
 // statusCollector turns one Status into the gauges of one scrape.
-type statusCollector struct {
-	status                            func() Status
-	whole                             []statusGauge
-	feeds, objects, progress, checked *prometheus.Desc
-}
+type statusCollector func() Status
 
-type statusGauge struct {
-	desc  *prometheus.Desc
-	value func(Status) float64
-}
-
-func newStatusCollector(status func() Status) *statusCollector {
-	desc := func(name, help string, labels ...string) *prometheus.Desc {
-		return prometheus.NewDesc(name, help, labels, nil)
-	}
-	return &statusCollector{
-		status:   status,
-		feeds:    desc("kubewake_feeds", "Feeds in each state.", "source", "state"),
-		objects:  desc("kubewake_objects", "Live objects.", "source"),
-		progress: desc("kubewake_progress_age_seconds", "Longest time since one of the source's feeds made progress.", "source"),
-		checked:  desc("kubewake_check_age_seconds", "Longest time since one of the source's feeds agreed with a list of the cluster.", "source"),
-		whole: []statusGauge{
-			{desc("kubewake_leader", "1 if this replica is the writer."), func(s Status) float64 { return oneIf(s.Leader) }},
-			{desc("kubewake_ready", "1 if /readyz answers 200."), func(s Status) float64 { return oneIf(s.NotReady == nil) }},
-			{desc("kubewake_nats_connected", "1 if connected to NATS."), func(s Status) float64 { return oneIf(s.NATSConnected) }},
-			{desc("kubewake_sources_waiting", "Sources that wait for their resource."), func(s Status) float64 { return float64(s.Waiting) }},
-			{desc("kubewake_warnings", "Warnings about the config and the stream."), func(s Status) float64 { return float64(s.Warnings) }},
-			{desc("kubewake_queue_bytes", "Bytes that wait to be committed."), func(s Status) float64 { return float64(s.QueueBytes) }},
-			{desc("kubewake_queue_age_seconds", "How long the oldest uncommitted message has waited."), func(s Status) float64 { return age(s.QueuedSince) }},
-			{desc("kubewake_stream_bytes", "Bytes in the stream."), func(s Status) float64 { return float64(s.StreamBytes) }},
-			{desc("kubewake_stream_max_bytes", "The stream's limit in bytes, or 0 for none."), func(s Status) float64 { return float64(max(s.StreamMaxBytes, 0)) }},
-			{desc("kubewake_stream_too_small", "1 if the stream cannot hold two snapshots."), func(s Status) float64 { return oneIf(s.StreamTooSmall) }},
-		},
-	}
-}
-
-// Describe implements [prometheus.Collector].
-func (c *statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, g := range c.whole {
-		out <- g.desc
-	}
-	out <- c.feeds
-	out <- c.objects
-	out <- c.progress
-	out <- c.checked
-}
+// Describe implements [prometheus.Collector]. It describes nothing, which the registry
+// allows, so that each gauge's name, help and value can stand together in Collect.
+func (statusCollector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements [prometheus.Collector].
-func (c *statusCollector) Collect(out chan<- prometheus.Metric) {
-	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+func (c statusCollector) Collect(out chan<- prometheus.Metric) {
+	var labels prometheus.Labels
+	gauge := func(name, help string, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, value)
 	}
-	status := c.status()
-	for _, g := range c.whole {
-		gauge(g.desc, g.value(status))
-	}
-	for source, sum := range bySource(status.Feeds) {
+	s := c()
+	gauge("kubewake_leader", "1 if this replica is the writer.", oneIf(s.Leader))
+	gauge("kubewake_ready", "1 if /readyz answers 200.", oneIf(s.NotReady == nil))
+	gauge("kubewake_nats_connected", "1 if connected to NATS.", oneIf(s.NATSConnected))
+	gauge("kubewake_sources_waiting", "Sources that wait for their resource.", float64(s.Waiting))
+	gauge("kubewake_warnings", "Warnings about the config and the stream.", float64(s.Warnings))
+	gauge("kubewake_queue_bytes", "Bytes that wait to be committed.", float64(s.QueueBytes))
+	gauge("kubewake_queue_age_seconds", "How long the oldest uncommitted message has waited.", age(s.QueuedSince))
+	gauge("kubewake_stream_bytes", "Bytes in the stream.", float64(s.StreamBytes))
+	gauge("kubewake_stream_max_bytes", "The stream's limit in bytes, or 0 for none.", float64(max(s.StreamMaxBytes, 0)))
+	gauge("kubewake_stream_too_small", "1 if the stream cannot hold two snapshots.", oneIf(s.StreamTooSmall))
+
+	for source, sum := range bySource(s.Feeds) {
+		labels = prometheus.Labels{"source": source}
+		gauge("kubewake_objects", "Live objects.", float64(sum.objects))
+		gauge("kubewake_progress_age_seconds", "Longest time since one of the source's feeds made progress.", sum.progressAge)
+		gauge("kubewake_check_age_seconds", "Longest time since one of the source's feeds agreed with a list of the cluster.", sum.checkAge)
 		for _, state := range []event.State{event.StateResuming, event.StateListing, event.StateWatching, event.StateFailing} {
-			gauge(c.feeds, float64(sum.states[state]), source, string(state))
+			labels["state"] = string(state)
+			gauge("kubewake_feeds", "Feeds in each state.", float64(sum.states[state]))
 		}
-		gauge(c.objects, float64(sum.objects), source)
-		gauge(c.progress, sum.progressAge, source)
-		gauge(c.checked, sum.checkAge, source)
 	}
 }
 

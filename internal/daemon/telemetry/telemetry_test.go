@@ -79,11 +79,11 @@ func TestFeedsAreSummedBySource(t *testing.T) {
 			{"pods", event.StateFailing, 1, time.Now().Add(-time.Minute), time.Now().Add(-time.Hour)},
 			{"pods", event.StateListing, 0, time.Time{}, time.Time{}}, {"gone", event.StateClosed, 0, time.Now(), time.Now()},
 		}}
-		few := testutil.CollectAndCount(newStatusCollector(func() Status { return status }))
+		few := testutil.CollectAndCount(statusCollector(func() Status { return status }))
 		for range 5000 {
 			status.Feeds = append(status.Feeds, FeedStatus{"pods", event.StateWatching, 2, time.Now(), time.Now()})
 		}
-		if many := testutil.CollectAndCount(newStatusCollector(func() Status { return status })); many != few {
+		if many := testutil.CollectAndCount(statusCollector(func() Status { return status })); many != few {
 			t.Errorf("%d series for a few feeds, %d for many", few, many)
 		}
 		hasLines(t, showing(status), `kubewake_feeds{source="pods",state="watching"} 5000`, `kubewake_feeds{source="pods",state="failing"} 1`,
