@@ -11,14 +11,14 @@ import (
 
 // A feed with previous or changes needs each modified object's earlier form, which only the stream has. Read
 // one by one, those would hold it to one event for each round trip. So its source runs a little ahead of it, and
-// the forms are read side by side meanwhile. A change that waits has not been accepted: the feed's position is
+// the forms are read concurrently meanwhile. A change that waits has not been accepted: the feed's position is
 // still before it, so if it is dropped the source brings it again.
 
 const (
 	// aheadChanges is how far a source may run ahead of its feed.
 	aheadChanges = 64
-	// aheadBytes bounds what waits in all feeds together. A change counts as at least aheadLeast, which bounds the reads in flight too.
-	aheadBytes, aheadLeast = 4 << 20, 16 << 10
+	// aheadBytes bounds what waits in all feeds together. A change counts as at least aheadMinCost, which bounds the reads in flight too.
+	aheadBytes, aheadMinCost = 4 << 20, 16 << 10
 )
 
 // waiting is a change that its feed has yet to accept.
@@ -28,15 +28,15 @@ type waiting struct {
 	cost   int64
 	// read is done once found is complete.
 	read  sync.WaitGroup
-	found background
+	found prefetched
 }
 
 // window holds the changes by which one source is ahead of its feed.
 type window struct {
 	feed    *Feed
-	accept  func(Change, background) error
+	accept  func(Change, prefetched) error
 	changes chan *waiting
-	// accepting is full while a change is being accepted.
+	// accepting is a lock, held while a change is being accepted.
 	accepting chan struct{}
 	// open counts the changes that have entered, and have been neither accepted nor dropped.
 	open sync.WaitGroup
@@ -55,13 +55,13 @@ func (f *Feed) follow(ctx, run context.Context, source Source) {
 	run, abandon := context.WithCancel(run)
 	defer abandon()
 	w := &window{feed: f, changes: make(chan *waiting, aheadChanges), accepting: make(chan struct{}, 1), newest: map[string]*waiting{}}
-	w.accept = func(change Change, found background) error {
+	w.accept = func(change Change, found prefetched) error {
 		w.accepting <- struct{}{}
 		defer func() { <-w.accepting }()
-		f.inTurn(func(c *core) { found.entry = c.index.entries[keyOf(change.Ref)] })
+		f.withCore(func(c *core) { found.entry = c.index.entries[keyOf(change.Ref)] })
 		found.managedFields = change.ManagedFields
 		f.current = found
-		defer func() { f.current = background{} }()
+		defer func() { f.current = prefetched{} }()
 		return f.accept(ctx, run, source, change)
 	}
 	var worker sync.WaitGroup
@@ -75,27 +75,27 @@ func (f *Feed) follow(ctx, run context.Context, source Source) {
 	worker.Wait()
 }
 
-// emit lets a change wait if it needs a read, or if others wait before it. Any other is accepted at once, in its turn.
+// emit lets a change wait if it needs a read, or if others wait before it. Any other is accepted as soon as those before it are.
 func (w *window) emit(run context.Context, change Change) error {
 	ordinary := change.Kind == Put || change.Kind == Deleted || change.Kind == Left || change.Kind == Bookmark
-	// A large change may be refused, which its source must hear of.
+	// A large change may be refused, and its source must get that error.
 	if !ordinary || len(change.Object)+len(change.Ref.Name) > w.feed.encoder.limit || run.Err() != nil {
 		w.open.Wait()
-		return w.accept(change, background{})
+		return w.accept(change, prefetched{})
 	}
 	key := keyOf(change.Ref)
 	w.mu.Lock()
 	before, idle := w.newest[key], len(w.newest) == 0
 	w.mu.Unlock()
-	// With nothing of its object waiting, the last published form stays the last until this change's turn.
+	// If no other change of this object waits, its last published form cannot change before this one is accepted.
 	readBytes := 0
 	if before == nil {
 		readBytes = w.earlierBytes(key, change)
 	}
-	cost := int64(max(len(change.Object)+len(change.ManagedFields)+2*readBytes, aheadLeast))
+	cost := int64(max(len(change.Object)+len(change.ManagedFields)+2*readBytes, aheadMinCost))
 	if idle && readBytes == 0 || !w.feed.writer.ahead.TryAcquire(cost) {
 		w.open.Wait()
-		return w.accept(change, background{})
+		return w.accept(change, prefetched{})
 	}
 
 	next := &waiting{change: cloneChange(change), key: key, cost: cost}
@@ -144,7 +144,7 @@ func (w *window) earlierBytes(key string, change Change) int {
 	defer func() { <-w.accepting }()
 	var old entry
 	var known, compares bool
-	w.feed.inTurn(func(c *core) {
+	w.feed.withCore(func(c *core) {
 		old, known = c.index.entries[key]
 		compares = c.Resync.Compares()
 	})

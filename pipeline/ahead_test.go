@@ -177,14 +177,14 @@ func TestChangesThatWaitAtAStopStayAheadOfThePosition(t *testing.T) {
 func TestChangesAreEncodedAsTheirTypeSays(t *testing.T) {
 	inBubble(t, 16<<10, func(t *testing.T, h *harness) {
 		h.flow()
-		explain := func(data *event.ObjectData, earlier, managedFields []byte) {
+		addChanges := func(data *event.ObjectData, earlier, managedFields []byte) {
 			data.Managers = []string{string(managedFields), "<é>"}
 			if earlier != nil {
 				data.ChangesOmitted = 2
 				data.Changes = []event.Change{{Path: `a["\n"]`, From: earlier[:0], To: []byte(`{"a":1,"object":{}}`), Manager: "m", Cut: true}, {Path: "b", From: earlier}}
 			}
 		}
-		_, source := h.run("pods", FeedOptions{Changes: explain})
+		_, source := h.run("pods", FeedOptions{Changes: addChanges})
 		var earlier []byte
 		for i, size := range []int{1, 1, 1, 30_000, 1} { // the last two need parts, and the last one's earlier form came in parts
 			change := sized(put("a", "A", strconv.Itoa(i)), size)
@@ -192,7 +192,7 @@ func TestChangesAreEncodedAsTheirTypeSays(t *testing.T) {
 			source.send(change)
 			got, err := h.lastData("k8s.c.pods.ns.a")
 			want := event.ObjectData{Ref: change.Ref, Object: change.Object}
-			explain(&want, earlier, change.ManagedFields)
+			addChanges(&want, earlier, change.ManagedFields)
 			gotText, _ := json.Marshal(got)
 			if wantText, _ := json.Marshal(want); err != nil || string(gotText) != string(wantText) {
 				t.Errorf("event %d is %.300s, want %.300s", i, gotText, wantText)

@@ -52,7 +52,7 @@ const (
 	Expired
 	// Rewound says that the start lies in the API server's future.
 	Rewound
-	// Resumed says that the feed goes on from its position after a break, in which it may have missed changes unawares.
+	// Resumed says that the feed goes on from its position after a break, in which it may have missed changes without knowing.
 	Resumed
 	// Watching says that a watch is open.
 	Watching

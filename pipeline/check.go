@@ -20,9 +20,9 @@ import (
 const (
 	// A check is due checkEvery after the last, give or take a quarter, so that feeds that started together drift apart.
 	checkEvery = time.Hour
-	// After a resume it is due within checkSpread, but no sooner than checkRest after the last, however the connection flaps.
-	checkSpread = 4 * time.Second
-	checkRest   = 3 * time.Minute
+	// After a resume it is due within checkSpread, but no sooner than checkMinInterval after the last, however the connection flaps.
+	checkSpread      = 4 * time.Second
+	checkMinInterval = 3 * time.Minute
 
 	// These count the seconds that a check has waited for its suspects, with the watch open and nothing holding the feed up.
 	// After quietProbe with no event it makes sure that the API server still answers, and after quietLimit it gives up on the watch.
@@ -58,7 +58,7 @@ var (
 
 // keepChecking runs the feed's checks until stop ends. ctx is the writer's.
 func (f *Feed) keepChecking(ctx, stop context.Context) {
-	retry := wait.Backoff(2*time.Second, checkRest)
+	retry := wait.Backoff(2*time.Second, checkMinInterval)
 	hourly := func() time.Time { return time.Now().Add(checkEvery*3/4 + rand.N(checkEvery/2)) }
 	due, failing := hourly(), false
 	for {
@@ -66,7 +66,7 @@ func (f *Feed) keepChecking(ctx, stop context.Context) {
 		case <-stop.Done():
 			return
 		case <-f.resumed:
-			soon := time.Now().Add(max(time.Until(f.lastCheck.Add(checkRest)), time.Second) + rand.N(checkSpread))
+			soon := time.Now().Add(max(time.Until(f.lastCheck.Add(checkMinInterval)), time.Second) + rand.N(checkSpread))
 			if soon.Before(due) {
 				due = soon
 			}
@@ -95,25 +95,25 @@ func (f *Feed) keepChecking(ctx, stop context.Context) {
 	}
 }
 
-// check compares the feed with the cluster, and asks for a resync if they differ. It has no verdict if a resync has made it needless.
+// check compares the feed with the cluster, and asks for a resync if they differ. It returns no verdict if a recent resync has made it unnecessary.
 func (f *Feed) check(ctx, stop context.Context) (Verdict, error) {
 	var k *comparison
 	var from baseline
-	var needless, bodies bool
-	f.inTurn(func(c *core) {
-		if needless = !c.resumed && c.now.Sub(time.UnixMilli(c.Checked)) < checkEvery/2; !needless {
+	var unnecessary, bodies bool
+	f.withCore(func(c *core) {
+		if unnecessary = !c.resumed && c.now.Sub(time.UnixMilli(c.Checked)) < checkEvery/2; !unnecessary {
 			k, from, bodies = c.beginCheck(), c.baseline, c.Reuses
 		}
 		if k != nil {
 			c.resumed, c.wantsBaseline, c.baseline = false, false, baseline{}
 		}
 	})
-	if needless {
+	if unnecessary {
 		return "", nil
 	} else if k == nil {
 		return "", errResyncing
 	}
-	defer f.inTurn(func(c *core) { c.check = nil })
+	defer f.withCore(func(c *core) { c.check = nil })
 
 	difference, err := f.findDifference(stop, k, from, bodies)
 	stopped := f.decide(ctx, false, func(c *core) {
@@ -143,9 +143,9 @@ func (f *Feed) check(ctx, stop context.Context) (Verdict, error) {
 // findDifference says in words how the feed differs from the cluster, or returns "".
 func (f *Feed) findDifference(ctx context.Context, k *comparison, from baseline, bodies bool) (string, error) {
 	lister := f.options.Lister
-	// step runs a part of the comparison, unless a resync has ended that.
+	// step runs a part of the comparison, unless a resync has cancelled it.
 	step := func(do func(*core)) (err error) {
-		f.inTurn(func(c *core) {
+		f.withCore(func(c *core) {
 			if c.check != k {
 				err = errResyncing
 				return
@@ -220,22 +220,22 @@ func (f *Feed) findDifference(ctx context.Context, k *comparison, from baseline,
 // differedAt reports whether a list at a baseline's version proves it wrong. That version may be compacted, which proves nothing.
 func (f *Feed) differedAt(ctx context.Context, b baseline) bool {
 	var digest event.Digest
-	comparable := true
+	versionsMatter := true
 	_, err := f.options.Lister.List(ctx, b.version, false, func(listed Change) error {
 		// With skipUnchanged the index keeps older versions.
-		comparable = comparable && listed.Hash == [16]byte{}
+		versionsMatter = versionsMatter && listed.Hash == [16]byte{}
 		if !listed.Filtered {
 			digest = digest.Toggle(listed.Ref.UID, listed.Ref.ResourceVersion)
 		}
 		return nil
 	})
-	return err == nil && comparable && digest != b.digest
+	return err == nil && versionsMatter && digest != b.digest
 }
 
-// inTurn runs a step of the core that publishes nothing.
-func (f *Feed) inTurn(step func(*core)) {
-	f.turn.Lock()
-	defer f.turn.Unlock()
+// withCore locks the core, and runs a step that publishes nothing.
+func (f *Feed) withCore(step func(*core)) {
+	f.coreMu.Lock()
+	defer f.coreMu.Unlock()
 	f.core.now = time.Now()
 	step(&f.core)
 }

@@ -3,10 +3,10 @@ package pipeline
 // closedPerGeneration is half of the most closed feeds that a writer remembers by name.
 const closedPerGeneration = 8192
 
-// closedFeeds gives a feed that opens the counter to go on from, in bounded memory.
+// closedFeeds remembers the counters of closed feeds, in bounded memory, for when they open again.
 //
 // A reader skips a sequence that is not above the feed's last one, so a feed that reopens must never
-// count from lower than it stopped. One that closed lately goes on exactly there. Of the others only the highest
+// count from lower than it stopped. One that closed recently continues exactly there. Of the others only the highest
 // counter is kept: a reader that still follows such a feed sees a hole, and rebuilds.
 type closedFeeds struct {
 	// When recent is full it becomes earlier, and what earlier held is forgotten.

@@ -90,7 +90,7 @@ func (c *core) agree() {
 // missed returns the resync for changes that a feed has missed at some time since it was last known to be right.
 func (c *core) missed(r wire.Resync) wire.Resync {
 	r.Gap, r.Since = true, c.Checked
-	if r.Since == 0 { // the feed was stored before there were checks
+	if r.Since == 0 { // the stored state has no check
 		r.Since = c.Resynced
 	}
 	return r

@@ -77,7 +77,7 @@ func (c *core) open(options FeedOptions, cluster string) {
 	case c.Reuses:
 		c.schedule(c.gap(event.ReasonExpired))
 	}
-	// A stored schema gives way only to one under which every object is about to be read.
+	// The stored schema hash is replaced only if a full resync is about to read every object under the new one.
 	if options.Schema != "" && (c.Schema == "" || c.Resync.Mode == event.ModeFull) {
 		c.Schema = options.Schema
 	}
@@ -153,8 +153,8 @@ func (c *core) noteSchema(hash string) {
 	c.checkpoint()
 }
 
-// number publishes an object event or a marker.
-func (c *core) number(d decision) {
+// publishNext gives an object event or a marker the next counter, and publishes it.
+func (c *core) publishNext(d decision) {
 	if d.data.Inferred && c.Resync.Pending() {
 		// A list that differs from what was published proves that something was skipped.
 		found := wire.Resync{Gap: true}
@@ -202,11 +202,11 @@ func (c *core) beginList() {
 	if c.Resync.Mode == event.ModeFull {
 		c.Floor, c.Unclean = c.begin, false
 	}
-	c.number(decision{typ: event.TypeResyncBegin, marker: event.Marker{Resync: c.begin, Reason: c.Resync.Reason, Mode: c.Resync.Mode}})
+	c.publishNext(decision{typ: event.TypeResyncBegin, marker: event.Marker{Resync: c.begin, Reason: c.Resync.Reason, Mode: c.Resync.Mode}})
 }
 
-// doubtful returns the published objects that the list lacked, and whose fate decides their event.
-func (c *core) doubtful() []event.Ref {
+// missingRefs returns the published objects that the list lacked. Whether each still exists decides between released and deleted.
+func (c *core) missingRefs() []event.Ref {
 	if releaseReason(c.Resync) != "" {
 		return nil
 	}
@@ -238,7 +238,7 @@ func (c *core) endList(version string, surviving map[string]bool) {
 		c.Resync = wire.Resync{}
 	}
 	c.Position, c.Newest, c.begin, c.Resynced = version, version, "", c.now.UnixMilli()
-	c.number(decision{typ: event.TypeResyncEnd, marker: end})
+	c.publishNext(decision{typ: event.TypeResyncEnd, marker: end})
 }
 
 // close releases every object and ends the feed. Only the counter still matters, in case it reopens.
@@ -267,7 +267,7 @@ func (c *core) report(state event.State, err error) {
 }
 
 // pause stores the feed's state when it stops running. A watch that
-// has brought changes and then rested has caught up, as with a bookmark.
+// has delivered changes and then gone quiet has caught up, as with a bookmark.
 func (c *core) pause() {
 	if c.health.State == event.StateWatching && !c.advanced.IsZero() && c.now.Sub(c.advanced) >= drainedAfter {
 		c.Unclean = false

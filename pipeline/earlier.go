@@ -11,8 +11,8 @@ import (
 
 // This file finds the form that was published before an event, and says how the two differ.
 
-// background is what a feed knows of a change besides what its core decides. Any field may be zero.
-type background struct {
+// prefetched is what was looked up for a change before the feed accepted it. Any field may be zero.
+type prefetched struct {
 	managedFields []byte
 	// entry is the object's, from before the change.
 	entry entry
@@ -76,8 +76,8 @@ func (e entry) objectIn(body []byte, key string) []byte {
 	return rest[:length]
 }
 
-// explain adds the changes and managers to an event, if the feed asks for them. earlier is nil for an added object.
-func (f *Feed) explain(d *decision, earlier []byte) {
+// addChanges adds the changes and managers to an event, if the feed asks for them. earlier is nil for an added object.
+func (f *Feed) addChanges(d *decision, earlier []byte) {
 	if f.options.Changes == nil {
 		return
 	}
@@ -100,7 +100,7 @@ func changesBytes(data *event.ObjectData) (size int) {
 	return size
 }
 
-// appendChanges appends the members of an event's data that tell of its changes.
+// appendChanges appends the members of an event's data that describe its changes.
 func appendChanges(b []byte, data *event.ObjectData) []byte {
 	if data.Changes != nil {
 		b = append(b, `,"changes":[`...)

@@ -45,20 +45,20 @@ type FeedOptions struct {
 
 // Feed runs one feed's decisions, and does their I/O. Run, Hold and Close must not overlap.
 type Feed struct {
-	id      FeedID
-	writer  *Writer
-	encoder encoder
-	lane    lane
-	tending atomic.Pointer[Upkeep] // left by Tend for whoever has the turn
+	id            FeedID
+	writer        *Writer
+	encoder       encoder
+	lane          lane
+	pendingUpkeep atomic.Pointer[Upkeep] // left by RunUpkeep for the holder of coreMu
 	// current is set while a feed with previous or changes accepts a change, by the goroutine that does so.
-	current background
+	current prefetched
 	// waiting counts the changes that the source has emitted and the feed has yet to accept.
 	waiting atomic.Int32
 	// resumed wakes the goroutine that runs the checks, which owns lastCheck.
 	resumed   chan struct{}
 	lastCheck time.Time
 
-	turn         sync.Mutex // held from a decision until its messages are queued
+	coreMu       sync.Mutex // held from a decision until its messages are queued
 	core         core
 	options      FeedOptions
 	err          error // once set, the core is ahead of the queue and nothing more is published
@@ -110,7 +110,7 @@ func (w *Writer) newFeed(id FeedID, c core) *Feed {
 	}}
 	f.status = FeedStatus{ID: id, Progress: time.Now()}
 	f.configure(FeedOptions{})
-	f.show(false)
+	f.updateStatus(false)
 	return f
 }
 
@@ -202,8 +202,8 @@ func (f *Feed) configure(options FeedOptions) {
 }
 
 func (f *Feed) start() Start {
-	f.turn.Lock()
-	defer f.turn.Unlock()
+	f.coreMu.Lock()
+	defer f.coreMu.Unlock()
 	return Start{Position: f.core.Position, Newest: f.core.Newest}
 }
 
@@ -221,24 +221,24 @@ func (f *Feed) accept(ctx, run context.Context, source Source, change Change) er
 	if change.Kind != ListEnd {
 		return f.decide(ctx, change.Kind != Failing && change.Kind != Resumed, func(c *core) { c.apply(change) })
 	}
-	f.turn.Lock()
-	doubtful := f.core.doubtful()
-	f.turn.Unlock()
-	surviving, err := source.Surviving(run, doubtful)
+	f.coreMu.Lock()
+	missingRefs := f.core.missingRefs()
+	f.coreMu.Unlock()
+	surviving, err := source.Surviving(run, missingRefs)
 	if err != nil {
 		return err
 	}
 	return f.decide(ctx, true, func(c *core) { c.endList(change.Ref.ResourceVersion, surviving) })
 }
 
-// decide takes the turn, and runs one step of the core with its messages going to the queue.
+// decide locks the core, and runs one step of the core with its messages going to the queue.
 func (f *Feed) decide(ctx context.Context, progress bool, step func(*core)) error {
-	f.turn.Lock()
-	defer f.turn.Unlock()
+	f.coreMu.Lock()
+	defer f.coreMu.Unlock()
 	f.core.now = time.Now()
 	f.core.out = func(d decision) {
 		if f.err == nil {
-			f.err = f.complete(ctx, &d)
+			f.err = f.addEarlierForm(ctx, &d)
 		}
 		if f.err == nil {
 			f.err = f.writer.queue.reserve(ctx, &f.lane, len(d.data.Object)+len(d.data.Previous)+changesBytes(&d.data))
@@ -246,13 +246,13 @@ func (f *Feed) decide(ctx context.Context, progress bool, step func(*core)) erro
 		f.publish(&d)
 	}
 	step(&f.core)
-	f.tend()
-	f.show(progress)
+	f.runUpkeep()
+	f.updateStatus(progress)
 	return f.err
 }
 
-// show copies the core's state to where it can be read without the turn.
-func (f *Feed) show(progress bool) {
+// updateStatus copies the core's state to where it can be read without coreMu.
+func (f *Feed) updateStatus(progress bool) {
 	c := &f.core
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -248,7 +248,7 @@ func TestUpkeep(t *testing.T) {
 			before := len(h.sink.of(""))
 			time.Sleep(d)
 			u.Every = 5 * time.Minute
-			feed.Tend(&u)
+			feed.RunUpkeep(&u)
 			synctest.Wait()
 			var lines []string
 			for _, m := range h.sink.of("")[before:] {

@@ -45,16 +45,16 @@ func heartbeat(options WriterOptions, id string, beat *event.Heartbeat, limit in
 
 // shorten reports whether anything was left to cut. It does not change the lists that beat shares with its caller.
 func shorten(beat *event.Heartbeat) bool {
-	const leastText = 64
+	const minText = 64
 	waiting, warnings := 0, 0
 	for _, w := range beat.Waiting {
-		waiting += leastText + len(w.Resource) + len(w.Name) + len(w.Reason)
+		waiting += minText + len(w.Resource) + len(w.Name) + len(w.Reason)
 	}
 	for _, w := range beat.Warnings {
 		warnings += len(w)
 	}
 	switch longest := max(waiting, warnings, len(beat.ReloadError), len(beat.Error)); {
-	case longest <= leastText:
+	case longest <= minText:
 		return false
 	case longest == waiting:
 		beat.Waiting = beat.Waiting[:len(beat.Waiting)/2]

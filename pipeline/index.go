@@ -41,7 +41,7 @@ type index struct {
 	entries map[string]entry
 	digest  event.Digest
 	bytes   int64
-	oldest  int64 // no entry is older; found again only when it matters
+	oldest  int64 // no entry is older; recomputed only when it matters
 }
 
 func keyOf(ref event.Ref) string { return event.Escape(ref.Namespace) + "." + event.Escape(ref.Name) }

@@ -73,7 +73,7 @@ func (c *core) put(change Change) {
 		sum:     sum,
 	}
 	c.index.set(key, d.entry)
-	c.number(d)
+	c.publishNext(d)
 }
 
 // leave handles a watch's DELETED. One for an object that is not in the index is a repeat, or was filtered.
@@ -101,5 +101,5 @@ func (c *core) remove(key string, data event.ObjectData) {
 		d.typ = event.TypeReleased
 	}
 	c.index.remove(key)
-	c.number(d)
+	c.publishNext(d)
 }

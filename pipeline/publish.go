@@ -8,10 +8,10 @@ import (
 	"github.com/kubewake/kubewake/event"
 )
 
-// complete fetches the last published form where a decision calls for it, since the core keeps no bodies.
-func (f *Feed) complete(ctx context.Context, d *decision) error {
+// addEarlierForm fetches the last published form where a decision calls for it, since the core keeps no bodies.
+func (f *Feed) addEarlierForm(ctx context.Context, d *decision) error {
 	if d.typ == event.TypeAdded {
-		f.explain(d, nil)
+		f.addChanges(d, nil)
 	}
 	modified := d.typ == event.TypeModified && (f.options.Previous || f.options.Changes != nil)
 	if !modified && (!d.typ.Removes() || d.data.Object != nil) {
@@ -47,7 +47,7 @@ func (f *Feed) complete(ctx context.Context, d *decision) error {
 		d.data.Previous = last.Object
 	}
 	if modified {
-		f.explain(d, last.Object)
+		f.addChanges(d, last.Object)
 	}
 	return nil
 }

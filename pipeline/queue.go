@@ -17,7 +17,7 @@ const (
 	bytesPerMillisecond = 256 << 10
 	// queueBytes holds the commit in flight and the next one, if the sink is near.
 	queueBytes = 2 * batchBytes
-	// A lane is light while it holds no more than lightBytes. For sharedFor after one has met a backlog,
+	// A lane is light while it holds no more than lightBytes. For sharedFor after one has competed with a backlog,
 	// commits are sharedDivisor times smaller, since the next light message must wait for one.
 	lightBytes    = 32 << 10
 	sharedFor     = time.Second
@@ -26,35 +26,35 @@ const (
 	batchMessages = 1000
 )
 
-// queue holds accepted messages until they are acknowledged. It serves feeds in turn, so that a busy one cannot
+// queue holds accepted messages until they are acknowledged. It serves feeds round-robin, so that a busy one cannot
 // starve the rest. However many feeds there are, it holds at most three commits' bytes, two events, and their checkpoints.
 type queue struct {
 	mu     sync.Mutex
-	active []*lane // those with messages, in the order of their next turn
+	active []*lane // those with messages, in the order in which they are served next
 	// bytes counts the messages of all lanes, and the room that lanes have reserved.
 	bytes int
-	// overdrawn is the one lane that was let into a full queue with a large event, until that is acknowledged.
-	overdrawn *lane
+	// overLimit is the one lane that was let into a full queue with a large event, until that is acknowledged.
+	overLimit *lane
 	// roundTrip is the time that the quickest commit took, or zero before the first.
 	roundTrip time.Duration
 	since     time.Time     // of the last progress, while there are messages
-	shared    time.Time     // when a light lane last met a heavy one
-	lightTurn bool          // the last commit was for light lanes only
+	shared    time.Time     // when a light lane last competed with a heavy one
+	lightOnly bool          // the last commit was for light lanes only
 	work      chan struct{} // signals that there is something to take
-	settled   chan struct{} // closed, and replaced, by each acknowledgement
+	acked     chan struct{} // closed, and replaced, by each acknowledgement
 }
 
-// lane is one feed's place in the queue.
+// lane holds one feed's queued messages.
 type lane struct {
 	messages []Message
 	taken    int // how many of them are in flight
 	bytes    int
 	reserved int // the room for the event that the feed is encoding
-	tally    tally
+	stats    laneStats
 }
 
 func newQueue() *queue {
-	return &queue{work: make(chan struct{}, 1), settled: make(chan struct{})}
+	return &queue{work: make(chan struct{}, 1), acked: make(chan struct{})}
 }
 
 // commitBytes is the size at which a commit is cut off.
@@ -69,8 +69,8 @@ func (q *queue) admit(l *lane, size int) bool {
 	switch {
 	case q.bytes < 2*commit:
 	case q.bytes+size <= 3*commit && l.bytes+size <= max(lightBytes, commit/(2*max(len(q.active), 1))):
-	case q.overdrawn == nil && l.bytes == 0:
-		q.overdrawn = l
+	case q.overLimit == nil && l.bytes == 0:
+		q.overLimit = l
 	default:
 		return false
 	}
@@ -83,13 +83,13 @@ func (q *queue) admit(l *lane, size int) bool {
 func (q *queue) await(ctx context.Context, ready func() bool) error {
 	for {
 		q.mu.Lock()
-		ok, settled := ready(), q.settled
+		ok, acked := ready(), q.acked
 		q.mu.Unlock()
 		if ok {
 			return nil
 		}
 		select {
-		case <-settled:
+		case <-acked:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -108,11 +108,11 @@ func (q *queue) holds(l *lane, typ event.Type) bool {
 	return slices.ContainsFunc(l.messages, func(m Message) bool { return m.Header.Type == typ })
 }
 
-// tallied calls use with l's tally, under the lock.
-func (q *queue) tallied(l *lane, use func(*tally)) {
+// withStats calls use with l's statistics, under the lock.
+func (q *queue) withStats(l *lane, use func(*laneStats)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	use(&l.tally)
+	use(&l.stats)
 }
 
 // push queues one event with its parts. It never blocks: the caller reserves room first.
@@ -125,7 +125,7 @@ func (q *queue) push(l *lane, messages []Message) {
 		q.active = append(q.active, l)
 	}
 	l.messages = append(l.messages, messages...)
-	l.tally.note(messages)
+	l.stats.note(messages)
 	q.bytes, l.reserved = q.bytes-l.reserved, 0
 	for i := range messages {
 		size := messages[i].Size()
@@ -136,11 +136,11 @@ func (q *queue) push(l *lane, messages []Message) {
 	signal(q.work)
 }
 
-// take appends the next commit to batch, one event from each lane in turn.
+// take appends the next commit to batch, taking one event from each lane, round-robin.
 func (q *queue) take(batch []Message) []Message {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	waiting, size, limit := q.nextTurn(), 0, q.commitBytes()
+	waiting, size, limit := q.nextLanes(), 0, q.commitBytes()
 	if time.Since(q.shared) < sharedFor {
 		limit /= sharedDivisor
 	}
@@ -163,22 +163,22 @@ func (q *queue) take(batch []Message) []Message {
 	return batch
 }
 
-// nextTurn returns the lanes for the next commit. Beside a backlog, light lanes get every
+// nextLanes returns the lanes for the next commit. Beside a backlog, light lanes get every
 // other commit to themselves, since a small one is acknowledged much sooner.
-func (q *queue) nextTurn() []*lane {
+func (q *queue) nextLanes() []*lane {
 	lanes := slices.Clone(q.active)
 	isHeavy := func(l *lane) bool { return l.bytes > lightBytes }
-	if !q.lightTurn && slices.ContainsFunc(lanes, isHeavy) {
+	if !q.lightOnly && slices.ContainsFunc(lanes, isHeavy) {
 		if light := slices.DeleteFunc(slices.Clone(lanes), isHeavy); len(light) > 0 {
-			q.lightTurn, q.shared = true, time.Now()
+			q.lightOnly, q.shared = true, time.Now()
 			return light
 		}
 	}
-	q.lightTurn = false
+	q.lightOnly = false
 	return lanes
 }
 
-// acknowledge drops what was taken, in a commit that took the given time. Lanes that had no turn come first next time.
+// acknowledge drops what was taken, in a commit that took the given time. Lanes that were not served come first next time.
 func (q *queue) acknowledge(took time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -197,8 +197,8 @@ func (q *queue) acknowledge(took time.Duration) {
 			l.bytes -= size
 			q.bytes -= size
 		}
-		if q.overdrawn == l {
-			q.overdrawn = nil
+		if q.overLimit == l {
+			q.overLimit = nil
 		}
 		l.messages, l.taken = slices.Delete(l.messages, 0, l.taken), 0
 		if len(l.messages) > 0 {
@@ -208,8 +208,8 @@ func (q *queue) acknowledge(took time.Duration) {
 		}
 	}
 	q.active, q.since = append(q.active[:len(unserved)], served...), time.Now()
-	close(q.settled)
-	q.settled = make(chan struct{})
+	close(q.acked)
+	q.acked = make(chan struct{})
 }
 
 // last returns the body of the newest message for a subject in l.

@@ -47,7 +47,7 @@ func (r *Recovery) Add(record Record) {
 		r.feeds[FeedID{Source: strings.Clone(id.Source), Scope: strings.Clone(id.Scope)}] = feed
 	}
 	feed.newest = record.Header
-	feed.churn.recall(&record)
+	feed.churn.noteRecovered(&record)
 
 	key := subject.Namespace + "." + subject.Name
 	delete(feed.large, key)

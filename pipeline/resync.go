@@ -26,14 +26,15 @@ func newResync(reason event.Reason, mode event.Mode) wire.Resync {
 func merge(r, next wire.Resync) wire.Resync {
 	gap, since := r.Gap || next.Gap, min(cmp.Or(r.Since, next.Since), cmp.Or(next.Since, r.Since))
 	unchanged := gap && (r.Unchanged || !r.Gap) && (next.Unchanged || !next.Gap)
-	if strength(next) > strength(r) {
+	if priority(next) > priority(r) {
 		r = next
 	}
 	r.Gap, r.Since, r.Unchanged = gap, since, unchanged
 	return r
 }
 
-func strength(r wire.Resync) int {
+// priority ranks resyncs: a higher one does all the work of a lower one.
+func priority(r wire.Resync) int {
 	switch {
 	case r.Reason == event.ReasonClosed:
 		return 5

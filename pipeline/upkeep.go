@@ -21,26 +21,26 @@ type Upkeep struct {
 	Pushed time.Time
 }
 
-// Tend writes a checkpoint or asks for a resync, if one is due. It never waits.
-func (f *Feed) Tend(u *Upkeep) {
-	f.tending.Store(u)
-	if f.turn.TryLock() {
-		defer f.turn.Unlock()
-		f.tend()
+// RunUpkeep writes a checkpoint or asks for a resync, if one is due. It never blocks: if the core is locked, the lock's holder does it.
+func (f *Feed) RunUpkeep(u *Upkeep) {
+	f.pendingUpkeep.Store(u)
+	if f.coreMu.TryLock() {
+		defer f.coreMu.Unlock()
+		f.runUpkeep()
 	}
 }
 
-func (f *Feed) tend() {
+func (f *Feed) runUpkeep() {
 	c := &f.core
-	if f.tending.Load() == nil || c.health.State == "" || c.Closed {
+	if f.pendingUpkeep.Load() == nil || c.health.State == "" || c.Closed {
 		return
 	}
-	u, now := f.tending.Swap(nil), time.Now()
+	u, now := f.pendingUpkeep.Swap(nil), time.Now()
 
 	var active, churned bool
-	f.writer.queue.tallied(&f.lane, func(t *tally) {
+	f.writer.queue.withStats(&f.lane, func(t *laneStats) {
 		live := len(c.index.entries)
-		active, churned = t.active, t.churn.outweighs(live, t.snapshotBytes(live, c.index.bytes))
+		active, churned = t.active, t.churn.needsSnapshot(live, t.snapshotBytes(live, c.index.bytes))
 	})
 	// Bookmarks alone leave the position at the newest version. They come every minute, and can wait for the next regular checkpoint.
 	idle := !active && c.Position == c.Newest && c.health.State == event.StateWatching
@@ -50,7 +50,7 @@ func (f *Feed) tend() {
 	if due && !f.writer.queue.holds(&f.lane, event.TypeCheckpoint) {
 		c.now, c.out = now, func(d decision) { f.publish(&d) }
 		c.checkpoint()
-		f.writer.queue.tallied(&f.lane, func(t *tally) { t.active = false })
+		f.writer.queue.withStats(&f.lane, func(t *laneStats) { t.active = false })
 	}
 
 	if c.health.State != event.StateWatching {
@@ -58,11 +58,11 @@ func (f *Feed) tend() {
 	}
 	// Leave the watch some time between snapshots, however small the stream is.
 	sinceResync := now.Sub(time.UnixMilli(c.Resynced))
-	rested := sinceResync >= min(f.listTook, u.Every)
+	mayResync := sinceResync >= min(f.listTook, u.Every)
 	switch {
-	case rested && !u.Gone.IsZero() && c.index.hasOlder(u.Gone.UnixMilli()):
+	case mayResync && !u.Gone.IsZero() && c.index.hasOlder(u.Gone.UnixMilli()):
 		f.want(newResync(event.ReasonStreamLoss, c.mode))
-	case rested && (churned || !u.Stale.IsZero() && c.index.hasOlder(u.Stale.UnixMilli())):
+	case mayResync && (churned || !u.Stale.IsZero() && c.index.hasOlder(u.Stale.UnixMilli())):
 		f.want(newResync(event.ReasonRetention, c.mode))
 	case f.options.Interval > 0 && sinceResync >= f.options.Interval:
 		f.want(newResync(event.ReasonInterval, c.mode))

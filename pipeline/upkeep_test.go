@@ -22,7 +22,7 @@ func TestAnIdleFeedWritesLittleMoreThanReadersNeed(t *testing.T) {
 			if second%60 == 0 {
 				source.send(Change{Kind: Bookmark, Ref: event.Ref{ResourceVersion: strconv.Itoa(second)}})
 			}
-			feed.Tend(&usualUpkeep)
+			feed.RunUpkeep(&usualUpkeep)
 			synctest.Wait()
 			if n := len(h.sink.stream); n > written {
 				last, written = time.Now(), n
@@ -40,7 +40,7 @@ func TestAnIdleFeedWritesLittleMoreThanReadersNeed(t *testing.T) {
 		filtered.Filtered = true
 		source.send(filtered)
 		time.Sleep(progressEvery)
-		feed.Tend(&usualUpkeep)
+		feed.RunUpkeep(&usualUpkeep)
 		synctest.Wait()
 		if len(h.sink.stream) != written+1 {
 			t.Error("a filtered change gets no checkpoint")
@@ -58,7 +58,7 @@ func (s *fedSource) churn(feed *Feed, n int, name func(i int) string) {
 		s.changes <- deleted
 		if i%100 == 99 {
 			synctest.Wait()
-			feed.Tend(&usualUpkeep)
+			feed.RunUpkeep(&usualUpkeep)
 			synctest.Wait()
 		}
 	}
@@ -138,8 +138,8 @@ func TestASnapshotsSizeCountsItsParts(t *testing.T) {
 		for _, m := range h.sink.of("") {
 			written += int64(m.Size()) + storedOverhead
 		}
-		if guess := h.writer.SnapshotBytes(); guess < written || guess > written*21/20 {
-			t.Errorf("a snapshot is said to take %d bytes, and took %d", guess, written)
+		if estimate := h.writer.SnapshotBytes(); estimate < written || estimate > written*21/20 {
+			t.Errorf("a snapshot is said to take %d bytes, and took %d", estimate, written)
 		}
 	})
 }

@@ -55,7 +55,7 @@ func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
 			w.closed.add(id, c.Counter)
 		} else {
 			w.feeds[id] = w.newFeed(id, c)
-			w.feeds[id].lane.tally.churn = found.churn
+			w.feeds[id].lane.stats.churn = found.churn
 		}
 	}
 	*from = Recovery{}
@@ -131,7 +131,7 @@ func (w *Writer) SnapshotBytes() int64 {
 	var bytes int64
 	for _, f := range w.Feeds() {
 		status := f.Status()
-		w.queue.tallied(&f.lane, func(t *tally) { bytes += t.snapshotBytes(status.Objects, status.Bytes) })
+		w.queue.withStats(&f.lane, func(t *laneStats) { bytes += t.snapshotBytes(status.Objects, status.Bytes) })
 	}
 	return bytes
 }

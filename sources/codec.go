@@ -33,10 +33,10 @@ type item struct {
 
 func (*item) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 
-// fit returns an error unless the object has what a feed needs to follow it.
-func (i *item) fit() error {
+// validate returns an error unless the object has what a feed needs to follow it.
+func (i *item) validate() error {
 	if i.name == "" || i.version == "" {
-		return errUnfit
+		return errIncomplete
 	}
 	return nil
 }

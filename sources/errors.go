@@ -11,13 +11,13 @@ import (
 )
 
 var (
-	errRewound = errors.New("the API server is behind the feed's position")
-	errLagging = errors.New("the API server has not caught up with the feed's position: its watch cache lags")
-	errInexact = errors.New("the API server cannot list at the feed's position")
-	errStuck   = errors.New("the API server cannot watch from the feed's position")
-	errClosed  = errors.New("the watch ended at once: the API server may be unreachable")
-	errSilent  = errors.New("the watch went silent, and did not end at the agreed time: a proxy or the connection to the API server hangs")
-	errUnfit   = errors.New("the API server sent an object with no name or no resourceVersion, so this resource cannot be followed; leave it out of the config")
+	errRewound    = errors.New("the API server is behind the feed's position")
+	errLagging    = errors.New("the API server has not caught up with the feed's position: its watch cache lags")
+	errInexact    = errors.New("the API server cannot list at the feed's position")
+	errStuck      = errors.New("the API server cannot watch from the feed's position")
+	errClosed     = errors.New("the watch ended at once: the API server may be unreachable")
+	errSilent     = errors.New("the watch went silent, and did not end at the agreed time: a proxy or the connection to the API server hangs")
+	errIncomplete = errors.New("the API server sent an object with no name or no resourceVersion, so this resource cannot be followed; leave it out of the config")
 )
 
 // describe says what was tried, and what to change where that is known.
@@ -54,7 +54,7 @@ func isExpired(err error) bool {
 }
 
 // isTooLarge reports whether a resourceVersion lies in the server's future. Where the list goes
-// to etcd, as it does up to Kubernetes 1.33, that can come as a 500 in etcd's own words.
+// to etcd, as it does up to Kubernetes 1.33, that can come as a 500 with etcd's error text.
 func isTooLarge(err error) bool {
 	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) ||
 		code(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "required revision is a future revision")
@@ -71,8 +71,8 @@ func refusesFields(err error) bool {
 	return code(err) == http.StatusBadRequest && strings.Contains(strings.ToLower(err.Error()), "field")
 }
 
-// isWithdrawn reports whether the credentials, the right or the resource itself are gone.
-func isWithdrawn(err error) bool {
+// isAccessLost reports whether the credentials, the right or the resource itself are gone.
+func isAccessLost(err error) bool {
 	c := code(err)
 	return c == http.StatusUnauthorized || c == http.StatusForbidden || c == http.StatusNotFound || c == http.StatusMethodNotAllowed
 }

@@ -172,8 +172,8 @@ func TestAVersionThatIsTooLarge(t *testing.T) {
 		"a short lag":           {position: "100", current: "100", lag: 10 * time.Second, rewound: -1},
 		"a long lag":            {position: "100", current: "101", lag: 40 * time.Second, rewound: -1, failing: true},
 		"an unordered lag":      {position: "b", current: "a", lag: 10 * time.Second, rewound: -1},
-		"an unordered restore":  {position: "b", current: "a", lag: time.Hour, rewound: lagPatience, failing: true},
-		"a lag that never ends": {position: "100", current: "101", lag: time.Hour, rewound: lagPatience, failing: true},
+		"an unordered restore":  {position: "b", current: "a", lag: time.Hour, rewound: lagTimeout, failing: true},
+		"a lag that never ends": {position: "100", current: "101", lag: time.Hour, rewound: lagTimeout, failing: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()

@@ -27,12 +27,12 @@ func (l *loop) list(ctx context.Context, exact string) error {
 	if err != nil {
 		return l.listFailed(ctx, exact, err)
 	}
-	// Not the guard's first answer: the connection may have moved, and the end infers deletes.
+	// Ask the guard again: the connection may lead to another cluster by now, and the list's end infers deletes.
 	if err := l.guard(ctx); err != nil {
 		return err
 	}
 	l.verified, l.compacted, l.lagging, l.stuck, l.unreadable = true, false, time.Time{}, stuck{}, 0
-	l.listed, l.brokeOff = version, false
+	l.listed, l.interrupted = version, false
 	defer func() { l.listed = "" }()
 	return l.emit(pipeline.Change{Kind: pipeline.ListEnd, Ref: event.Ref{ResourceVersion: version}})
 }
@@ -40,8 +40,8 @@ func (l *loop) list(ctx context.Context, exact string) error {
 // read emits a list but for its end, and returns its version.
 func (l *loop) read(ctx context.Context, exact string) (string, error) {
 	// A list that always fails half-way would publish a begin marker at every try.
-	if l.brokeOff {
-		if err := l.rehearse(ctx, exact); err != nil {
+	if l.interrupted {
+		if err := l.dryRun(ctx, exact); err != nil {
 			return "", err
 		}
 	}
@@ -54,8 +54,8 @@ func (l *loop) read(ctx context.Context, exact string) (string, error) {
 // listFailed says what a list's error means.
 func (l *loop) listFailed(ctx context.Context, exact string, err error) error {
 	switch {
-	case isExpired(err): // the list was too slow, and a rehearsal would only make it slower
-		l.brokeOff = false
+	case isExpired(err): // the list was too slow, and a dry run would only make it slower
+		l.interrupted = false
 	case exact == "", l.namespaces.refusedBy(err):
 	case isTooLarge(err):
 		return l.explainTooLarge(ctx, exact, err)
@@ -63,20 +63,20 @@ func (l *loop) listFailed(ctx context.Context, exact string, err error) error {
 		return errInexact
 	case isInternal(err):
 		l.unreadable++
-		if l.unreadable >= stuckStrikes && l.rehearse(ctx, "") == nil {
+		if l.unreadable >= stuckFailures && l.dryRun(ctx, "") == nil {
 			return errInexact
 		}
 	}
 	return l.describe("list", err)
 }
 
-// rehearse reads a list to its end, and emits nothing.
-func (l *loop) rehearse(ctx context.Context, exact string) error {
-	return listing{lister: l.lister, options: at(l.selectors(), exact), visit: (*item).fit}.run(ctx, l.client.slots)
+// dryRun reads a list to its end, and emits nothing.
+func (l *loop) dryRun(ctx context.Context, exact string) error {
+	return listing{lister: l.lister, options: at(l.selectors(), exact), visit: (*item).validate}.run(ctx, l.client.slots)
 }
 
 func (l *loop) beginList() error {
-	l.brokeOff = true // until its end
+	l.interrupted = true // until its end
 	return l.emit(pipeline.Change{Kind: pipeline.ListBegin})
 }
 
@@ -89,7 +89,7 @@ func (l *loop) page(ctx context.Context, exact string) (version string, err erro
 			version = listed
 			return l.beginList()
 		},
-		trouble: func(err error) error {
+		onRetry: func(err error) error {
 			l.failing = true
 			return l.emit(pipeline.Change{Kind: pipeline.Failing, Err: l.describe("list", err)})
 		},

@@ -15,7 +15,7 @@ import (
 
 const (
 	// The first page is held whole, so it is small. Later ones pass through, and are
-	// sized to suit the API server: in bytes, and to be read well within its time-out of a minute.
+	// sized to suit the API server: in bytes, and to be read well within its timeout of a minute.
 	firstLimit  = 16
 	limitGrowth = 32
 	maxLimit    = 50_000
@@ -33,31 +33,31 @@ var errPageChanged = errors.New("a page that was asked for again has other items
 type listing struct {
 	lister  dynamic.ResourceInterface
 	options metav1.ListOptions
-	// begin, if set, is given the list's resourceVersion once the first page has come whole and fit, before any item.
+	// begin, if set, is given the list's resourceVersion once the first page has arrived whole and valid, before any item.
 	begin func(version string) error
 	// visit must not keep anything of an item but its version.
 	visit func(*item) error
-	// trouble, if set, is told when a later page fails and the list keeps trying. Its error ends the list.
-	trouble func(error) error
+	// onRetry, if set, is told when a later page fails and the list keeps trying. Its error ends the list.
+	onRetry func(error) error
 
 	// visited counts the items of the current page that were visited, over all tries, and last names the latest.
 	visited int
 	last    []byte
-	// refused says that visit has failed, which no other try of the page would mend.
+	// refused says that visit has failed, which retrying the page would not fix.
 	refused bool
 }
 
 // run reads the list. After a 410 it ends: the token that the error offers would give an inconsistent list.
 func (l listing) run(ctx context.Context, s slots) error {
 	for l.options.Limit = firstLimit; ; {
-		if err := l.persist(ctx, s); err != nil || l.options.Continue == "" {
+		if err := l.retryPage(ctx, s); err != nil || l.options.Continue == "" {
 			return err
 		}
 	}
 }
 
-// persist asks for one page until it has it. Starting over would never end on a server that refuses every few requests.
-func (l *listing) persist(ctx context.Context, s slots) error {
+// retryPage retries one page until it succeeds. Starting over would never end on a server that refuses every few requests.
+func (l *listing) retryPage(ctx context.Context, s slots) error {
 	retry := newBackoff()
 	for tries := 1; ; tries++ {
 		slot, err := s.acquire(ctx)
@@ -74,12 +74,12 @@ func (l *listing) persist(ctx context.Context, s slots) error {
 		throttled := status == http.StatusTooManyRequests
 		again := tries < pageTries && (throttled || later && (status == 0 || status >= http.StatusInternalServerError))
 		// A throttled page is worth waiting for while its token lasts. Other errors may be the snapshot's own.
-		endless := throttled && later && l.trouble != nil
+		endless := throttled && later && l.onRetry != nil
 		if !again && !endless {
 			return err
 		}
-		if l.trouble != nil && (!throttled || tries >= pageTries) {
-			if err := l.trouble(err); err != nil {
+		if l.onRetry != nil && (!throttled || tries >= pageTries) {
+			if err := l.onRetry(err); err != nil {
 				return err
 			}
 		}
@@ -128,7 +128,7 @@ func (l *listing) nextPage(ctx context.Context, slot slot) error {
 // open begins the list and visits its first page, unless that has an item that no feed could follow.
 func (l *listing) open(slot slot, version string, objects []string, visit func(string) error) error {
 	for _, object := range objects {
-		if err := new(decodeItem(object)).fit(); err != nil {
+		if err := new(decodeItem(object)).validate(); err != nil {
 			return err
 		}
 	}

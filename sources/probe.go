@@ -16,10 +16,10 @@ const (
 	peekTimeout = 30 * time.Second
 
 	// A server that calls the position too new is asked again every lagRetry. After lagQuiet
-	// the feed says that it is failing, and after lagPatience it resyncs as after a restore.
-	lagRetry    = time.Second
-	lagQuiet    = 15 * time.Second
-	lagPatience = time.Minute
+	// the feed says that it is failing, and after lagTimeout it resyncs as after a restore.
+	lagRetry   = time.Second
+	lagQuiet   = 15 * time.Second
+	lagTimeout = time.Minute
 )
 
 // peek lists one object at a version, or at the newest if that is empty, and returns the list's version.
@@ -63,11 +63,11 @@ func (l *loop) probe(ctx context.Context, newest string) error {
 }
 
 // explainTooLarge tells a restored etcd from an API server whose cache lags: from Kubernetes 1.34
-// both refuse a version in the same words. Waiting alone would not do, since a restored etcd soon
+// both refuse a version with the same error. Waiting alone would not do, since a restored etcd soon
 // overtakes the position. So versions are ordered here, if they can be.
 func (l *loop) explainTooLarge(ctx context.Context, version string, refusal error) error {
 	if !apierrors.HasStatusCause(refusal, metav1.CauseTypeResourceVersionTooLarge) {
-		return errRewound // these are etcd's own words
+		return errRewound // the refusal came from etcd itself
 	}
 	current, err := l.peek(ctx, "") // a consistent read is never behind etcd
 	if err != nil {
@@ -77,7 +77,7 @@ func (l *loop) explainTooLarge(ctx context.Context, version string, refusal erro
 		l.lagging = time.Now()
 	}
 	order, unordered := resourceversion.CompareResourceVersion(current, version)
-	if unordered == nil && order < 0 || time.Since(l.lagging) > lagPatience {
+	if unordered == nil && order < 0 || time.Since(l.lagging) > lagTimeout {
 		return errRewound
 	}
 	return errLagging

@@ -11,7 +11,7 @@ import (
 const namespaceField, nameField = "metadata.namespace", "metadata.name"
 
 // namespaceTerms is the part of a field selector that is about the namespace. Some resources
-// refuse it and some aggregated APIs ignore it, so every object is held against it here too.
+// refuse it and some aggregated APIs ignore it, so every object is checked against it here too.
 type namespaceTerms struct {
 	terms fields.Requirements
 	// others is the selector without the terms.

@@ -8,23 +8,23 @@ import (
 
 const (
 	pagesAtOnce = 6
-	// slotPatience is how long a silent server may keep a slot, so that one that hangs holds up no other feed.
-	slotPatience = 2 * time.Second
+	// slotIdleTimeout is how long a silent server may keep a slot, so that one that hangs holds up no other feed.
+	slotIdleTimeout = 2 * time.Second
 )
 
 // slots bound the list requests that are under way, across all feeds.
 type slots chan struct{}
 
 type slot struct {
-	free     func()
-	patience *time.Timer
+	free func()
+	idle *time.Timer
 }
 
 func (s slots) acquire(ctx context.Context) (slot, error) {
 	select {
 	case s <- struct{}{}:
 		free := sync.OnceFunc(func() { <-s })
-		return slot{free: free, patience: time.AfterFunc(slotPatience, free)}, nil
+		return slot{free: free, idle: time.AfterFunc(slotIdleTimeout, free)}, nil
 	case <-ctx.Done():
 		return slot{}, ctx.Err()
 	}
@@ -32,12 +32,12 @@ func (s slots) acquire(ctx context.Context) (slot, error) {
 
 // during keeps the slot while work waits for the pipeline, however long that takes.
 func (s slot) during(work func() error) error {
-	s.patience.Stop()
-	defer s.patience.Reset(slotPatience)
+	s.idle.Stop()
+	defer s.idle.Reset(slotIdleTimeout)
 	return work()
 }
 
 func (s slot) release() {
-	s.patience.Stop()
+	s.idle.Stop()
 	s.free()
 }

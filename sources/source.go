@@ -50,11 +50,11 @@ type loop struct {
 	failing, relisted bool
 	// overruns counts the watches in a row that stayed silent past their agreed end.
 	overruns int
-	// mute says that the last watch ran to its end with no event and no bookmark.
-	mute  bool
-	stuck stuck
-	// brokeOff says that a list failed after its begin marker, and none has been read to its end since.
-	brokeOff bool
+	// lastWasSilent says that the last watch ran to its end with no event and no bookmark.
+	lastWasSilent bool
+	stuck         stuck
+	// interrupted says that a list failed after its begin marker, and none has been read to its end since.
+	interrupted bool
 	// unreadable counts the exact lists in a row that the server failed on.
 	unreadable int
 }
@@ -135,7 +135,7 @@ func (s *source) changeOf(change pipeline.Change, i *item) (pipeline.Change, err
 	if !s.namespaces.admit(i.namespace) { // it still moves the position
 		change.Object, change.Filtered = nil, true
 	}
-	return change, i.fit()
+	return change, i.validate()
 }
 
 func (l *loop) emitObject(change pipeline.Change, i *item) error {

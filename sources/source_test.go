@@ -217,7 +217,7 @@ func TestFewFeedsListAtOnceAndHangingOnesStopNoOther(t *testing.T) {
 		began := time.Now()
 		kinds := follow(t, func(r *http.Request) (int, io.Reader) {
 			hangs := strings.Contains(r.URL.Path, "/hangs/")
-			if hangs && time.Since(began) < slotPatience {
+			if hangs && time.Since(began) < slotIdleTimeout {
 				early.Add(1)
 			}
 			if hangs || isWatch(r) {

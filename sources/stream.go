@@ -12,20 +12,20 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// span is how long a watch is asked to last, in seconds. It is a range, so that feeds do not reopen together.
-type span struct{ least, most int64 }
+// timeoutRange is how long a watch is asked to last, in seconds. It is a range, so that feeds do not reopen together.
+type timeoutRange struct{ least, most int64 }
 
 // Nothing but a watch's end at the agreed time proves that it was alive: not every resource gets
 // bookmarks, HTTP/1.1 has no pings, and a proxy answers those of HTTP/2 itself. So watches are short.
 var (
-	bookmarkedWatch = span{70, 95}
+	bookmarkedWatch = timeoutRange{70, 95}
 	// bareWatch is for a resource that gets no bookmarks. It stays below the idle limit of most load balancers, a minute.
-	bareWatch = span{46, 57}
+	bareWatch = timeoutRange{46, 57}
 	// listingWatch is for a streaming list, which has its own limit on silence.
-	listingWatch = span{300, 600}
+	listingWatch = timeoutRange{300, 600}
 )
 
-// watchGrace after its agreed end a watch is taken for dead.
+// watchGrace is how long after its agreed end a watch is considered dead.
 const watchGrace = 15 * time.Second
 
 // watchEvent is an event that is not an error. Its item is nil if there was none in time.
@@ -46,7 +46,7 @@ type watchStream struct {
 	timeout time.Duration
 }
 
-func openWatch(ctx context.Context, client dynamic.ResourceInterface, options metav1.ListOptions, length span) (*watchStream, error) {
+func openWatch(ctx context.Context, client dynamic.ResourceInterface, options metav1.ListOptions, length timeoutRange) (*watchStream, error) {
 	seconds := length.least + rand.Int64N(length.most-length.least)
 	options.TimeoutSeconds, options.AllowWatchBookmarks = &seconds, true
 	opened, timeout := time.Now(), time.Duration(seconds)*time.Second
@@ -62,11 +62,11 @@ func openWatch(ctx context.Context, client dynamic.ResourceInterface, options me
 // late returns how long ago the watch was to end.
 func (w *watchStream) late() time.Duration { return time.Since(w.opened) - w.timeout }
 
-// next returns the next event, or an empty one when patience runs out, or errClosed.
-func (w *watchStream) next(patience <-chan time.Time) (watchEvent, error) {
+// next returns the next event, or an empty one when the timer fires, or errClosed.
+func (w *watchStream) next(idle <-chan time.Time) (watchEvent, error) {
 	for {
 		select {
-		case <-patience:
+		case <-idle:
 			return watchEvent{}, nil
 		case e, open := <-w.events:
 			if !open {
@@ -81,7 +81,7 @@ func (w *watchStream) next(patience <-chan time.Time) (watchEvent, error) {
 			case object.version != "":
 				return watchEvent{typ: e.Type, item: object}, nil
 			case e.Type != watch.Bookmark:
-				return watchEvent{}, errUnfit
+				return watchEvent{}, errIncomplete
 			}
 		}
 	}

@@ -14,19 +14,19 @@ import (
 // a watch from the present works, while those from the position fail before and after it.
 
 const (
-	// stuckWithin is how soon a watch must end, with no progress, to count as a strike.
+	// stuckWithin is how soon a watch must end, with no progress, to count as a failure of the position.
 	stuckWithin = 10 * time.Second
-	// stuckStrikes is how many strikes in a row raise the question.
-	stuckStrikes = 3
+	// stuckFailures is how many such failures in a row make the position suspect.
+	stuckFailures = 3
 )
 
 // stuck is the evidence that a position cannot be watched from. Any other end of a watch clears it.
 type stuck struct {
-	at      pipeline.Start
-	strikes int
-	// tested is the number of strikes at the last watch from the present. The next comes at twice as many.
+	at       pipeline.Start
+	failures int
+	// tested is the number of failures at the last watch from the present. The next comes at twice as many.
 	tested int
-	// presentWorks says that this watch came after the last strike, and worked.
+	// presentWorks says that this watch came after the last failure, and worked.
 	presentWorks bool
 }
 
@@ -40,17 +40,17 @@ func (l *loop) isStuck(ctx context.Context, from pipeline.Start, lasted time.Dur
 	if s.at != from {
 		*s = stuck{at: from}
 	}
-	s.strikes++
+	s.failures++
 	switch {
-	case s.strikes < stuckStrikes:
+	case s.failures < stuckFailures:
 	case empty && l.compacted && lasted < healthyAfter:
 		return true
 	case s.presentWorks:
 		// A server that cannot read the present either, as when its KMS is away, may yet get all of it back.
 		s.presentWorks = false
-		return empty || l.rehearse(ctx, "") == nil
-	case s.strikes >= 2*s.tested:
-		s.tested, s.presentWorks = s.strikes, l.canWatchThePresent(ctx, from, 2*lasted+time.Second)
+		return empty || l.dryRun(ctx, "") == nil
+	case s.failures >= 2*s.tested:
+		s.tested, s.presentWorks = s.failures, l.canWatchThePresent(ctx, from, 2*lasted+time.Second)
 	}
 	return false
 }

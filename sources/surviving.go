@@ -15,12 +15,12 @@ import (
 
 // An object that drops out of a selector was deleted, or only changed. The question is what it was at
 // that very version: one that is gone by now may have come back first, and deleted must be its last event.
-// Where the bridge may no longer ask, the object counts as one that only left, which claims nothing.
+// Where the bridge may no longer ask, the object counts as one that only left, so no false delete is published.
 
 // replaySilence is how long a replay may bring nothing before the server is taken to have none.
 const replaySilence = 5 * time.Second
 
-var errUntold = errors.New("the API server does not replay the change")
+var errNoReplay = errors.New("the API server does not replay the change")
 
 // Surviving answers for the list that is ending, or else for the present.
 func (s *source) Surviving(ctx context.Context, objects []event.Ref) (map[string]bool, error) {
@@ -31,7 +31,7 @@ func (s *source) Surviving(ctx context.Context, objects []event.Ref) (map[string
 	if s.listed != "" && cannotTell(err) {
 		found, err = s.existing(ctx, objects, "")
 	}
-	if err != nil && !isWithdrawn(err) {
+	if err != nil && !isAccessLost(err) {
 		return nil, s.describeCheck(err)
 	}
 	surviving := make(map[string]bool, len(objects))
@@ -53,7 +53,7 @@ func (l *loop) whichLeft(ctx context.Context, departed []event.Ref) (map[event.R
 		left, err = l.existing(ctx, departed, "")
 	}
 	switch {
-	case isWithdrawn(err):
+	case isAccessLost(err):
 		left = map[event.Ref]bool{}
 		for _, ref := range departed {
 			left[ref] = true
@@ -68,7 +68,7 @@ func (l *loop) whichLeft(ctx context.Context, departed []event.Ref) (map[event.R
 // versions that the watch cache still replays, and the position may be older than either.
 func (l *loop) askHistory(ctx context.Context, departed []event.Ref) (map[event.Ref]bool, error) {
 	if l.noHistory {
-		return nil, errUntold
+		return nil, errNoReplay
 	}
 	first := func() (map[event.Ref]bool, error) {
 		return l.eachByName(ctx, departed, func(ref event.Ref) string { return ref.ResourceVersion })
@@ -106,7 +106,7 @@ func (l *loop) replay(ctx context.Context, departed []event.Ref) (map[event.Ref]
 	for len(open) > 0 {
 		e, err := w.next(silence.C)
 		if errors.Is(err, errClosed) || err == nil && e.item == nil {
-			return nil, cmp.Or(ctx.Err(), errUntold)
+			return nil, cmp.Or(ctx.Err(), errNoReplay)
 		}
 		if err != nil {
 			return nil, err
@@ -133,7 +133,7 @@ func (s *source) existing(ctx context.Context, objects []event.Ref, version stri
 
 // cannotTell reports whether a way of asking about the past does not work on this server.
 func cannotTell(err error) bool {
-	return errors.Is(err, errInexact) || errors.Is(err, errUntold) || isUnsupported(err)
+	return errors.Is(err, errInexact) || errors.Is(err, errNoReplay) || isUnsupported(err)
 }
 
 func (s *source) describeCheck(err error) error {

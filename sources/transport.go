@@ -16,7 +16,7 @@ const streamWindow = 256 << 10
 
 // httpClientFor changes config, and gives feeds connections of their own.
 func httpClientFor(config *rest.Config) (*http.Client, error) {
-	config.DisableCompression = config.DisableCompression || isNear(config)
+	config.DisableCompression = config.DisableCompression || isLocalNetwork(config)
 	if config.Dial == nil { // with none, client-go would share one transport among all clients
 		config.Dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
@@ -37,8 +37,8 @@ func baseOf(rt http.RoundTripper) *http.Transport {
 	return transport
 }
 
-// isNear reports whether the API server is on this machine or its network, where gzip costs more than it saves.
-func isNear(config *rest.Config) bool {
+// isLocalNetwork reports whether the API server is on this machine or its network, where gzip costs more than it saves.
+func isLocalNetwork(config *rest.Config) bool {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return false

@@ -42,7 +42,7 @@ func TestAWatchThatIsNotReadBuffersLittle(t *testing.T) {
 
 func TestCompressionIsForDistantServers(t *testing.T) {
 	for host, want := range map[string]bool{"https://10.96.0.1": true, "localhost:6443": true, "https://[::1]:1": true, "https://api.example.com": false} {
-		if got := isNear(&rest.Config{Host: host}); got != want {
+		if got := isLocalNetwork(&rest.Config{Host: host}); got != want {
 			t.Errorf("%s: near is %v", host, got)
 		}
 	}

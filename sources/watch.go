@@ -23,14 +23,14 @@ const (
 	gatherBytes  = 2 << 20
 )
 
-// course is how a watch went.
-type course struct {
+// watchResult is the outcome of one watch.
+type watchResult struct {
 	// healthy says that it stayed open for a while, or brought progress.
 	healthy bool
 	// silence is how long the feed had been waiting for an event at the end.
 	silence time.Duration
-	// heard says that it brought an event or a bookmark.
-	heard bool
+	// received says that it brought an event or a bookmark.
+	received bool
 }
 
 // watch follows one watch to its end. With no error, the next one opens at once.
@@ -44,7 +44,7 @@ func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
 	if err != nil {
 		return l.watchFailed(ctx, from, 0, err)
 	}
-	went, err := l.follow(ctx, w, from)
+	outcome, err := l.follow(ctx, w, from)
 	w.stop()
 
 	switch late := w.late(); {
@@ -54,18 +54,18 @@ func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
 		// Only an end at the agreed time rules out a lost connection, and with it a restore.
 		l.verified, l.compacted, l.overruns, l.stuck = true, false, 0, stuck{}
 		// A watch that brought nothing at all may have been held up, unless this resource never gets bookmarks.
-		suspect := !went.heard && (l.bookmarks || !l.mute)
-		l.mute = !went.heard
+		suspect := !outcome.received && (l.bookmarks || !l.lastWasSilent)
+		l.lastWasSilent = !outcome.received
 		if err := l.markHealthy(); err != nil || !suspect {
 			return err
 		}
 		return l.emit(pipeline.Change{Kind: pipeline.Resumed})
-	case late >= watchGrace/2 && went.silence >= watchGrace/2: // so it was not the pipeline that held the watch up
+	case late >= watchGrace/2 && outcome.silence >= watchGrace/2: // so it was not the pipeline that held the watch up
 		l.overruns++
 		return l.describe("watch", errSilent)
 	}
 	err = l.watchFailed(ctx, from, time.Since(w.opened), err)
-	if went.healthy && errors.Is(err, errClosed) {
+	if outcome.healthy && errors.Is(err, errClosed) {
 		l.verified = false
 		return nil
 	}
@@ -75,7 +75,7 @@ func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
 // watchFailed says what it means that a watch ended before its time.
 func (l *loop) watchFailed(ctx context.Context, from pipeline.Start, lasted time.Duration, err error) error {
 	// A change that cannot be read must not be passed over. The list that follows says so, if its items are no better.
-	if errors.Is(err, errUnfit) || ctx.Err() == nil && l.isStuck(ctx, from, lasted, err) {
+	if errors.Is(err, errIncomplete) || ctx.Err() == nil && l.isStuck(ctx, from, lasted, err) {
 		l.spec.Log.Warn("no watch gets past the feed's position, so it resyncs", "cause", err)
 		return errStuck
 	}
@@ -83,35 +83,35 @@ func (l *loop) watchFailed(ctx context.Context, from pipeline.Start, lasted time
 }
 
 // follow emits a watch's events until an error.
-func (l *loop) follow(ctx context.Context, w *watchStream, from pipeline.Start) (went course, err error) {
+func (l *loop) follow(ctx context.Context, w *watchStream, from pipeline.Start) (outcome watchResult, err error) {
 	// After a failure, an open watch proves nothing yet: saying so would make the state flap.
 	if !l.failing {
 		err = l.emit(pipeline.Change{Kind: pipeline.Watching})
 	}
-	trialEnds, onTrial := time.After(healthyAfter), true
+	healthyTimer, tooEarly := time.After(healthyAfter), true
 	// The first event repeats the newest one. A bookmark before it comes from a server
 	// that lags, and would take the feed back behind what it has published.
 	behind := from.Position != from.Newest
 	for err == nil {
 		waiting := time.Now()
 		var e watchEvent
-		e, err = w.next(trialEnds)
+		e, err = w.next(healthyTimer)
 		switch {
 		case err != nil:
-			went.silence = time.Since(waiting)
+			outcome.silence = time.Since(waiting)
 		case e.item == nil:
-			onTrial = false
+			tooEarly = false
 		case !behind || e.typ != watch.Bookmark:
 			e.replayed = behind && time.Since(w.opened) < replayWithin
-			behind, went.heard, l.overruns = false, true, 0
+			behind, outcome.received, l.overruns = false, true, 0
 			err = l.handle(ctx, w, e)
 		}
 		// Staying open is no proof after watches that did so and were dead.
-		if err == nil && !went.healthy && (!onTrial && l.overruns < 2 || l.start() != from) {
-			went.healthy, err = true, l.markHealthy()
+		if err == nil && !outcome.healthy && (!tooEarly && l.overruns < 2 || l.start() != from) {
+			outcome.healthy, err = true, l.markHealthy()
 		}
 	}
-	return went, err
+	return outcome, err
 }
 
 func (l *loop) markHealthy() error {

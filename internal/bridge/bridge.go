@@ -61,8 +61,8 @@ type bridge struct {
 
 	leading atomic.Bool
 	term    atomic.Pointer[term]
-	// trouble says why the sink is stuck, and rejected why the newest config is not the one that runs.
-	trouble, rejected notice
+	// sinkFailure says why the sink is stuck, and rejected why the newest config is not the one that runs.
+	sinkFailure, rejected problemText
 }
 
 // Run runs the bridge until ctx ends, and then stops it cleanly.
@@ -141,7 +141,7 @@ func (b *bridge) serve(ctx context.Context) error {
 	})
 }
 
-// lead runs one term after another. Whatever happened to the stream, the cure
+// lead runs one term after another. Whatever happened to the stream, recovery
 // is the same as at the start: drop everything, claim, and read the stream.
 func (b *bridge) lead(ctx context.Context, held func(context.Context) error) error {
 	b.leading.Store(true)
@@ -153,7 +153,7 @@ func (b *bridge) lead(ctx context.Context, held func(context.Context) error) err
 	}
 	defer unsubscribe()
 	pause := wait.Backoff(100*time.Millisecond, 10*time.Second)
-	var past legacy
+	var past lastTerm
 	for {
 		began := time.Now()
 		t, err := b.claim(ctx, held, past)
@@ -161,7 +161,7 @@ func (b *bridge) lead(ctx context.Context, held func(context.Context) error) err
 			b.term.Store(t)
 			err = t.run(ctx)
 			b.term.Store(nil)
-			past = t.legacy(err)
+			past = t.lastTerm(err)
 		}
 		switch {
 		case ctx.Err() != nil:

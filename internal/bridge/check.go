@@ -11,12 +11,12 @@ import (
 	"github.com/kubewake/kubewake/sinks/nats"
 )
 
-// blindAfter is how many looks at the stream must fail before the heartbeat says so. An election costs one or two.
-const blindAfter = 3
+// warnAfterChecks is how many checks of the stream must fail before the heartbeat says so. An election costs one or two.
+const warnAfterChecks = 3
 
-// check looks at the stream now and then, since commits succeed after a purge, and an idle writer makes none.
+// check inspects the stream periodically, since commits succeed after a purge, and an idle writer makes none.
 func (t *term) check(ctx context.Context) {
-	looks := lookout{log: t.Log}
+	checks := checkLog{log: t.Log}
 	for {
 		usage, err := t.sink.Check(ctx)
 		if errors.Is(err, nats.ErrDeposed) || errors.Is(err, nats.ErrStreamLost) || errors.Is(err, nats.ErrChanged) {
@@ -27,28 +27,28 @@ func (t *term) check(ctx context.Context) {
 		}
 		if err == nil {
 			t.usage.Store(&usage)
-			signal(t.nudge)
+			signal(t.upkeepDue)
 		}
 		// The connection reports its own state.
 		if err == nil || t.js.Conn().IsConnected() {
-			t.blind.swap(looks.note(err))
+			t.checkFailure.swap(checks.note(err))
 		}
-		if !wait.Sleep(ctx, t.pace.check) {
+		if !wait.Sleep(ctx, t.intervals.check) {
 			return
 		}
 	}
 }
 
-// lookout logs when looks at the stream start to fail, fail in a new way, and succeed again.
-type lookout struct {
+// checkLog logs when checks of the stream start to fail, fail in a new way, and succeed again.
+type checkLog struct {
 	log *slog.Logger
-	// failures counts the looks since the last one that succeeded. cause is the error of the newest of them.
+	// failures counts the checks since the last one that succeeded. cause is the error of the newest of them.
 	failures int
 	cause    string
 }
 
-// note takes the outcome of a look, and returns the warning for the heartbeat, if one is due.
-func (l *lookout) note(err error) string {
+// note takes the outcome of a check, and returns the warning for the heartbeat, if one is due.
+func (l *checkLog) note(err error) string {
 	const problem = "cannot check the stream, so a purge or a changed setting would go unnoticed"
 	if err == nil {
 		if l.failures > 0 {
@@ -62,7 +62,7 @@ func (l *lookout) note(err error) string {
 		l.log.Warn(problem, "error", err)
 	}
 	l.failures, l.cause = l.failures+1, err.Error()
-	if l.failures < blindAfter {
+	if l.failures < warnAfterChecks {
 		return ""
 	}
 	return problem + ": " + l.cause

@@ -26,9 +26,9 @@ const (
 
 // describer publishes each source's description at the start of a term, when it changes, and before retention takes it.
 type describer struct {
-	facts *facts
-	log   *slog.Logger
-	wake  chan struct{}
+	serverCache *serverCache
+	log         *slog.Logger
+	wake        chan struct{}
 
 	mu sync.Mutex
 	// plan is the one whose sources are to be described, and wanted what it says of them.
@@ -50,11 +50,11 @@ type published struct {
 }
 
 func newDescriber(config *rest.Config, log *slog.Logger) (*describer, error) {
-	facts, err := newFacts(config, log)
+	serverCache, err := newServerCache(config, log)
 	if err != nil {
 		return nil, err
 	}
-	return &describer{facts: facts, log: log, wake: make(chan struct{}, 1), published: map[string]published{}, progress: make(chan struct{})}, nil
+	return &describer{serverCache: serverCache, log: log, wake: make(chan struct{}, 1), published: map[string]published{}, progress: make(chan struct{})}, nil
 }
 
 // follow makes a plan the one to describe. It never waits.
@@ -69,8 +69,8 @@ func (d *describer) follow(p *plan.Plan) {
 	signal(d.wake)
 }
 
-// tend renews the descriptions that retention has taken, or soon will. It never waits.
-func (d *describer) tend(u *pipeline.Upkeep) {
+// renewStale renews the descriptions that retention has taken, or soon will. It never waits.
+func (d *describer) renewStale(u *pipeline.Upkeep) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.stale = slices.MaxFunc([]time.Time{u.Stale, u.Gone, u.Pushed}, time.Time.Compare)
@@ -92,7 +92,7 @@ func (d *describer) bytes() (sum int64) {
 	return sum
 }
 
-// await returns once a feed's description is queued, so that whoever reads its objects can find that. It waits only briefly.
+// await returns once a feed's description is queued, so that readers of its objects can find it. It waits only briefly.
 func (d *describer) await(ctx context.Context, spec *plan.Feed) {
 	ctx, cancel := context.WithTimeout(ctx, describeWait)
 	defer cancel()
@@ -116,7 +116,7 @@ func (d *describer) run(ctx context.Context, writer *pipeline.Writer) {
 		pause := describeRetry
 		if !writer.Describing() {
 			d.publishDue(ctx, writer)
-			pause = failureLife
+			pause = failureTTL
 		}
 		select {
 		case <-ctx.Done():
@@ -130,9 +130,9 @@ func (d *describer) publishDue(ctx context.Context, writer *pipeline.Writer) {
 	d.mu.Lock()
 	wanted, stale, before := d.wanted, d.stale, maps.Clone(d.published)
 	d.mu.Unlock()
-	d.facts.forgetAllBut(wanted)
+	d.serverCache.forgetAllBut(wanted)
 	for _, source := range slices.Sorted(maps.Keys(wanted)) {
-		next, last := d.facts.complete(ctx, wanted[source]), before[source]
+		next, last := d.serverCache.complete(ctx, wanted[source]), before[source]
 		changed := !reflect.DeepEqual(next, last.Description)
 		if ctx.Err() != nil || !changed && !last.at.Before(stale) {
 			continue

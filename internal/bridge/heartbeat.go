@@ -9,20 +9,20 @@ import (
 	"github.com/kubewake/kubewake/pipeline"
 )
 
-// notice is the text of a problem, or empty while there is none. One goroutine sets it, and any may read it.
-type notice struct{ text atomic.Value }
+// problemText is the text of a problem, or empty while there is none. One goroutine sets it, and any may read it.
+type problemText struct{ text atomic.Value }
 
-func (n *notice) get() string {
+func (n *problemText) get() string {
 	text, _ := n.text.Load().(string)
 	return text
 }
 
-func (n *notice) swap(text string) string {
+func (n *problemText) swap(text string) string {
 	was, _ := n.text.Swap(text).(string)
 	return was
 }
 
-func (n *notice) setError(err error) {
+func (n *problemText) setError(err error) {
 	if err == nil {
 		n.swap("")
 		return
@@ -30,7 +30,7 @@ func (n *notice) setError(err error) {
 	n.swap(err.Error())
 }
 
-// heartbeat is what the bridge has to say of itself in the stream. t is nil until it has claimed that.
+// heartbeat returns the bridge's status for the stream. t is nil until the stream is claimed.
 func (b *bridge) heartbeat(t *term) event.Heartbeat {
 	plan := b.plans.newest.Load()
 	beat := event.Heartbeat{
@@ -48,21 +48,21 @@ func (t *term) warnings() []string {
 	if t == nil {
 		return nil
 	}
-	if blind := t.blind.get(); blind != "" {
-		return slices.Concat(t.sink.Warnings(), []string{blind})
+	if checkFailure := t.checkFailure.get(); checkFailure != "" {
+		return slices.Concat(t.sink.Warnings(), []string{checkFailure})
 	}
 	return t.sink.Warnings()
 }
 
-// presentBeat is the heartbeat for someone who asks, in about limit bytes. It adds why the sink
+// currentHeartbeat is the heartbeat that answers a request, in about limit bytes. It adds why the sink
 // is stuck, which a stored one never says: by the time that it is stored, that is no longer true.
-func (b *bridge) presentBeat(t *term, limit int) *event.Heartbeat {
+func (b *bridge) currentHeartbeat(t *term, limit int) *event.Heartbeat {
 	beat := b.heartbeat(t)
-	switch trouble := b.trouble.get(); {
-	case trouble != "" && beat.Error != "":
-		beat.Error = trouble + "; also, " + beat.Error
-	case trouble != "":
-		beat.Error = trouble
+	switch sinkFailure := b.sinkFailure.get(); {
+	case sinkFailure != "" && beat.Error != "":
+		beat.Error = sinkFailure + "; also, " + beat.Error
+	case sinkFailure != "":
+		beat.Error = sinkFailure
 	}
 	var options pipeline.WriterOptions
 	if t != nil {

@@ -37,8 +37,8 @@ func (b *bridge) awaitIdentity(ctx context.Context) (string, error) {
 		})
 }
 
-// settleIdentity returns the identity that the stream has from now on.
-func (b *bridge) settleIdentity(stored, found string) (string, error) {
+// chooseIdentity returns the identity that the stream has from now on.
+func (b *bridge) chooseIdentity(stored, found string) (string, error) {
 	switch {
 	case found == "":
 		return stored, nil

@@ -28,7 +28,7 @@ func TestWhichClusterAStreamBelongsTo(t *testing.T) {
 		{stored: "a", found: "b", want: "refused"},
 		{stored: "a", found: "b", accepted: "a", want: "refused"},
 	} {
-		got, err := bridgeAccepting(c.accepted).settleIdentity(c.stored, c.found)
+		got, err := bridgeAccepting(c.accepted).chooseIdentity(c.stored, c.found)
 		if err != nil && strings.Contains(err.Error(), "--accept-cluster "+c.found) {
 			got = "refused"
 		}

@@ -127,7 +127,7 @@ func (b *bridge) reload(ctx context.Context, configs chan<- *config.Config, verd
 	return err
 }
 
-// reloaded reports a reload's outcome, which is known only once the config has been held against the cluster.
+// reloaded reports a reload's outcome, which is known only once the config has been checked against the cluster.
 func (b *bridge) reloaded(err error) {
 	b.metrics.Reload(err == nil)
 	b.rejected.setError(err)

@@ -11,7 +11,7 @@ import (
 	"github.com/kubewake/kubewake/pipeline"
 )
 
-// A feed whose namespace or resource is gone may still be owed its deletes.
+// A feed whose namespace or resource is gone may not have received all its deletes yet.
 // It closes once it has been quiet for this long, by whether it has objects left.
 const (
 	drainEmpty   = 300 * time.Millisecond
@@ -31,7 +31,7 @@ func idOf(spec *plan.Feed) pipeline.FeedID {
 	return pipeline.FeedID{Source: spec.Source, Scope: spec.Scope}
 }
 
-// reconcile takes each feed one step towards the plan. It never waits: a job that ends calls for the next step.
+// reconcile takes each feed one step towards the plan. It never waits: a job that ends triggers the next step.
 func (t *term) reconcile(ctx context.Context) {
 	t.describer.follow(t.plan)
 	wanted := make(map[pipeline.FeedID]*plan.Feed, len(t.plan.Feeds))
@@ -51,7 +51,7 @@ func (t *term) reconcile(ctx context.Context) {
 		}
 	}
 	for id, spec := range wanted {
-		if open.leaveRoomFor(id) && t.jobs[id] == nil {
+		if open.mayOpen(id) && t.jobs[id] == nil {
 			t.start(ctx, t.writer.Feed(id), spec)
 		}
 	}
@@ -89,7 +89,7 @@ func (t *term) start(ctx context.Context, feed *pipeline.Feed, spec *plan.Feed) 
 	options := t.feedOptions(id, spec)
 	options.Lister, options.Checked = lister, func(verdict pipeline.Verdict) { t.metrics.Check(spec.Source, string(verdict)) }
 	options.Lost, options.Redact = t.lost[id], redactorOf(spec)
-	options.Created = isNews(spec.Created, t.previous, t.sink.Epoch())
+	options.Created = listsAsAdded(spec.Created, t.previous, t.sink.Epoch())
 	delete(t.lost, id)
 	t.launch(ctx, id, &job{spec: spec, running: true}, func(stop context.Context) error {
 		t.describer.await(stop, spec)
@@ -122,15 +122,15 @@ func (t *term) retire(ctx context.Context, feed *pipeline.Feed, j *job, drain bo
 	t.workers.Go(func() {
 		defer j.stop()
 		for quiet := time.Now(); wait.Sleep(ctx, drainEmpty/3) && !j.done.Load(); {
-			status, patience := feed.Status(), drainObjects
+			status, timeout := feed.Status(), drainObjects
 			if status.Objects == 0 {
-				patience = drainEmpty
+				timeout = drainEmpty
 			}
 			// A feed that waits for NATS is not quiet.
 			if _, since := t.writer.Backlog(); !since.IsZero() && time.Since(since) > drainEmpty/3 {
 				quiet = time.Now()
 			}
-			if time.Since(quiet) > patience && time.Since(status.Progress) > patience {
+			if time.Since(quiet) > timeout && time.Since(status.Progress) > timeout {
 				return
 			}
 		}

@@ -41,7 +41,7 @@ func (b *bridge) answer(request []byte, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply.Writer = b.presentBeat(t, limit-len(bare))
+	reply.Writer = b.currentHeartbeat(t, limit-len(bare))
 	return json.Marshal(reply)
 }
 

@@ -42,7 +42,7 @@ type schemas struct {
 
 	mu    sync.Mutex
 	feeds map[*pipeline.Feed]string // each running feed's path in the index
-	seen  map[string]*sightings     // by path, for those that feeds have had
+	seen  map[string]*hashHistory   // by path, for those that feeds have had
 	// hashes is the newest reading by path. It is nil until there is one, and empty if that failed.
 	hashes map[string]string
 	// read is closed, and replaced, after each reading.
@@ -64,7 +64,7 @@ func newSchemas(config *rest.Config, log *slog.Logger) (*schemas, error) {
 	}
 	return &schemas{
 		client: client, index: server.JoinPath("/openapi/v3").String(), log: log, wake: make(chan struct{}, 1),
-		feeds: map[*pipeline.Feed]string{}, seen: map[string]*sightings{}, read: make(chan struct{}),
+		feeds: map[*pipeline.Feed]string{}, seen: map[string]*hashHistory{}, read: make(chan struct{}),
 	}, nil
 }
 
@@ -99,9 +99,9 @@ func (s *schemas) run(ctx context.Context) {
 	}
 }
 
-// fetch returns an empty map with an error. With hangUp, the next reading
-// takes a new connection, which a load balancer may give to another API server.
-func (s *schemas) fetch(ctx context.Context, hangUp bool) (map[string]string, error) {
+// fetch returns an empty map with an error. With closeConn, the next reading
+// opens a new connection, which a load balancer may give to another API server.
+func (s *schemas) fetch(ctx context.Context, closeConn bool) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, schemaTimeout)
 	defer cancel()
 	hashes := map[string]string{}
@@ -109,7 +109,7 @@ func (s *schemas) fetch(ctx context.Context, hangUp bool) (map[string]string, er
 	if err != nil {
 		return hashes, err
 	}
-	request.Close = hangUp
+	request.Close = closeConn
 	response, err := s.client.Do(request)
 	if err != nil {
 		return hashes, err
@@ -146,7 +146,7 @@ func (s *schemas) note(hashes map[string]string, now time.Time) (settled bool) {
 			continue
 		}
 		if s.seen[path] == nil {
-			s.seen[path] = &sightings{}
+			s.seen[path] = &hashHistory{}
 		}
 		lasting := s.seen[path].see(hash, now)
 		feed.NoteSchema(hash, lasting)
@@ -155,7 +155,7 @@ func (s *schemas) note(hashes map[string]string, now time.Time) (settled bool) {
 	return settled
 }
 
-// join has a feed told of its hash until it leaves, and returns the present one, or "". An empty feed
+// join subscribes a feed to its hash until it leaves, and returns the current one, or "". An empty feed
 // may be about to list for the first time, and waits a little for one: a later hash may be of a later schema.
 func (s *schemas) join(ctx context.Context, feed *pipeline.Feed, version schema.GroupVersion) string {
 	ctx, cancel := context.WithTimeout(ctx, schemaWait)

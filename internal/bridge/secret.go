@@ -8,10 +8,10 @@ import (
 	"github.com/kubewake/kubewake/internal/object/shape"
 )
 
-// A form that is read back from the stream, for `previous` or a removal, was shaped by an earlier
-// config or release. It is redacted again, so that what may not be published now is not published twice.
+// A form that is read back from the stream, for `previous` or a removal, may have been shaped under another
+// config. It is redacted again, so that what may not be published now is not published twice.
 
-// redactSecret is for a feed that no config speaks for any more.
+// redactSecret is for a feed that is no longer in the config.
 var redactSecret = secretRedactor(nil)
 
 // redactorOf returns the redactor of a running feed, or nil if its source publishes Secrets whole.

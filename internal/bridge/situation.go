@@ -69,17 +69,17 @@ func (o *openFeeds) add(id pipeline.FeedID) {
 	o.feeds[id], o.sources[id.Source] = true, true
 }
 
-// leaveRoomFor reports whether a new feed may open. A source's feed
+// mayOpen reports whether a new feed may open. A source's feed
 // for all namespaces has the same subjects as its feeds for single ones.
-func (o *openFeeds) leaveRoomFor(id pipeline.FeedID) bool {
+func (o *openFeeds) mayOpen(id pipeline.FeedID) bool {
 	if id.Scope == event.TokenAll {
 		return !o.sources[id.Source]
 	}
 	return !o.feeds[id] && !o.feeds[pipeline.FeedID{Source: id.Source, Scope: event.TokenAll}]
 }
 
-// isNews reports whether a feed's first list is of objects that were added while the stream was being
+// listsAsAdded reports whether a feed's first list is of objects that were added while the stream was being
 // written. A stream with no earlier heartbeat starts at this claim, whose epoch is its time.
-func isNews(created time.Time, previous event.Heartbeat, epoch uint64) bool {
+func listsAsAdded(created time.Time, previous event.Heartbeat, epoch uint64) bool {
 	return !created.IsZero() && (previous.Epoch != "" || uint64(created.UnixMilli()) >= epoch)
 }

@@ -55,7 +55,7 @@ func TestFeedsThatShareSubjectsAreNeverOpenTogether(t *testing.T) {
 		{Source: "jobs", Scope: event.TokenAll}: false, {Source: "jobs", Scope: "shop"}: false,
 		{Source: "jobs", Scope: "bank"}: true, {Source: "nodes", Scope: event.TokenAll}: true,
 	} {
-		if got := open.leaveRoomFor(id); got != want {
+		if got := open.mayOpen(id); got != want {
 			t.Errorf("%s may open: %v", id, got)
 		}
 	}
@@ -64,10 +64,10 @@ func TestFeedsThatShareSubjectsAreNeverOpenTogether(t *testing.T) {
 func TestWhatIsOlderThanTheStreamIsNoNews(t *testing.T) {
 	const epoch = 1_800_000_000_000
 	before, after, earlier := time.UnixMilli(epoch-1), time.UnixMilli(epoch+1), event.Heartbeat{Epoch: "1700000000000"}
-	if isNews(time.Time{}, earlier, epoch) || isNews(before, event.Heartbeat{}, epoch) {
+	if listsAsAdded(time.Time{}, earlier, epoch) || listsAsAdded(before, event.Heartbeat{}, epoch) {
 		t.Error("an old namespace is news")
 	}
-	if !isNews(before, earlier, epoch) || !isNews(after, event.Heartbeat{}, epoch) {
+	if !listsAsAdded(before, earlier, epoch) || !listsAsAdded(after, event.Heartbeat{}, epoch) {
 		t.Error("a new namespace is no news")
 	}
 }

@@ -19,7 +19,7 @@ func (b *bridge) status() telemetry.Status {
 	}
 	if t != nil {
 		s.QueueBytes, s.QueuedSince = t.writer.Backlog()
-		s.StreamBytes, s.StreamMaxBytes, s.StreamTooSmall = t.usage.Load().Bytes, t.pace.maxBytes, t.tooSmall.get() != ""
+		s.StreamBytes, s.StreamMaxBytes, s.StreamTooSmall = t.usage.Load().Bytes, t.intervals.maxBytes, t.tooSmall.get() != ""
 		for _, feed := range t.writer.Feeds() {
 			if f := feed.Status(); f.State != "" {
 				s.Feeds = append(s.Feeds, telemetry.FeedStatus{Source: f.ID.Source, State: f.State, Objects: f.Objects, Progress: f.Progress, Checked: f.Checked})
@@ -27,12 +27,12 @@ func (b *bridge) status() telemetry.Status {
 		}
 	}
 	claiming := t == nil && (b.leading.Load() || !b.Config.LeaderElection.Enabled)
-	s.NotReady = notReady(&s, plan != nil, claiming, b.trouble.get())
+	s.NotReady = notReady(&s, plan != nil, claiming, b.sinkFailure.get())
 	return s
 }
 
-// notReady returns nil for a working writer and for a connected standby. trouble is why the sink is stuck, if it has said.
-func notReady(s *telemetry.Status, planned, claiming bool, trouble string) error {
+// notReady returns nil for a working writer and for a connected standby. sinkFailure is why the sink is stuck, if that is known.
+func notReady(s *telemetry.Status, planned, claiming bool, sinkFailure string) error {
 	reason := "commits to the stream are stalled"
 	switch {
 	case !s.NATSConnected:
@@ -45,7 +45,7 @@ func notReady(s *telemetry.Status, planned, claiming bool, trouble string) error
 		return nil
 	}
 	// The route has no login, and a refusal can quote an object's subject.
-	if trouble != "" {
+	if sinkFailure != "" {
 		reason += "; the log and `kubewake status` have the cause"
 	}
 	return errors.New(reason)

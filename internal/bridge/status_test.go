@@ -21,17 +21,17 @@ func TestReadiness(t *testing.T) {
 	for want, c := range map[string]struct {
 		away, unplanned, claiming bool
 		queued                    time.Duration
-		trouble                   string
+		sinkFailure               string
 	}{
-		"<nil>":                             {queued: 10 * time.Second, trouble: "an election"},
+		"<nil>":                             {queued: 10 * time.Second, sinkFailure: "an election"},
 		"not connected to NATS":             {away: true, unplanned: true},
 		"waiting for the API server":        {unplanned: true, claiming: true},
 		"claiming the stream":               {claiming: true},
 		"commits to the stream are stalled": {queued: time.Minute},
-		"commits to the stream are stalled; the log and `kubewake status` have the cause": {queued: time.Minute, trouble: "k8s.c.secrets.ns.name is denied"},
+		"commits to the stream are stalled; the log and `kubewake status` have the cause": {queued: time.Minute, sinkFailure: "k8s.c.secrets.ns.name is denied"},
 	} {
 		s := telemetry.Status{NATSConnected: !c.away, QueuedSince: time.Now().Add(-c.queued)}
-		if got := fmt.Sprint(notReady(&s, !c.unplanned, c.claiming, c.trouble)); got != want {
+		if got := fmt.Sprint(notReady(&s, !c.unplanned, c.claiming, c.sinkFailure)); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -46,13 +46,13 @@ func TestWhichFeedsAreLost(t *testing.T) {
 	}
 	planned := &plan.Plan{Feeds: []plan.Feed{{Source: "kept"}, {Source: "new"}}}
 	for name, c := range map[string]struct {
-		past       legacy
+		past       lastTerm
 		streamLost bool
 		want       []string
 	}{
 		"a first term":             {},
-		"a feed left no record":    {past: legacy{feeds: ids("kept", "purged")}, want: []string{"purged"}},
-		"the last term saw a loss": {past: legacy{lost: true, feeds: ids("purged")}, want: []string{"kept", "new", "purged"}},
+		"a feed left no record":    {past: lastTerm{feeds: ids("kept", "purged")}, want: []string{"purged"}},
+		"the last term saw a loss": {past: lastTerm{lost: true, feeds: ids("purged")}, want: []string{"kept", "new", "purged"}},
 		"the claim saw a loss":     {streamLost: true, want: []string{"kept", "new"}},
 	} {
 		var got []string
@@ -82,7 +82,7 @@ func TestEveryAnswerHasTheWriter(t *testing.T) {
 	log := slog.New(slog.DiscardHandler)
 	b := &bridge{Options: Options{Log: log}, instance: "me", plans: newPlans(log)}
 	b.plans.set(plan.Plan{Warnings: slices.Repeat([]string{"a path matches nothing"}, 1000)})
-	b.trouble.setError(errors.New("NATS is not storing"))
+	b.sinkFailure.setError(errors.New("NATS is not storing"))
 	b.rejected.setError(errors.New("unknown key"))
 	ask := func(request string) (reply jslog.ResyncReply) {
 		t.Helper()

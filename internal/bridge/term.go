@@ -21,10 +21,10 @@ const stopGrace = 5 * time.Second
 // term is one epoch: from a claim of the stream until the writer stops or must claim again.
 type term struct {
 	*bridge
-	sink   *nats.Sink
-	writer *pipeline.Writer
-	client *sources.Client
-	pace   pace
+	sink      *nats.Sink
+	writer    *pipeline.Writer
+	client    *sources.Client
+	intervals intervals
 	// options has the epoch and the cluster's identity that the claim announced.
 	options pipeline.WriterOptions
 	// previous is the last heartbeat before this term's claim. Its Epoch is empty if the stream had none.
@@ -42,27 +42,27 @@ type term struct {
 	fail      context.CancelCauseFunc
 	workers   sync.WaitGroup
 	finished  chan struct{} // a job has ended
-	nudge     chan struct{} // upkeep may be due before its tick
-	unchecked int64         // bytes committed since the last nudge
+	upkeepDue chan struct{} // upkeep may be due before its tick
+	unchecked int64         // bytes committed since upkeepDue was last signalled
 	usage     atomic.Pointer[nats.Usage]
-	// tooSmall names the limit that leaves no room for two snapshots, and blind why the stream cannot be checked.
-	tooSmall, blind notice
+	// tooSmall names the limit that leaves no room for two snapshots, and checkFailure why the stream cannot be checked.
+	tooSmall, checkFailure problemText
 }
 
-// legacy is what a process knows from its last term that the stream may have lost.
-type legacy struct {
+// lastTerm is what a process knows from its last term that the stream may have lost.
+type lastTerm struct {
 	epoch uint64
 	lost  bool
 	feeds []pipeline.FeedID
 }
 
-func (b *bridge) claim(ctx context.Context, held func(context.Context) error, past legacy) (*term, error) {
+func (b *bridge) claim(ctx context.Context, held func(context.Context) error, past lastTerm) (*term, error) {
 	identity, err := b.awaitIdentity(ctx)
 	if err != nil {
 		return nil, err
 	}
 	cfg := b.Config
-	t := &term{bridge: b, jobs: map[pipeline.FeedID]*job{}, finished: make(chan struct{}, 1), nudge: make(chan struct{}, 1)}
+	t := &term{bridge: b, jobs: map[pipeline.FeedID]*job{}, finished: make(chan struct{}, 1), upkeepDue: make(chan struct{}, 1)}
 	t.usage.Store(&nats.Usage{})
 	t.client, err = sources.NewClient(b.rest, sources.Options{Streaming: cfg.Kubernetes.List == config.ListStreaming, Guard: b.guard(identity)})
 	if err != nil {
@@ -83,10 +83,10 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 	t.sink, recovery, err = nats.Claim(ctx, b.js, nats.Options{
 		Stream: stream.Name, Prefix: options.Prefix, Cluster: options.Cluster,
 		Manage: stream.Manage, Replicas: stream.Replicas, MaxAge: stream.MaxAge, MaxBytes: b.maxBytes,
-		After: past.epoch, Held: held, Trouble: b.trouble.setError, Log: b.Log,
+		After: past.epoch, Held: held, OnFailure: b.sinkFailure.setError, Log: b.Log,
 		Announce: func(epoch uint64, previous event.Heartbeat, limit int) (claim pipeline.Message, err error) {
 			options.Epoch, t.previous = epoch, previous
-			options.ClusterID, err = b.settleIdentity(previous.ClusterID, identity)
+			options.ClusterID, err = b.chooseIdentity(previous.ClusterID, identity)
 			t.beat = b.heartbeat(nil)
 			return pipeline.Claim(options, t.beat, limit), err
 		},
@@ -95,7 +95,7 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 		return nil, err
 	}
 	recovery.Unclean = !t.previous.Stopped
-	t.writer, t.pace, t.beatTime = pipeline.NewWriter(t.sink, recovery, options), paceOf(t.sink.Limits()), time.Now()
+	t.writer, t.intervals, t.beatTime = pipeline.NewWriter(t.sink, recovery, options), intervalsFor(t.sink.Limits()), time.Now()
 	t.options, t.plan = options, b.plans.newest.Load()
 	t.lost = past.lostFeeds(t.sink.Lost(), t.feedIDs(), t.plan)
 	b.metrics.Claim()
@@ -111,7 +111,7 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 
 // lostFeeds returns the feeds that must start with a stream-loss resync: those that ran in the last term and that
 // the stream no longer has, or all if either term found that the stream had lost messages.
-func (past legacy) lostFeeds(streamLost bool, recovered []pipeline.FeedID, planned *plan.Plan) map[pipeline.FeedID]bool {
+func (past lastTerm) lostFeeds(streamLost bool, recovered []pipeline.FeedID, planned *plan.Plan) map[pipeline.FeedID]bool {
 	lost := map[pipeline.FeedID]bool{}
 	all := past.lost || streamLost
 	for _, id := range past.feeds {
@@ -128,8 +128,8 @@ func (past legacy) lostFeeds(streamLost bool, recovered []pipeline.FeedID, plann
 	return lost
 }
 
-func (t *term) legacy(ended error) legacy {
-	return legacy{epoch: t.sink.Epoch(), lost: errors.Is(ended, nats.ErrStreamLost), feeds: t.feedIDs()}
+func (t *term) lastTerm(ended error) lastTerm {
+	return lastTerm{epoch: t.sink.Epoch(), lost: errors.Is(ended, nats.ErrStreamLost), feeds: t.feedIDs()}
 }
 
 func (t *term) feedIDs() (ids []pipeline.FeedID) {
@@ -153,7 +153,7 @@ func (t *term) run(stop context.Context) error {
 	background.Go(func() { t.schemas.run(ctx) })
 	background.Go(func() { t.describer.run(ctx, t.writer) })
 
-	tick := time.NewTicker(t.pace.tick)
+	tick := time.NewTicker(t.intervals.tick)
 	defer tick.Stop()
 	for t.reconcile(ctx); ; t.upkeep() {
 		select {
@@ -167,7 +167,7 @@ func (t *term) run(stop context.Context) error {
 			t.reconcile(ctx)
 		case <-t.finished:
 			t.reconcile(ctx)
-		case <-t.nudge:
+		case <-t.upkeepDue:
 		case <-tick.C:
 		}
 	}
@@ -206,8 +206,8 @@ func (t *term) committed(batch []pipeline.Message, took time.Duration) {
 	t.metrics.Commit(len(batch), bytes, took)
 
 	// A small stream can fill between two ticks.
-	if t.unchecked += int64(bytes); t.pace.maxBytes > 0 && t.unchecked > t.pace.maxBytes/64 {
+	if t.unchecked += int64(bytes); t.intervals.maxBytes > 0 && t.unchecked > t.intervals.maxBytes/64 {
 		t.unchecked = 0
-		signal(t.nudge)
+		signal(t.upkeepDue)
 	}
 }

@@ -8,15 +8,15 @@ import (
 	"github.com/kubewake/kubewake/pipeline"
 )
 
-// pace is how often things are due. A short maxAge speeds everything up, so that nothing needed ages out.
-type pace struct {
+// intervals says how often each periodic task is due. A short maxAge speeds everything up, so that nothing needed ages out.
+type intervals struct {
 	maxAge                             time.Duration
 	maxBytes                           int64
 	tick, check, heartbeat, checkpoint time.Duration
 }
 
-func paceOf(maxAge time.Duration, maxBytes int64) pace {
-	p := pace{maxAge: maxAge, maxBytes: maxBytes, tick: time.Second, check: 10 * time.Second, heartbeat: 30 * time.Second, checkpoint: 5 * time.Minute}
+func intervalsFor(maxAge time.Duration, maxBytes int64) intervals {
+	p := intervals{maxAge: maxAge, maxBytes: maxBytes, tick: time.Second, check: 10 * time.Second, heartbeat: 30 * time.Second, checkpoint: 5 * time.Minute}
 	if maxAge > 0 {
 		often := maxAge / 4
 		p.tick, p.check, p.heartbeat, p.checkpoint = min(p.tick, often/5), min(p.check, often), min(p.heartbeat, often), min(p.checkpoint, often)
@@ -34,7 +34,7 @@ const (
 	reportBytes = 2000
 )
 
-// load is what the stream must hold, and what has become of it.
+// load is what the stream must hold, and what retention has removed so far.
 type load struct {
 	// snapshot is the bytes that refreshing everything writes. reports is the part of it that is checkpoints and the heartbeat.
 	snapshot, reports int64
@@ -47,7 +47,7 @@ type load struct {
 }
 
 // retention says what must be written again before the stream's limits take it, and names a limit that is too low.
-func (p pace) retention(now time.Time, l load) (u pipeline.Upkeep, problem string) {
+func (p intervals) retention(now time.Time, l load) (u pipeline.Upkeep, problem string) {
 	u.Every = p.checkpoint
 	if p.maxAge > 0 {
 		u.Stale = now.Add(-p.maxAge / 2)
@@ -74,13 +74,15 @@ func (p pace) retention(now time.Time, l load) (u pipeline.Upkeep, problem strin
 
 // refreshAfter is how many bytes must follow a record before it is written again, if a refresh of all records takes size.
 // That is half the stream, but at least a quarter more than size, so that no refresh can make the next one due.
-func (p pace) refreshAfter(size int64) int64 { return max(p.maxBytes/2, size+size/4+p.maxBytes/64) }
+func (p intervals) refreshAfter(size int64) int64 {
+	return max(p.maxBytes/2, size+size/4+p.maxBytes/64)
+}
 
-// canRefresh reports whether records are still in the stream when [pace.refreshAfter] makes them due.
-func (p pace) canRefresh(size int64) bool { return p.maxBytes == 0 || size+size/2 <= p.maxBytes }
+// canRefresh reports whether records are still in the stream when [intervals.refreshAfter] makes them due.
+func (p intervals) canRefresh(size int64) bool { return p.maxBytes == 0 || size+size/2 <= p.maxBytes }
 
 // beatDue reports whether next must be written, after last was at the given time.
-func (p pace) beatDue(now, written time.Time, u *pipeline.Upkeep, last, next *event.Heartbeat) bool {
+func (p intervals) beatDue(now, written time.Time, u *pipeline.Upkeep, last, next *event.Heartbeat) bool {
 	return now.Sub(written) >= p.heartbeat || written.Before(u.Stale) || written.Before(u.Gone) || written.Before(u.Pushed) ||
 		!reflect.DeepEqual(last, next)
 }
@@ -95,20 +97,20 @@ func (t *term) upkeep() {
 	for _, feed := range feeds {
 		l.slowest = max(l.slowest, feed.Status().SnapshotTime)
 	}
-	u, problem := t.pace.retention(now, l)
+	u, problem := t.intervals.retention(now, l)
 	switch was := t.tooSmall.swap(problem); {
 	case was == "" && problem != "":
-		t.Log.Error(problem, "snapshotBytesSoFar", l.snapshot, "maxBytes", t.pace.maxBytes, "maxAge", t.pace.maxAge)
+		t.Log.Error(problem, "snapshotBytesSoFar", l.snapshot, "maxBytes", t.intervals.maxBytes, "maxAge", t.intervals.maxAge)
 	case was != "" && problem == "":
 		t.Log.Info("the stream holds two snapshots again")
 	}
 	for _, feed := range feeds {
-		feed.Tend(&u)
+		feed.RunUpkeep(&u)
 	}
-	t.describer.tend(&u)
+	t.describer.renewStale(&u)
 
 	beat := t.heartbeat(t)
-	if t.pace.beatDue(now, t.beatTime, &u, &t.beat, &beat) && t.writer.Heartbeat(beat) {
+	if t.intervals.beatDue(now, t.beatTime, &u, &t.beat, &beat) && t.writer.Heartbeat(beat) {
 		t.beat, t.beatTime = beat, now
 	}
 }

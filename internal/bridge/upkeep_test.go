@@ -16,7 +16,7 @@ import (
 
 func TestAShortMaxAgeSpeedsEverythingUp(t *testing.T) {
 	for _, maxAge := range []time.Duration{0, time.Second, 8 * time.Second, time.Minute, time.Hour, 7 * 24 * time.Hour} {
-		p, limit := paceOf(maxAge, 0), func(usual time.Duration) time.Duration {
+		p, limit := intervalsFor(maxAge, 0), func(usual time.Duration) time.Duration {
 			if maxAge == 0 {
 				return usual
 			}
@@ -47,7 +47,7 @@ func TestWhatRetentionRefreshes(t *testing.T) {
 		"no room even for checkpoints":  {snapshot: 90_000, reports: 50_000, problem: tooFewBytes},
 		"a list that outlasts the ages": {maxAge: 10 * time.Second, slowest: 6 * time.Second, want: pipeline.Upkeep{Stale: ago(5000), Pushed: ago(32_000)}, problem: tooShortAnAge},
 	} {
-		p := paceOf(c.maxAge, 64_000)
+		p := intervalsFor(c.maxAge, 64_000)
 		c.want.Every = p.checkpoint
 		got, problem := p.retention(now, load{snapshot: c.snapshot, reports: c.reports, slowest: c.slowest, gone: gone, filledBy: ago})
 		if got != c.want || problem != c.problem {
@@ -57,7 +57,7 @@ func TestWhatRetentionRefreshes(t *testing.T) {
 }
 
 func TestNoRefreshMakesTheNextOneDue(t *testing.T) {
-	p := paceOf(0, 1<<20)
+	p := intervalsFor(0, 1<<20)
 	for size := int64(1000); p.canRefresh(size); size += 1000 {
 		// The sink answers up to a sixty-fourth of the stream early.
 		if after := p.refreshAfter(size); after-p.maxBytes/64 < size+size/4 || after >= p.maxBytes {
@@ -67,7 +67,7 @@ func TestNoRefreshMakesTheNextOneDue(t *testing.T) {
 }
 
 func TestWhenAHeartbeatIsDue(t *testing.T) {
-	p, written := paceOf(0, 0), time.Unix(1_798_192_800, 0)
+	p, written := intervalsFor(0, 0), time.Unix(1_798_192_800, 0)
 	later := written.Add(time.Second)
 	for name, c := range map[string]struct {
 		age  time.Duration
@@ -93,7 +93,7 @@ func TestWhenAHeartbeatIsDue(t *testing.T) {
 
 func TestFailedChecksAreLoggedOnceAndThenWarnedOf(t *testing.T) {
 	var log strings.Builder
-	looks := lookout{log: slog.New(slog.NewTextHandler(&log, nil))}
+	checks := checkLog{log: slog.New(slog.NewTextHandler(&log, nil))}
 	silent, leaderless := errors.New("no answer"), errors.New("no leader")
 	denied := fmt.Errorf("STREAM.INFO: %w", nats.ErrPermissionViolation)
 	for i, step := range []struct {
@@ -110,7 +110,7 @@ func TestFailedChecksAreLoggedOnceAndThenWarnedOf(t *testing.T) {
 		{err: silent, logs: "no answer"},
 	} {
 		log.Reset()
-		warning := looks.note(step.err)
+		warning := checks.note(step.err)
 		for _, pair := range [][2]string{{log.String(), step.logs}, {warning, step.warned}} {
 			if !strings.Contains(pair[0], pair[1]) || pair[1] == "" && pair[0] != "" {
 				t.Errorf("step %d gives %q, want %q", i, pair[0], pair[1])

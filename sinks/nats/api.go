@@ -47,15 +47,15 @@ type api struct {
 	prefix string
 	stream string
 	log    *slog.Logger
-	// onTrouble is [Options.Trouble].
-	onTrouble func(error)
+	// onFailure is [Options.OnFailure].
+	onFailure func(error)
 
-	mu      sync.Mutex
-	trouble map[string]error // by task, the failure that has been logged and has not ended
+	mu           sync.Mutex
+	openFailures map[string]error // by task, the failure that has been logged and has not ended
 }
 
 func newAPI(js jetstream.JetStream, name string, log *slog.Logger) *api {
-	return &api{js: js, prefix: jslog.APIPrefix(js), stream: name, log: log, trouble: map[string]error{}}
+	return &api{js: js, prefix: jslog.APIPrefix(js), stream: name, log: log, openFailures: map[string]error{}}
 }
 
 // connection numbers the connections to NATS, from 1.
@@ -96,7 +96,7 @@ func exchange(ctx context.Context, timeout time.Duration, conn *nats.Conn, reque
 	return response.Data, nil
 }
 
-// explain finds the cause of a request's silence. A denial arrives apart from the request, which just times out.
+// explain finds out why a request got no answer. A denial is reported apart from the request, which just times out.
 func explain(conn *nats.Conn, subject string, err error) error {
 	switch err := jslog.Explain(conn, subject, err); {
 	case errors.Is(err, context.DeadlineExceeded):

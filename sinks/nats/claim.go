@@ -25,13 +25,13 @@ import (
 func Claim(ctx context.Context, js jetstream.JetStream, options Options) (*Sink, *pipeline.Recovery, error) {
 	options.Log = options.Log.With("stream", options.Stream)
 	a := newAPI(js, options.Stream, options.Log)
-	a.onTrouble = options.Trouble
+	a.onFailure = options.OnFailure
 	var s *Sink
 	var recovery *pipeline.Recovery
 	lost := false // once seen, it holds for later tries, which find this process's own claim
 	err := a.retry(ctx, taskClaim, func() error {
-		stands, err := s.claimStands(ctx)
-		if err == nil && !stands {
+		isLast, err := s.claimIsLast(ctx)
+		if err == nil && !isLast {
 			s = &Sink{api: a, options: options}
 			err = s.claim(ctx)
 			options.After, lost = max(options.After, s.epoch), lost || s.lost
@@ -51,9 +51,9 @@ func Claim(ctx context.Context, js jetstream.JetStream, options Options) (*Sink,
 	return s, recovery, nil
 }
 
-// claimStands reports whether an earlier try, if s is one, made a claim that is still the last.
-// Then only its reading failed, and another claim would add nothing but a message.
-func (s *Sink) claimStands(ctx context.Context) (bool, error) {
+// claimIsLast reports whether an earlier try's claim is still the stream's last. s is nil on the first try.
+// If so, only the read after it failed, and another claim would add nothing but a message.
+func (s *Sink) claimIsLast(ctx context.Context) (bool, error) {
 	if s == nil || s.last.Load() == 0 {
 		return false, nil
 	}
@@ -73,7 +73,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.vet(o, &info.Config); err != nil {
+	if err := a.checkSettings(o, &info.Config); err != nil {
 		return backoff.Permanent(err)
 	}
 	previous, lastOnSubject, err := s.lastClaim(ctx)
@@ -99,7 +99,7 @@ func (s *Sink) claim(ctx context.Context) error {
 		return backoff.Permanent(err)
 	}
 	s.claimed, s.skew, s.holes = info.State, info.skew, holesIn(&info.State)
-	s.home = info.Cluster // which the answer to an update may lack
+	s.placement = info.Cluster // which the answer to an update may lack
 	if s.stalls, info, err = a.stalls(ctx, o, info); err != nil {
 		return err
 	}
@@ -107,12 +107,12 @@ func (s *Sink) claim(ctx context.Context) error {
 		return err
 	}
 	s.limits = a.limitsOf(&info.Config)
-	s.ledger.limit = uint64(s.limits.maxBytes)
+	s.written.limit = uint64(s.limits.maxBytes)
 	s.out = publisher{conn: a.js.Conn(), epoch: fmt.Sprintf("%013d", s.epoch), removals: removals{}}
 	s.router = newRouter(s.limits)
 	// A small stream is ready at once, and a lost request should not hold up a failover.
-	patience := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)
-	s.reader = &jslog.Stream{JS: a.js, Stream: o.Stream, Timeout: patience, NoConsumerInfo: true}
+	readTimeout := min(requestTimeout+time.Duration(s.claimed.NumSubjects)*50*time.Microsecond, replayTimeout)
+	s.reader = &jslog.Stream{JS: a.js, Stream: o.Stream, Timeout: readTimeout, NoConsumerInfo: true}
 	s.confirmed = a.connection()
 	if o.Held != nil {
 		if err := o.Held(ctx); err != nil {
@@ -120,7 +120,7 @@ func (s *Sink) claim(ctx context.Context) error {
 		}
 	}
 
-	// On the subject's sequence, since a claim on the stream's would starve behind a busy writer.
+	// The claim expects its subject's last sequence. One that expected the stream's would starve behind a busy writer.
 	request := s.out.request(&message)
 	s.out.headers.Add(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(lastOnSubject, 10))
 	connection := a.connection()
@@ -128,7 +128,7 @@ func (s *Sink) claim(ctx context.Context) error {
 	s.last.Store(ack.Sequence)
 	if errors.Is(err, errNoAnswer) && a.connection() == connection {
 		if _, now, err := s.lastClaim(ctx); err == nil && now == lastOnSubject {
-			return s.silence()
+			return s.notStoringError()
 		}
 	}
 	return s.withRemedy(err)

@@ -33,7 +33,7 @@ func (s *Sink) Commit(ctx context.Context, batch []pipeline.Message) error {
 	}
 	c := commit{rest: batch}
 	for len(c.rest) > 0 {
-		// Each step forward starts the pauses afresh, and ends the report of a fault.
+		// Any progress resets the backoff, and clears the reported failure.
 		waiting := len(c.rest)
 		err := s.api.retry(ctx, taskWrite, func() (err error) {
 			for err == nil && len(c.rest) == waiting {
@@ -50,7 +50,7 @@ func (s *Sink) Commit(ctx context.Context, batch []pipeline.Message) error {
 
 func (s *Sink) step(ctx context.Context, c *commit) error {
 	if c.unsure {
-		return s.settle(ctx, c) // never resend blind
+		return s.resolveUnsure(ctx, c) // never resend without knowing what was stored
 	}
 	waiting, connection := len(c.rest), s.api.connection()
 	if err := s.confirm(ctx, connection); err != nil {
@@ -61,10 +61,10 @@ func (s *Sink) step(ctx context.Context, c *commit) error {
 	if !errors.Is(err, errNoAnswer) || s.api.connection() != connection {
 		return err
 	}
-	if err := s.settle(ctx, c); err != nil || len(c.rest) < waiting {
+	if err := s.resolveUnsure(ctx, c); err != nil || len(c.rest) < waiting {
 		return err
 	}
-	return s.silence()
+	return s.notStoringError()
 }
 
 // confirm asks [Options.Held] before the first write on a new connection. NATS may have had a power cut meanwhile,
@@ -80,8 +80,8 @@ func (s *Sink) confirm(ctx context.Context, connection uint64) error {
 	return nil
 }
 
-// silence is the error for a write that was neither answered nor stored, by a server that answers other requests.
-func (s *Sink) silence() error {
+// notStoringError is the error for a write that was neither answered nor stored, by a server that answers other requests.
+func (s *Sink) notStoringError() error {
 	if s.limits.replicas > 1 {
 		return fmt.Errorf("%w; %w", errNotStoring, errMaybeElecting)
 	}
@@ -91,11 +91,11 @@ func (s *Sink) silence() error {
 func (s *Sink) send(ctx context.Context, c *commit, connection uint64) error {
 	n, how := s.router.choose(len(c.rest), connection)
 	publish := s.out.ingest
-	if how == plainly {
+	if how == sendPlain {
 		publish = s.out.publish
 	}
 	expected := s.last.Load()
-	at := attempt{sequence: expected, offset: s.ledger.position()}
+	at := attempt{sequence: expected, offset: s.written.total()}
 	ack, err := publish(ctx, c.rest[:n], &at)
 	if err == nil && ack.Sequence != at.sequence {
 		err = fmt.Errorf("%d messages were sent after sequence %d, but the acknowledgement is for %d", n, expected, ack.Sequence)
@@ -135,14 +135,14 @@ func (s *Sink) withRemedy(err error) error {
 
 // advance notes that the stream ends at sequence, and holds this writer's messages up to offset.
 func (s *Sink) advance(c *commit, sequence, offset uint64) {
-	from, n := s.ledger.position(), 0
+	from, n := s.written.total(), 0
 	for at := from; at < offset && n < len(c.rest); n++ {
-		at += weight(&c.rest[n])
+		at += storedSize(&c.rest[n])
 	}
 	s.oversized.forget(c.rest[:n])
 	c.rest = c.rest[n:]
-	s.ledger.reach(from, offset, time.Now())
+	s.written.advanceTo(from, offset, time.Now())
 	s.last.Store(sequence)
 }
 
-func weight(m *pipeline.Message) uint64 { return uint64(m.Size()) + headerRoom }
+func storedSize(m *pipeline.Message) uint64 { return uint64(m.Size()) + headerRoom }

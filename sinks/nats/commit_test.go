@@ -234,9 +234,9 @@ func TestTheLowestSizeLimitCounts(t *testing.T) {
 		stream int32
 		want   int
 	}{
-		"server":  {config: "max_payload: 20000", stream: 50_000, want: gettable(20_000)},
+		"server":  {config: "max_payload: 20000", stream: 50_000, want: maxGetSize(20_000)},
 		"stream":  {stream: 20_000, want: 20_000 - headerRoom},
-		"account": {config: "accounts { A { jetstream: enabled, limits { max_payload: 20000 }, users: [{user: a, password: a}] } }\nno_auth_user: a", want: gettable(20_000)},
+		"account": {config: "accounts { A { jetstream: enabled, limits { max_payload: 20000 }, users: [{user: a, password: a}] } }\nno_auth_user: a", want: maxGetSize(20_000)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := start(t, testenv.NATSOptions{Config: c.config})

@@ -20,7 +20,7 @@ import (
 // claim that it meets. And in gap mode "fail" the server ends the batch at the first message that it refuses or
 // misses, so the next one, which expects the very sequence that the claim took, is never looked at.
 const (
-	// ingestMode asks for a sign of life every 250 messages. A commit is small enough to need no flow control.
+	// ingestMode asks for an acknowledgement every 250 messages. A commit is small enough to need no flow control.
 	ingestMode = ".250.fail."
 
 	ingestStart  = ".0.$FI"

@@ -20,17 +20,17 @@ func TestTheWayOfACommit(t *testing.T) {
 	for _, c := range []struct {
 		limits     limits
 		waiting, n int
-		how        way
+		how        sendMode
 	}{
-		{both, 1, 1, plainly},
-		{both, 2, 2, ingesting},
-		{both, 5000, maxBatch, ingesting},
-		{limits{atomic: true, replicas: 1}, 7, 1, plainly},
-		{limits{atomic: true, replicas: 1}, 8, 8, plainly},
-		{limits{atomic: true, fast: true, replicas: 3}, 255, 255, plainly},
-		{limits{atomic: true, fast: true, replicas: 3}, 256, 256, ingesting},
-		{limits{fast: true, replicas: 3}, 2, 2, ingesting},
-		{limits{replicas: 3}, 500, 1, plainly},
+		{both, 1, 1, sendPlain},
+		{both, 2, 2, sendIngest},
+		{both, 5000, maxBatch, sendIngest},
+		{limits{atomic: true, replicas: 1}, 7, 1, sendPlain},
+		{limits{atomic: true, replicas: 1}, 8, 8, sendPlain},
+		{limits{atomic: true, fast: true, replicas: 3}, 255, 255, sendPlain},
+		{limits{atomic: true, fast: true, replicas: 3}, 256, 256, sendIngest},
+		{limits{fast: true, replicas: 3}, 2, 2, sendIngest},
+		{limits{replicas: 3}, 500, 1, sendPlain},
 	} {
 		r := newRouter(c.limits)
 		r.proven = 1
@@ -40,19 +40,19 @@ func TestTheWayOfACommit(t *testing.T) {
 	}
 
 	r := newRouter(both)
-	r.learn(1, probing, 1, pubAck{Batch: "id"}, nil)
-	if _, how := r.choose(10, 2); how != probing {
+	r.learn(1, sendProbe, 1, pubAck{Batch: "id"}, nil)
+	if _, how := r.choose(10, 2); how != sendProbe {
 		t.Error("a new connection is trusted without a probe")
 	}
-	r.learn(1000, ingesting, 1, pubAck{}, errBatchGap)
+	r.learn(1000, sendIngest, 1, pubAck{}, errBatchGap)
 	for _, want := range []int{1, 500} {
 		if n, _ := r.choose(5000, 1); n != want {
 			t.Errorf("after a failure %d are sent, want %d", n, want)
 		}
-		r.learn(want, plainly, 1, pubAck{}, nil)
+		r.learn(want, sendPlain, 1, pubAck{}, nil)
 	}
 	for range widenAfter {
-		r.learn(500, ingesting, 1, pubAck{}, nil)
+		r.learn(500, sendIngest, 1, pubAck{}, nil)
 	}
 	if n, _ := r.choose(5000, 1); n != maxBatch {
 		t.Errorf("batches stay at %d", n)

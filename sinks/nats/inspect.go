@@ -13,16 +13,16 @@ import (
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
-// secondLook is the wait before a shorter stream is believed: a leader that was just replaced may have answered.
-const secondLook = time.Second
+// recheckDelay is the delay before a stream that seems too short is read again: the answer may have come from a replaced leader.
+const recheckDelay = time.Second
 
 // inspect makes sure that the stream is still this writer's, and holds all that was acknowledged.
 func (s *Sink) inspect(ctx context.Context) (*streamInfo, error) {
 	acknowledged := s.last.Load()
-	info, epoch, err := s.look(ctx)
-	if err == nil && info.Config.Replicas > 1 && (info.State.LastSeq < acknowledged || s.follows(epoch)) {
-		wait.Sleep(ctx, secondLook)
-		info, epoch, err = s.look(ctx)
+	info, epoch, err := s.readState(ctx)
+	if err == nil && info.Config.Replicas > 1 && (info.State.LastSeq < acknowledged || s.isOlderEpoch(epoch)) {
+		wait.Sleep(ctx, recheckDelay)
+		info, epoch, err = s.readState(ctx)
 	}
 	if err != nil {
 		return nil, lostIfMissing(err)
@@ -33,11 +33,11 @@ func (s *Sink) inspect(ctx context.Context) (*streamInfo, error) {
 		err = fmt.Errorf("%w, with epoch %d", ErrDeposed, epoch)
 	case info.State.LastSeq < acknowledged:
 		err = fmt.Errorf("%w: it ends at sequence %d, but %d was acknowledged", ErrStreamLost, info.State.LastSeq, acknowledged)
-	case s.follows(epoch):
+	case s.isOlderEpoch(epoch):
 		err = fmt.Errorf("%w: this writer's claim is gone, and the last one has epoch %d", ErrStreamLost, epoch)
 	case now.id != s.limits.id && now.id != "" && s.limits.id != "":
 		err = fmt.Errorf("%w: it was created again", ErrStreamLost)
-	case now != s.limits || s.api.vet(&s.options, &info.Config) != nil:
+	case now != s.limits || s.api.checkSettings(&s.options, &info.Config) != nil:
 		err = fmt.Errorf("%w: it has other settings", ErrChanged)
 	default:
 		return info, nil
@@ -45,8 +45,8 @@ func (s *Sink) inspect(ctx context.Context) (*streamInfo, error) {
 	return nil, backoff.Permanent(err)
 }
 
-// look returns the stream's state, and the epoch of its last claim or zero.
-func (s *Sink) look(ctx context.Context) (*streamInfo, uint64, error) {
+// readState returns the stream's state, and the epoch of its last claim or zero.
+func (s *Sink) readState(ctx context.Context) (*streamInfo, uint64, error) {
 	info, err := s.api.info(ctx)
 	if err != nil {
 		return nil, 0, err
@@ -55,16 +55,16 @@ func (s *Sink) look(ctx context.Context) (*streamInfo, uint64, error) {
 	return info, wire.Epoch(claim.Header), err
 }
 
-// follows reports whether epoch is that of an earlier writer.
-func (s *Sink) follows(epoch uint64) bool { return epoch != 0 && epoch < s.epoch }
+// isOlderEpoch reports whether epoch is that of an earlier writer.
+func (s *Sink) isOlderEpoch(epoch uint64) bool { return epoch != 0 && epoch < s.epoch }
 
-// settle finds out what became of a commit that was refused or not acknowledged.
-func (s *Sink) settle(ctx context.Context, c *commit) error {
+// resolveUnsure finds out what became of a commit that was refused or not acknowledged.
+func (s *Sink) resolveUnsure(ctx context.Context, c *commit) error {
 	info, err := s.inspect(ctx)
 	if err != nil {
 		return err
 	}
-	// Backwards, since this writer's newest message vouches for all before it.
+	// Backwards, since this writer's newest message proves that all before it are stored.
 	var offset, foreign uint64
 	for sequence := info.State.LastSeq; sequence > s.last.Load() && offset == 0; sequence-- {
 		m, err := s.api.get(ctx, getRequest{Sequence: sequence})
@@ -77,7 +77,7 @@ func (s *Sink) settle(ctx context.Context, c *commit) error {
 			foreign++
 		case wire.Epoch(m.Header) != s.epoch:
 			return backoff.Permanent(fmt.Errorf("%w, with epoch %d", ErrDeposed, wire.Epoch(m.Header)))
-		case wire.Number(m.Header, wire.HeaderBytes) <= s.ledger.position():
+		case wire.Number(m.Header, wire.HeaderBytes) <= s.written.total():
 			foreign++ // someone published a copy of an earlier message
 		default:
 			offset = wire.Number(m.Header, wire.HeaderBytes)

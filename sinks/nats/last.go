@@ -13,12 +13,12 @@ import (
 // replyRoom is more than the answer to STREAM.MSG.GET adds to a message, beside base64.
 const replyRoom = 256
 
-// gettable is the largest [pipeline.Message.Size] whose answer to STREAM.MSG.GET is within maxPayload.
+// maxGetSize is the largest [pipeline.Message.Size] whose answer to STREAM.MSG.GET is within maxPayload.
 // A server sends a larger answer all the same, and the server across a leaf link then drops that link, for all its users.
-func gettable(maxPayload int64) int { return int(maxPayload-replyRoom)/4*3 - headerRoom }
+func maxGetSize(maxPayload int64) int { return int(maxPayload-replyRoom)/4*3 - headerRoom }
 
-// oversized holds the stream sequence of each subject's last message that is not gettable.
-// Those are from an earlier release, or from before max_payload was lowered.
+// oversized holds the stream sequence of each subject's last message that is larger than maxGetSize.
+// A stream in format 1 may have those, and so may any stream once max_payload is lowered.
 type oversized struct {
 	mu        sync.Mutex
 	sequences map[string]uint64
@@ -42,7 +42,7 @@ func (o *oversized) forget(stored []pipeline.Message) {
 // Last implements [pipeline.Sink].
 func (s *Sink) Last(ctx context.Context, subject string) (body []byte, err error) {
 	err = s.api.retry(ctx, taskRead, func() (err error) {
-		if sequence := s.oversized.find(subject); sequence != 0 && !s.isNear() {
+		if sequence := s.oversized.find(subject); sequence != 0 && !s.hasNoLeafLink() {
 			body, err = s.deliver(ctx, subject, sequence)
 			return lostIfMissing(err)
 		}
@@ -55,8 +55,8 @@ func (s *Sink) Last(ctx context.Context, subject string) (body []byte, err error
 	return body, err
 }
 
-// deliver reads a message through a consumer, which sends it as it was published. With no consumer
-// to be had it returns nothing, as for a message that is gone: an event without its earlier form beats a stalled feed.
+// deliver reads a message through a consumer, which sends it as it was published. If no consumer
+// is available it returns nothing, as for a message that is gone: an event without its earlier form is better than a stalled feed.
 func (s *Sink) deliver(ctx context.Context, subject string, sequence uint64) (body []byte, err error) {
 	span := log.Span{Filters: []string{subject}, Start: log.Start{Offset: sequence}}
 	err = log.Scan(ctx, s.reader, span, func(m wire.Message) error {
@@ -72,11 +72,11 @@ func (s *Sink) deliver(ctx context.Context, subject string, sequence uint64) (bo
 	return body, err
 }
 
-// isNear reports whether it is certain that no leaf link lies between the connection and the stream.
-func (s *Sink) isNear() bool {
+// hasNoLeafLink reports whether it is certain that no leaf link lies between the connection and the stream.
+func (s *Sink) hasNoLeafLink() bool {
 	js := s.api.js
-	if s.home == nil || js.Options().Domain != "" {
+	if s.placement == nil || js.Options().Domain != "" {
 		return false
 	}
-	return s.home.Leader == js.Conn().ConnectedServerName() || s.home.Name != "" && s.home.Name == js.Conn().ConnectedClusterName()
+	return s.placement.Leader == js.Conn().ConnectedServerName() || s.placement.Name != "" && s.placement.Name == js.Conn().ConnectedClusterName()
 }

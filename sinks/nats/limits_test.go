@@ -55,16 +55,16 @@ func (r *rig) useUpConsumers(limit int) {
 func (r *rig) troubles() func() string {
 	var last atomic.Value
 	last.Store("")
-	r.options.Trouble = func(err error) { last.Store(fmt.Sprint(err)) }
+	r.options.OnFailure = func(err error) { last.Store(fmt.Sprint(err)) }
 	return func() string { return last.Load().(string) }
 }
 
-func (r *rig) awaitTrouble(trouble func() string, words ...string) {
+func (r *rig) awaitTrouble(openFailures func() string, words ...string) {
 	r.Helper()
 	testenv.Eventually(r, "a report", func() error {
 		for _, word := range words {
-			if !strings.Contains(trouble(), word) {
-				return fmt.Errorf("%q lacks %q", trouble(), word)
+			if !strings.Contains(openFailures(), word) {
+				return fmt.Errorf("%q lacks %q", openFailures(), word)
 			}
 		}
 		return nil
@@ -156,7 +156,7 @@ func TestNoReadDropsALeafLink(t *testing.T) {
 	sink = r.expectResumed(30)
 	testenv.Must(t, r.admin.DeleteConsumer(r.ctx(), "S", "subscriber0"))
 
-	// As an earlier release wrote it.
+	// A message that is too large for STREAM.MSG.GET, as format 1 allows.
 	const old = "k8s.c.pods.ns.old"
 	_, err = r.admin.PublishMsg(r.ctx(), &nats.Msg{Subject: old, Data: make([]byte, 850_000), Header: nats.Header{
 		"Kubewake-Epoch": {fmt.Sprint(sink.Epoch())}, event.HeaderType: {string(event.TypeAdded)},
@@ -188,7 +188,7 @@ func TestASettingThatStallsIsRefusedOrNamed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := start(t, testenv.NATSOptions{Config: c.server})
-			trouble := r.troubles()
+			openFailures := r.troubles()
 			expectRefusal := func() {
 				t.Helper()
 				r.options.MaxBytes = quota
@@ -216,7 +216,7 @@ func TestASettingThatStallsIsRefusedOrNamed(t *testing.T) {
 			}
 			batch := r.next(200, 10_000)
 			r.inBackground(func(ctx context.Context) { _ = sink.Commit(ctx, batch) })
-			r.awaitTrouble(trouble, notStoring, c.setting)
+			r.awaitTrouble(openFailures, notStoring, c.setting)
 		})
 	}
 }

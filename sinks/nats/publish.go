@@ -56,7 +56,7 @@ func (p *publisher) next(m *pipeline.Message, at *attempt, conditional bool) *na
 	if conditional {
 		p.headers.AddNumber(jetstream.ExpectedLastSeqHeader, at.sequence)
 	}
-	at.sequence, at.offset = at.sequence+1, at.offset+weight(m)
+	at.sequence, at.offset = at.sequence+1, at.offset+storedSize(m)
 	p.headers.AddNumber(wire.HeaderBytes, at.offset)
 	if isMarker(m.Header.Type) {
 		if n := p.removals[feedOf(m.Subject, &m.Header)]; n > 0 {

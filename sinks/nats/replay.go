@@ -20,9 +20,9 @@ import (
 const (
 	// replayTimeout leaves the server time to find the last message of millions of subjects.
 	replayTimeout = 30 * time.Second
-	// maxRefusals is how often a consumer is asked for, when the reason for its refusal may pass.
+	// maxRefusals is how often a consumer is asked for, when the refusal may be temporary.
 	maxRefusals = 3
-	// fewSubjects are read sooner than the feeds' floors are found.
+	// Up to fewSubjects, reading the last message of each is faster than finding the feeds' floors.
 	fewSubjects = 1000
 )
 
@@ -39,19 +39,19 @@ type record struct {
 
 // replay is what has been learned from the stream's records. Each feed's must come in the stream's order.
 type replay struct {
-	sink      *Sink
-	gettable  int
-	recovery  *pipeline.Recovery
-	removals  removals
-	oversized map[string]uint64
-	// marks has the earliest record of each of the ledger's steps, and newest is the latest of all.
+	sink       *Sink
+	maxGetSize int
+	recovery   *pipeline.Recovery
+	removals   removals
+	oversized  map[string]uint64
+	// marks has the earliest record of each of the byte counter's steps, and newest is the latest of all.
 	marks  map[uint64]mark
 	newest mark
 }
 
 func (s *Sink) newReplay() *replay {
 	return &replay{
-		sink: s, gettable: gettable(s.api.js.Conn().MaxPayload()), recovery: &pipeline.Recovery{},
+		sink: s, maxGetSize: maxGetSize(s.api.js.Conn().MaxPayload()), recovery: &pipeline.Recovery{},
 		removals: removals{}, oversized: map[string]uint64{}, marks: map[uint64]mark{},
 	}
 }
@@ -75,7 +75,7 @@ func (s *Sink) recover(ctx context.Context) (*pipeline.Recovery, error) {
 	s.out.removals, s.oversized.sequences = r.removals, r.oversized
 	byOffset := func(a, b mark) int { return cmp.Compare(a.offset, b.offset) }
 	for _, m := range append(slices.SortedFunc(maps.Values(r.marks), byOffset), r.newest) {
-		s.ledger.reach(m.offset, m.offset, m.at)
+		s.written.advanceTo(m.offset, m.offset, m.at)
 	}
 	return r.recovery, nil
 }
@@ -108,7 +108,7 @@ func (s *Sink) readToClaim(ctx context.Context, span log.Span, each func(*record
 		return err
 	}
 	defer cursor.Close()
-	for heard := time.Now(); time.Since(heard) < requestTimeout; {
+	for lastReceived := time.Now(); time.Since(lastReceived) < requestTimeout; {
 		batch, err := cursor.Next(ctx)
 		if err != nil {
 			return err
@@ -123,7 +123,7 @@ func (s *Sink) readToClaim(ctx context.Context, span log.Span, each func(*record
 			each(&record{subject: m.Subject, header: m.Header, sequence: m.Offset, size: int(wire.Number(m.Header, nats.MsgSize)), stored: m.Stored})
 		}
 		if len(batch) > 0 {
-			heard = time.Now()
+			lastReceived = time.Now()
 		}
 	}
 	return errors.New("the claim did not come")
@@ -140,15 +140,15 @@ func (r *replay) add(m *record) {
 	if here.offset > r.newest.offset {
 		r.newest = here
 	}
-	if ledger := &r.sink.ledger; ledger.limit > 0 && here.offset > 0 {
-		step := here.offset / ledger.step()
+	if counter := &r.sink.written; counter.limit > 0 && here.offset > 0 {
+		step := here.offset / counter.step()
 		if earlier, ok := r.marks[step]; !ok || here.offset < earlier.offset {
 			r.marks[step] = here
 		}
 	}
 
 	delete(r.oversized, m.subject)
-	if bare := (pipeline.Message{Subject: m.subject, Header: header}); bare.Size()+m.size > r.gettable {
+	if bare := (pipeline.Message{Subject: m.subject, Header: header}); bare.Size()+m.size > r.maxGetSize {
 		r.oversized[m.subject] = m.sequence
 	}
 

@@ -15,14 +15,14 @@ import (
 const (
 	// parallelGets bounds the answers that are on their way. A server drops a client that is 64 MiB behind.
 	parallelGets = 16
-	// walkStride is how many sequences are read before their records are taken in.
+	// walkStride is how many sequences are read before their records are processed.
 	walkStride = 4096
 )
 
 // readByRequests needs no consumer, so subscribers that have used them all up cannot lock the writer out.
 func (s *Sink) readByRequests(ctx context.Context) (*replay, error) {
 	r := s.newReplay()
-	if s.isNear() {
+	if s.hasNoLeafLink() {
 		queries, err := s.lastOfEach(ctx)
 		if err != nil {
 			return nil, err
@@ -44,7 +44,7 @@ func (s *Sink) readByRequests(ctx context.Context) (*replay, error) {
 
 // lastOfEach returns a request for the last message of each of the bridge's subjects.
 func (s *Sink) lastOfEach(ctx context.Context) (queries []getRequest, _ error) {
-	// The list is sorted, and retention can shorten it between pages. So pages overlap, lest a subject slip between two.
+	// The list is sorted, and retention can shorten it between pages. So pages overlap, or a subject could be skipped.
 	const overlap = 10_000
 	subjects := map[string]uint64{}
 	for offset := 0; ; {
@@ -76,14 +76,14 @@ func (s *Sink) lastOfEach(ctx context.Context) (queries []getRequest, _ error) {
 
 // getAll adds the bridge's messages among the answers to r, in the stream's order.
 func (s *Sink) getAll(ctx context.Context, queries []getRequest, r *replay) error {
-	own := s.options.Prefix + "." + s.options.Cluster + "."
+	prefix := s.options.Prefix + "." + s.options.Cluster + "."
 	records := make([]*record, len(queries))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelGets)
 	for i := 0; i < len(queries) && groupCtx.Err() == nil; i++ {
 		group.Go(func() error {
 			m, err := s.api.get(groupCtx, queries[i])
-			if m != nil && m.Sequence < s.last.Load() && strings.HasPrefix(m.Subject, own) {
+			if m != nil && m.Sequence < s.last.Load() && strings.HasPrefix(m.Subject, prefix) {
 				records[i] = &record{subject: m.Subject, header: m.Header, sequence: m.Sequence, size: len(m.Data), stored: m.Time}
 			}
 			return err

@@ -30,7 +30,7 @@ func (a *api) stalls(ctx context.Context, o *Options, info *streamInfo) (found [
 		tight, _ = settings.QuotaIsTight(ctx, a.js, c, maxBytes, c.Replicas)
 	case o.Manage && c.MaxBytes < a.withSpare(maxBytes):
 		var larger *streamInfo
-		larger, tight = a.tryLarger(ctx, "UPDATE", o, o.own(maps.Clone(info.config), c), c)
+		larger, tight = a.tryLarger(ctx, "UPDATE", o, o.withManaged(maps.Clone(info.config), c), c)
 		if larger != nil {
 			info = larger
 		}

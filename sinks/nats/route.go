@@ -10,7 +10,7 @@ import (
 
 const (
 	maxBatch = 1000
-	// On one replica an atomic batch has a fixed cost of some milliseconds, so a few messages are sooner sent singly.
+	// On one replica an atomic batch has a fixed cost of some milliseconds, so a few messages are faster one by one.
 	minAtomicOneReplica = 8
 	// On several replicas an atomic batch is staged in memory, and a smaller fast-ingest batch is no faster.
 	minIngestReplicated = 256
@@ -20,16 +20,16 @@ const (
 	maxSilentProbes = 2
 )
 
-// way is how messages are sent.
-type way int
+// sendMode is how messages are sent.
+type sendMode int
 
 const (
-	// plainly is one message, or an atomic batch.
-	plainly way = iota
-	ingesting
-	// probing is a fast-ingest batch of one message. A server on the way that hides the reply subject would turn a
+	// sendPlain is one message, or an atomic batch.
+	sendPlain sendMode = iota
+	sendIngest
+	// sendProbe is a fast-ingest batch of one message. A server on the way that hides the reply subject would turn a
 	// longer one into pipelined writes, which have no fence. So each connection must first show that none does.
-	probing
+	sendProbe
 )
 
 // router chooses how the next messages are sent, and learns from how that went. It does no I/O.
@@ -41,8 +41,8 @@ type router struct {
 	maxAtomic int
 	// window is the most messages in any batch. A failure halves it, since servers drop what overfills their queues.
 	window, successes int
-	// singly says that the last send was a batch that failed, which can hide the cause.
-	singly bool
+	// oneByOne says that the last send was a batch that failed, which can hide the cause.
+	oneByOne bool
 	// proven is the number of the connection, counted from 1, that last passed a probe.
 	proven       uint64
 	silentProbes int
@@ -53,30 +53,30 @@ func newRouter(l limits) router {
 }
 
 // choose returns how many of the waiting messages to send on the given connection, and how.
-func (r *router) choose(waiting int, connection uint64) (int, way) {
+func (r *router) choose(waiting int, connection uint64) (int, sendMode) {
 	n := min(waiting, r.window)
 	fast := r.fast && (r.replicas == 1 || !r.atomic || n >= minIngestReplicated)
 	switch {
-	case n == 1 || r.singly:
-		return 1, plainly
+	case n == 1 || r.oneByOne:
+		return 1, sendPlain
 	case fast && r.proven != connection:
-		return 1, probing
+		return 1, sendProbe
 	case fast:
-		return n, ingesting
+		return n, sendIngest
 	case !r.atomic || r.replicas == 1 && n < minAtomicOneReplica:
-		return 1, plainly
+		return 1, sendPlain
 	default:
-		return min(n, r.maxAtomic), plainly
+		return min(n, r.maxAtomic), sendPlain
 	}
 }
 
 // learn takes the outcome of a send that choose asked for.
-func (r *router) learn(n int, how way, connection uint64, ack pubAck, err error) {
-	r.singly = err != nil && (n > 1 || how == probing || r.singly)
+func (r *router) learn(n int, how sendMode, connection uint64, ack pubAck, err error) {
+	r.oneByOne = err != nil && (n > 1 || how == sendProbe || r.oneByOne)
 	switch {
-	case how == probing && err == nil:
+	case how == sendProbe && err == nil:
 		r.fast, r.proven, r.silentProbes = ack.Batch != "", connection, 0
-	case how == probing && (errors.Is(err, errNoAnswer) || errors.Is(err, nats.ErrPermissionViolation)):
+	case how == sendProbe && (errors.Is(err, errNoAnswer) || errors.Is(err, nats.ErrPermissionViolation)):
 		r.silentProbes++
 		r.fast = r.silentProbes < maxSilentProbes
 	case jslog.CodeOf(err) == codeBatchTooLarge:

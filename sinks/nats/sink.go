@@ -46,27 +46,27 @@ type Options struct {
 	Announce func(epoch uint64, previous event.Heartbeat, limit int) (pipeline.Message, error)
 	// Held, if set, is asked right before the claim, and before the first write after a reconnect. An error puts that off.
 	Held func(context.Context) error
-	// Trouble, if set, is told why the sink is stuck, with the remedy, and is told nil when that ends. It must not block.
-	Trouble func(error)
-	Log     *slog.Logger
+	// OnFailure, if set, is told why the sink is stuck, with the remedy, and is told nil when that ends. It must not block.
+	OnFailure func(error)
+	Log       *slog.Logger
 }
 
 // Sink is a claimed stream, for one epoch. It implements [pipeline.Sink].
 type Sink struct {
-	api     *api
-	reader  *jslog.Stream
-	options Options
-	epoch   uint64
-	limits  limits
-	claimed jetstream.StreamState  // as found just before the claim
-	home    *jetstream.ClusterInfo // where the stream was then, if the server said
-	skew    time.Duration          // this machine's clock minus the server's
-	lost    bool
-	stalls  []string
+	api       *api
+	reader    *jslog.Stream
+	options   Options
+	epoch     uint64
+	limits    limits
+	claimed   jetstream.StreamState  // as found just before the claim
+	placement *jetstream.ClusterInfo // where the stream was then, if the server said
+	skew      time.Duration          // this machine's clock minus the server's
+	lost      bool
+	stalls    []string
 	// refusals counts the consumers that were refused since the claim.
 	refusals int
 
-	ledger    ledger
+	written   byteCounter
 	oversized oversized
 	last      atomic.Uint64 // the stream sequence that the next commit expects
 	holes     uint64        // owned by Check
@@ -94,7 +94,7 @@ func (s *Sink) MaxMessage() int { return s.limits.maxMessage }
 
 // FilledBy returns the time since which about the given bytes have been written, or zero.
 // It knows that only for a stream with a limit in bytes, and only up to that limit.
-func (s *Sink) FilledBy(bytes int64) time.Time { return s.ledger.before(uint64(bytes)) }
+func (s *Sink) FilledBy(bytes int64) time.Time { return s.written.before(uint64(bytes)) }
 
 // Warnings names the stream's settings that will stop all writing once it is full, each with its fix.
 func (s *Sink) Warnings() []string { return s.stalls }

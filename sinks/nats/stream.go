@@ -21,7 +21,7 @@ import (
 
 const metadataID = "kubewake.id"
 
-// limits is what a term takes for granted about the stream.
+// limits holds the stream settings that a term assumes to stay the same.
 type limits struct {
 	id         string
 	maxAge     time.Duration
@@ -34,7 +34,7 @@ type limits struct {
 }
 
 func (a *api) limitsOf(c *jetstream.StreamConfig) limits {
-	size := gettable(a.js.Conn().MaxPayload()) // the server's or the account's, whichever is lower
+	size := maxGetSize(a.js.Conn().MaxPayload()) // the server's or the account's, whichever is lower
 	if c.MaxMsgSize > 0 {
 		size = min(size, int(c.MaxMsgSize)-headerRoom)
 	}
@@ -62,7 +62,7 @@ func (a *api) find(ctx context.Context, o *Options) (*streamInfo, error) {
 	put(config, "discard", "old")
 	put(config, "allow_direct", true)
 	none := &jetstream.StreamConfig{}
-	config = o.own(config, none)
+	config = o.withManaged(config, none)
 	if o.MaxBytes > 0 {
 		info, tight := a.tryLarger(ctx, "CREATE", o, maps.Clone(config), none)
 		if info != nil {
@@ -84,10 +84,11 @@ func (a *api) adjust(ctx context.Context, o *Options, info *streamInfo) (*stream
 		c.Metadata[metadataID] != "" && c.Metadata[settings.MetadataFormat] != "" && (c.AllowAtomicPublish || level < 2) && (c.AllowBatchPublish || level < 4) {
 		return info, nil
 	}
-	return a.write(ctx, "UPDATE", o.own(info.config, c))
+	return a.write(ctx, "UPDATE", o.withManaged(info.config, c))
 }
 
-func (o *Options) own(config rawConfig, current *jetstream.StreamConfig) rawConfig {
+// withManaged sets in config the settings that the bridge manages.
+func (o *Options) withManaged(config rawConfig, current *jetstream.StreamConfig) rawConfig {
 	metadata := map[string]string{metadataID: rand.Text()}
 	maps.Copy(metadata, current.Metadata)
 	metadata[settings.MetadataFormat] = strconv.Itoa(wire.Format)
@@ -140,6 +141,6 @@ func (a *api) write(ctx context.Context, verb string, config rawConfig) (*stream
 	return nil, err
 }
 
-func (a *api) vet(o *Options, c *jetstream.StreamConfig) error {
+func (a *api) checkSettings(o *Options, c *jetstream.StreamConfig) error {
 	return settings.Vet(c, o.subjects(), a.js.Conn().MaxPayload())
 }

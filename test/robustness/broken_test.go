@@ -44,8 +44,8 @@ var brokenBridges = []struct {
 		"-faults kill-lease-freed,freeze-briefly -duration 60s -max-age 1h", check.FalseAlarm,
 	},
 	{
-		"a position that trusts a quiet watch", "sources/watch.go", "\t\tl.mute = !went.heard\n",
-		"if now, err := l.peek(ctx, \"\"); err == nil && !went.heard { _ = l.emit(pipeline.Change{Kind: pipeline.Bookmark, Ref: event.Ref{ResourceVersion: now}}) }\n",
+		"a position that trusts a quiet watch", "sources/watch.go", "\t\tl.lastWasSilent = !outcome.received\n",
+		"if now, err := l.peek(ctx, \"\"); err == nil && !outcome.received { _ = l.emit(pipeline.Change{Kind: pipeline.Bookmark, Ref: event.Ref{ResourceVersion: now}}) }\n",
 		"-faults stalled-cache -duration 1s -max-age 1h", check.NoSilentGap,
 	},
 }

@@ -37,8 +37,8 @@ const (
 
 	// A writer that gives the Lease up leaves it to others for a while: longer each time,
 	// in case it is fighting for the stream with a bridge that uses another Lease.
-	minStandBack = 3 * time.Second
-	maxStandBack = time.Minute
+	minCooldown = 3 * time.Second
+	maxCooldown = time.Minute
 )
 
 // ErrNotHeld is what held returns when the API server does not confirm the Lease.
@@ -64,7 +64,7 @@ func Run(ctx context.Context, opts Options, lead func(ctx context.Context, held 
 		return err
 	}
 	defer lock.release(ctx)
-	standBack := minStandBack
+	cooldown := minCooldown
 	for ctx.Err() == nil {
 		began := time.Now()
 		lost, err := term(ctx, lock, lead)
@@ -74,12 +74,12 @@ func Run(ctx context.Context, opts Options, lead func(ctx context.Context, held 
 		case lost:
 			lock.log.Warn("lost the Lease; standing by")
 		default:
-			if time.Since(began) > 2*maxStandBack {
-				standBack = minStandBack
+			if time.Since(began) > 2*maxCooldown {
+				cooldown = minCooldown
 			}
 			lock.release(ctx)
-			lock.notBefore = time.Now().Add(standBack)
-			standBack = min(2*standBack, maxStandBack)
+			lock.notBefore = time.Now().Add(cooldown)
+			cooldown = min(2*cooldown, maxCooldown)
 		}
 	}
 	return nil
@@ -91,7 +91,7 @@ func term(ctx context.Context, lock *lock, lead func(context.Context, func(conte
 	defer end()
 	won := make(chan struct{})
 	// The elector would go on trying for renewDeadline after seeing another holder.
-	lock.onRival = func() {
+	lock.onOtherHolder = func() {
 		select {
 		case <-won:
 			end()

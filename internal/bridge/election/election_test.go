@@ -186,7 +186,7 @@ func TestDeposedWriterStandsBackLongerEachTime(t *testing.T) {
 	t.Parallel()
 	a := startReplica(t, cluster.Config(), cluster.Namespace(t), "a")
 	current := receive(t, "a to lead", a.turns)
-	for _, least := range []time.Duration{minStandBack, 2 * minStandBack} {
+	for _, least := range []time.Duration{minCooldown, 2 * minCooldown} {
 		deposed := time.Now()
 		current.finish <- nil
 		current = receive(t, "a to lead again", a.turns)

@@ -21,21 +21,21 @@ import (
 // requestTimeout leaves room for a second try before renewDeadline.
 const requestTimeout = renewDeadline / 2
 
-var errStandingBack = errors.New("leaving the Lease to another replica")
+var errCoolingDown = errors.New("leaving the Lease to another replica")
 
-// lock is client-go's Lease lock with time-outs, and a log line for each change of state.
+// lock is client-go's Lease lock with timeouts, and a log line for each change of state.
 // Only held may be called while an elector runs.
 type lock struct {
 	resourcelock.LeaseLock
 	log *slog.Logger
 
-	// onRival is called whenever another replica is seen to hold the Lease.
-	onRival func()
+	// onOtherHolder is called whenever another replica is seen to hold the Lease.
+	onOtherHolder func()
 	// notBefore is when this replica may take the Lease again, unless another has had it since.
 	notBefore time.Time
-	// mayHold is set from the first write, whose answer may be lost, until a release or a rival.
-	mayHold bool
-	rival   string
+	// mayHold is set from the first write, whose answer may be lost, until the Lease is released or another replica holds it.
+	mayHold     bool
+	otherHolder string
 	// failing holds the logged failures that no success has followed: a refused verb, or "" for no answer.
 	failing map[string]bool
 }
@@ -67,11 +67,11 @@ func (l *lock) Get(ctx context.Context) (record *resourcelock.LeaderElectionReco
 	}
 	holder := record.HolderIdentity
 	if holder != "" && holder != l.Identity() {
-		if holder != l.rival {
+		if holder != l.otherHolder {
 			l.log.Info("another replica holds the Lease; standing by", "holder", holder)
 		}
-		l.rival, l.mayHold, l.notBefore = holder, false, time.Time{}
-		l.onRival()
+		l.otherHolder, l.mayHold, l.notBefore = holder, false, time.Time{}
+		l.onOtherHolder()
 	}
 	return record, raw, nil
 }
@@ -88,12 +88,12 @@ func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 
 func (l *lock) take(ctx context.Context, verb string, write func(context.Context) error) error {
 	if time.Now().Before(l.notBefore) {
-		return errStandingBack
+		return errCoolingDown
 	}
 	l.mayHold = true
 	err := l.request(ctx, verb, write)
 	if err == nil {
-		l.rival = ""
+		l.otherHolder = ""
 	}
 	return err
 }
@@ -144,7 +144,7 @@ func (l *lock) held(ctx context.Context) error {
 	return nil
 }
 
-// release frees the Lease if it is still ours, so that a standby need not wait for it to run out.
+// release frees the Lease if it is still ours, so that a standby need not wait for it to expire.
 // It works after ctx has ended.
 func (l *lock) release(ctx context.Context) {
 	if !l.mayHold {

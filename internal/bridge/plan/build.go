@@ -22,8 +22,8 @@ type inputs struct {
 	// running is the plan before, and held says what each name stood for in it.
 	running Plan
 	held    map[string]schema.GroupResource
-	// advice is what the schemas had to say when they were last read, or nil. It may be about another config.
-	advice *advice
+	// schemaFindings is the result of the last schema check, or nil. It may be about another config.
+	schemaFindings *schemaFindings
 }
 
 // outcome is a plan, and what it had to leave out.
@@ -34,7 +34,7 @@ type outcome struct {
 	resolved map[string]schema.GroupResource
 	// findings are the plan's warnings, and sources are its sources in the order in which they were resolved.
 	findings []Finding
-	sources  []numbered
+	sources  []entrySource
 	// fields are those that the routes name.
 	fields []routeField
 }
@@ -46,8 +46,8 @@ func (o outcome) err() error {
 	return &config.Error{Problems: o.problems}
 }
 
-// numbered is a source with the index of its config entry.
-type numbered struct {
+// entrySource is a source with the index of its config entry.
+type entrySource struct {
 	Source
 	entry int
 }
@@ -107,13 +107,13 @@ func (b *builder) addFeeds() {
 		f, err := template(s.Source, shapers)
 		if err != nil {
 			b.refuse(s.entry, err)
-			b.doubt(err, func(source, _ string) bool { return source == s.Token })
+			b.hold(err, func(source, _ string) bool { return source == s.Token })
 			continue
 		}
 		b.plan.Sources = append(b.plan.Sources, s.Source)
 		if s.Config.NamespaceSelector != nil && !b.namespaces.known() {
 			b.wait(s.entry, b.namespaces.why())
-			b.doubt(b.namespaces.why(), func(source, scope string) bool { return source == s.Token && scope != event.TokenAll })
+			b.hold(b.namespaces.why(), func(source, scope string) bool { return source == s.Token && scope != event.TokenAll })
 		}
 		namespaces, short := scopes[s.entry], false
 		for _, namespace := range namespaces {
@@ -130,7 +130,7 @@ func (b *builder) addFeeds() {
 		}
 		if short {
 			b.wait(s.entry, tooMany)
-			b.doubt(tooMany, func(source, stored string) bool {
+			b.hold(tooMany, func(source, stored string) bool {
 				return source == s.Token && slices.ContainsFunc(namespaces, func(n string) bool { return scope(n) == stored })
 			})
 		}
@@ -155,7 +155,7 @@ func scope(namespace string) string {
 }
 
 // namespacesOf returns the namespace of each of a source's feeds, in order.
-func (b *builder) namespacesOf(s numbered) []string {
+func (b *builder) namespacesOf(s entrySource) []string {
 	if !perNamespace(s.Source) {
 		return []string{""}
 	}
@@ -193,6 +193,6 @@ func (b *builder) refuse(i int, why error) {
 	}
 }
 
-func (b *builder) doubt(why error, covers func(source, scope string) bool) {
-	b.plan.doubts = append(b.plan.doubts, doubt{covers, why})
+func (b *builder) hold(why error, covers func(source, scope string) bool) {
+	b.plan.holds = append(b.plan.holds, hold{covers, why})
 }

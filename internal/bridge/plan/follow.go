@@ -19,8 +19,8 @@ const (
 	fastPoll, slowPoll = 1500 * time.Millisecond, time.Minute
 	// settleTime is how long a ready API server must leave out a resource before it counts as gone.
 	settleTime = 2500 * time.Millisecond
-	// namespacePatience is how long a new config waits for the first list of namespaces.
-	namespacePatience = 5 * time.Second
+	// namespaceWait is how long a new config waits for the first list of namespaces.
+	namespaceWait = 5 * time.Second
 )
 
 // Resolve makes one plan. It returns a [*config.Error] if the config does not fit the cluster.
@@ -53,12 +53,12 @@ type follower struct {
 	reloaded func(error)
 	log      *slog.Logger
 
-	reader    *catalog.Reader
-	discovery complaint
-	client    metadata.ResourceInterface
-	watcher   *namespaceWatcher // nil while no source selects namespaces
-	adviser   *adviser
-	in        inputs // its config is nil until the first plan
+	reader        *catalog.Reader
+	discovery     retryLog
+	client        metadata.ResourceInterface
+	watcher       *namespaceWatcher // nil while no source selects namespaces
+	schemaChecker *schemaChecker
+	in            inputs // its config is nil until the first plan
 	// complete says that in.catalog came from an API server that had finished
 	// starting. wasComplete says the same of the running plan's catalog.
 	complete, wasComplete bool
@@ -79,12 +79,12 @@ func Follow(ctx context.Context, kube *rest.Config, first *config.Config, config
 	if f.client, err = namespaceClient(kube); err != nil {
 		return err
 	}
-	f.discovery = complaint{log: f.log, about: "reading the API server's resources"}
+	f.discovery = retryLog{log: f.log, about: "reading the API server's resources"}
 	defer f.stopNamespaces()
-	if f.adviser, err = startAdviser(ctx, kube); err != nil {
+	if f.schemaChecker, err = startSchemaChecker(ctx, kube); err != nil {
 		return err
 	}
-	defer f.adviser.stop()
+	defer f.schemaChecker.stop()
 
 	var next *config.Config
 	for f.discover(ctx); f.in.catalog == nil; f.discover(ctx) {
@@ -118,12 +118,12 @@ func (f *follower) follow(ctx context.Context, configs <-chan *config.Config) {
 			return
 		case cfg := <-configs:
 			f.discover(ctx)
-			f.rebuild() // first, so that the cluster's own news is not put down to the reload
+			f.rebuild() // first, so that changes in the cluster are not attributed to the reload
 			f.reload(ctx, cfg)
 			poll.Reset(f.interval())
 		case <-namespacesChanged:
 			f.rebuild()
-		case <-f.adviser.changed:
+		case <-f.schemaChecker.changed:
 			f.rebuild()
 		case <-poll.C:
 			if f.discover(ctx) {
@@ -179,7 +179,7 @@ func (f *follower) adopt(ctx context.Context, cfg *config.Config) error {
 		f.watcher = watchNamespaces(ctx, f.client, f.log)
 		select {
 		case <-f.watcher.changed:
-		case <-time.After(namespacePatience):
+		case <-time.After(namespaceWait):
 		case <-ctx.Done():
 			return nil
 		}
@@ -196,7 +196,7 @@ func (f *follower) rebuild() { f.announce(f.in.config, f.build(f.in.config), byC
 
 func (f *follower) build(cfg *config.Config) outcome {
 	in := f.in
-	in.config, in.advice = cfg, f.adviser.latest.Load()
+	in.config, in.schemaFindings = cfg, f.schemaChecker.latest.Load()
 	if f.watcher != nil {
 		in.namespaces = f.watcher.current()
 	}
@@ -207,7 +207,7 @@ func (f *follower) announce(cfg *config.Config, out outcome, why cause) {
 	before, isFirst := f.in.running, f.in.config == nil
 	markCreated(&out.plan, before, f.wasComplete, why, time.Now())
 	f.in.config, f.in.running, f.in.held, f.wasComplete = cfg, out.plan, out.resolved, f.complete
-	f.adviser.ask(cfg, out)
+	f.schemaChecker.ask(cfg, out)
 	for _, w := range out.plan.Waiting {
 		if !slices.Contains(before.Waiting, w) {
 			f.log.Warn("a source is waiting", "resource", w.Resource, "reason", w.Reason)

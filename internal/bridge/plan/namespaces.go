@@ -79,7 +79,7 @@ func listNamespaces(ctx context.Context, client metadata.ResourceInterface) (map
 type namespaceWatcher struct {
 	client metadata.ResourceInterface
 	log    *slog.Logger
-	// changed holds a token when there is news. The first comes when the first list succeeds or fails.
+	// changed is signalled after each change, and first when the first list succeeds or fails.
 	changed chan struct{}
 	stop    func()
 
@@ -116,15 +116,15 @@ func (w *namespaceWatcher) update(change func(*namespaces) bool) {
 
 func (w *namespaceWatcher) run(ctx context.Context) {
 	delays := wait.Backoff(500*time.Millisecond, 5*time.Second)
-	trouble := complaint{log: w.log, about: "following namespaces"}
+	watchLog := retryLog{log: w.log, about: "following namespaces"}
 	for {
 		started := time.Now()
-		err := w.listAndWatch(ctx, &trouble)
+		err := w.listAndWatch(ctx, &watchLog)
 		if ctx.Err() != nil {
 			return
 		}
 		if err != nil {
-			trouble.note(err)
+			watchLog.note(err)
 			w.update(func(n *namespaces) bool {
 				n.err = err
 				return !n.known()
@@ -138,21 +138,21 @@ func (w *namespaceWatcher) run(ctx context.Context) {
 	}
 }
 
-func (w *namespaceWatcher) listAndWatch(ctx context.Context, trouble *complaint) error {
+func (w *namespaceWatcher) listAndWatch(ctx context.Context, watchLog *retryLog) error {
 	all, version, err := listNamespaces(ctx, w.client)
 	if err != nil {
 		return err
 	}
 	w.update(func(n *namespaces) bool { return n.replace(all) })
 	for version != "" && err == nil {
-		version, err = w.watch(ctx, version, trouble)
+		version, err = w.watch(ctx, version, watchLog)
 	}
 	return err
 }
 
 // watch follows one watch, and returns the version to go on from. That is
 // empty unless the watch ended at the agreed time: anything else calls for a list.
-func (w *namespaceWatcher) watch(ctx context.Context, version string, trouble *complaint) (string, error) {
+func (w *namespaceWatcher) watch(ctx context.Context, version string, watchLog *retryLog) (string, error) {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, namespaceWatchTime+namespaceWatchGrace)
 	defer cancel()
@@ -163,7 +163,7 @@ func (w *namespaceWatcher) watch(ctx context.Context, version string, trouble *c
 		return "", fmt.Errorf("namespaceSelector needs to watch namespaces: %w", err)
 	}
 	defer events.Stop()
-	trouble.note(nil)
+	watchLog.note(nil)
 	for e := range events.ResultChan() {
 		object, ok := e.Object.(*metav1.PartialObjectMetadata)
 		if !ok {

@@ -53,13 +53,13 @@ type Plan struct {
 	// Warnings name what runs, but probably not as it was meant. Each says the fix.
 	Warnings []string
 
-	doubts     []doubt
+	holds      []hold
 	catalog    *catalog.Catalog
 	namespaces namespaces
 }
 
-// doubt is a reason not to close the stored feeds that it covers.
-type doubt struct {
+// hold is a reason not to close the stored feeds that it covers.
+type hold struct {
 	covers func(source, scope string) bool
 	why    error
 }
@@ -67,7 +67,7 @@ type doubt struct {
 // Undecided is for a stored feed that is not in Feeds. If it returns an error, the
 // feed may still be wanted and must be kept, not closed; the error says why that is not known.
 func (p Plan) Undecided(source, scope string) error {
-	for _, d := range p.doubts {
+	for _, d := range p.holds {
 		if d.covers(source, scope) {
 			return d.why
 		}
@@ -94,7 +94,7 @@ func (p Plan) same(other Plan) bool {
 		reflect.DeepEqual(p.Sources, other.Sources) &&
 		(p.catalog == other.catalog || reflect.DeepEqual(p.Descriptions(), other.Descriptions())) &&
 		slices.EqualFunc(p.Feeds, other.Feeds, func(a, b Feed) bool { return a.Source == b.Source && a.Scope == b.Scope }) &&
-		slices.EqualFunc(p.doubts, other.doubts, func(a, b doubt) bool { return a.why.Error() == b.why.Error() })
+		slices.EqualFunc(p.holds, other.holds, func(a, b hold) bool { return a.why.Error() == b.why.Error() })
 }
 
 // defaultResource returns the resource whose source has this token when it has no explicit name.

@@ -44,21 +44,21 @@ func Review(ctx context.Context, kube *rest.Config, cfg *config.Config, p Plan) 
 	if err != nil {
 		return out.findings, err
 	}
-	findings, err := askSchemas(ctx, reader, out.sources, out.fields)
+	findings, err := checkSchemas(ctx, reader, out.sources, out.fields)
 	return append(out.findings, findings...), err
 }
 
-// claim is a field that a config entry names. It stands if any of the entry's resources can have the field.
-type claim struct {
+// namedField is a field that a config entry names. It is valid if any of the entry's resources can have the field.
+type namedField struct {
 	// readings are what the name may mean. Only a route's path can have several.
 	readings []shape.Reference
-	stands   bool
-	// objection is the first resource's reason against it.
+	valid    bool
+	// objection says why the first resource cannot have the field.
 	objection, resource string
 }
 
-// claimsOf leaves out the filter's fields if those were found futile already, which would be said twice.
-func claimsOf(s Source) []*claim {
+// namedFieldsOf leaves out the filter's fields if they already have a warning, so that it is not repeated.
+func namedFieldsOf(s Source) []*namedField {
 	options := s.shaping()
 	if slices.ContainsFunc(options.Futilities(), func(f shape.Futility) bool { return f.Key == "filter" }) {
 		options.Filter = ""
@@ -69,35 +69,35 @@ func claimsOf(s Source) []*claim {
 			references = append(references, shape.FieldReference(r.Field, r.Value))
 		}
 	}
-	claims := make([]*claim, len(references))
+	byEntry := make([]*namedField, len(references))
 	for i, r := range references {
-		claims[i] = &claim{readings: []shape.Reference{r}}
+		byEntry[i] = &namedField{readings: []shape.Reference{r}}
 	}
-	return claims
+	return byEntry
 }
 
-// askSchemas holds the sources' paths, filters and field selectors, and the fields that routes name, against the OpenAPI documents.
-// It holds one document at a time, and fetches none that can no longer change the answer.
-func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered, named []routeField) ([]Finding, error) {
-	claims, entries := map[int][]*claim{}, map[int]config.Source{}
-	byVersion := map[schema.GroupVersion][]numbered{}
+// checkSchemas checks the sources' paths, filters and field selectors, and the fields that routes name, against the OpenAPI documents.
+// It keeps one document in memory at a time, and fetches none that can no longer change the answer.
+func checkSchemas(ctx context.Context, reader *catalog.Reader, sources []entrySource, named []routeField) ([]Finding, error) {
+	byEntry, entries := map[int][]*namedField{}, map[int]config.Source{}
+	byVersion := map[schema.GroupVersion][]entrySource{}
 	for _, s := range sources {
-		if _, seen := claims[s.entry]; !seen {
-			claims[s.entry], entries[s.entry] = claimsOf(s.Source), s.Config
+		if _, seen := byEntry[s.entry]; !seen {
+			byEntry[s.entry], entries[s.entry] = namedFieldsOf(s.Source), s.Config
 		}
 		version := s.Resource.GVR.GroupVersion()
 		byVersion[version] = append(byVersion[version], s)
 	}
-	routeClaims, byToken := make([]claim, len(named)), map[string][]*claim{}
+	ofRoutes, byToken := make([]namedField, len(named)), map[string][]*namedField{}
 	for i, field := range named {
-		routeClaims[i].readings = field.readings
+		ofRoutes[i].readings = field.readings
 		for _, s := range field.sources {
-			byToken[s.Token] = append(byToken[s.Token], &routeClaims[i])
+			byToken[s.Token] = append(byToken[s.Token], &ofRoutes[i])
 		}
 	}
-	about := func(s numbered) []*claim { return slices.Concat(claims[s.entry], byToken[s.Token]) }
-	settled := func(s numbered) bool {
-		return !slices.ContainsFunc(about(s), func(c *claim) bool { return !c.stands })
+	about := func(s entrySource) []*namedField { return slices.Concat(byEntry[s.entry], byToken[s.Token]) }
+	settled := func(s entrySource) bool {
+		return !slices.ContainsFunc(about(s), func(c *namedField) bool { return !c.valid })
 	}
 
 	var failures []error
@@ -113,40 +113,40 @@ func askSchemas(ctx context.Context, reader *catalog.Reader, sources []numbered,
 				err = cmp.Or(err, fmt.Errorf("the API server publishes no schema of %s", s.Resource.Name()))
 			}
 			for _, c := range about(s) {
-				c.hear(known, s.Resource.Name())
+				c.checkAgainst(known, s.Resource.Name())
 			}
 		}
 		failures = append(failures, err)
 	}
 
 	var findings []Finding
-	for _, entry := range slices.Sorted(maps.Keys(claims)) {
-		said := map[Finding]bool{}
-		for _, c := range claims[entry] {
+	for _, entry := range slices.Sorted(maps.Keys(byEntry)) {
+		reported := map[Finding]bool{}
+		for _, c := range byEntry[entry] {
 			where := c.resource
 			if written := entries[entry].Resource; catalog.ParseName(written).IsWildcard() {
 				where = fmt.Sprintf("every resource of %q, such as %s", written, c.resource)
 			}
-			if f := finding(entry, c.readings[0].Key, true, "in %s, %s", where, c.objection); !c.stands && !said[f] {
-				findings, said[f] = append(findings, f), true
+			if f := finding(entry, c.readings[0].Key, true, "in %s, %s", where, c.objection); !c.valid && !reported[f] {
+				findings, reported[f] = append(findings, f), true
 			}
 		}
 	}
-	for i, c := range routeClaims {
-		if f := named[i].finding(c.resource, c.objection, true); !c.stands && !slices.Contains(findings, f) {
+	for i, c := range ofRoutes {
+		if f := named[i].finding(c.resource, c.objection, true); !c.valid && !slices.Contains(findings, f) {
 			findings = append(findings, f)
 		}
 	}
 	return findings, errors.Join(failures...)
 }
 
-// hear takes one resource's word on the claim. Without a schema, nothing speaks against it.
-func (c *claim) hear(known *shape.Schema, resource string) {
+// checkAgainst checks the field against one resource's schema. Without a schema, it counts as valid.
+func (c *namedField) checkAgainst(known *shape.Schema, resource string) {
 	objection := ""
-	if known != nil && !c.stands && !slices.ContainsFunc(c.readings, func(r shape.Reference) bool { return known.Objection(r) == "" }) {
+	if known != nil && !c.valid && !slices.ContainsFunc(c.readings, func(r shape.Reference) bool { return known.Objection(r) == "" }) {
 		objection = known.Objection(c.readings[0])
 	}
-	c.stands = objection == ""
+	c.valid = objection == ""
 	if c.objection == "" {
 		c.objection, c.resource = objection, resource
 	}

@@ -16,7 +16,7 @@ type routeField struct {
 	key string
 	// readings are what the name may mean, and sources those that the route reads. One pair that fits is enough.
 	readings []shape.Reference
-	sources  []numbered
+	sources  []entrySource
 }
 
 // routeFields returns the fields that the routes name, but not for a route that may read sources which this plan lacks.
@@ -49,7 +49,7 @@ func (b *builder) routeFields() (fields []routeField) {
 }
 
 // sourcesOf returns the sources that a route reads, or nil if they are not all known.
-func (b *builder) sourcesOf(route config.Route) (sources []numbered) {
+func (b *builder) sourcesOf(route config.Route) (sources []entrySource) {
 	if len(route.Clusters) > 0 || len(route.Sources) == 0 && len(b.awaited) > 0 {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (b *builder) sourcesOf(route config.Route) (sources []numbered) {
 func (b *builder) warnOfRoutes() {
 	b.fields = b.routeFields()
 	for _, field := range b.fields {
-		published := slices.ContainsFunc(field.sources, func(s numbered) bool {
+		published := slices.ContainsFunc(field.sources, func(s entrySource) bool {
 			return slices.ContainsFunc(field.readings, func(r shape.Reference) bool { return s.shaping().Hides(r).Message == "" })
 		})
 		if published {
@@ -88,7 +88,7 @@ func (b *builder) warnOfRoutes() {
 	}
 }
 
-// finding words one resource's objection to a field that fits none of the route's sources.
+// finding formats the warning for a field that fits none of the route's sources.
 func (f routeField) finding(resource, objection string, mistake bool) Finding {
 	if len(f.sources) > 1 {
 		resource = "every source of the route, such as " + resource

@@ -54,13 +54,13 @@ func (b *builder) resolveNamed(i int, name catalog.Name) {
 		return
 	case err != nil:
 		b.refuse(i, err)
-		// Whichever candidate is meant, no wildcard may publish it in this source's place.
+		// Whichever candidate is meant, no wildcard may publish it instead of this source.
 		var tokens []string
 		for _, candidate := range b.catalog.Matching(name) {
 			b.covered[candidate.GVR.GroupResource()] = true
 			tokens = append(tokens, b.token(i, candidate.Resource))
 		}
-		b.doubt(err, func(source, _ string) bool { return slices.Contains(tokens, source) })
+		b.hold(err, func(source, _ string) bool { return slices.Contains(tokens, source) })
 		return
 	}
 	b.covered[found.GVR.GroupResource()] = true
@@ -74,7 +74,7 @@ func (b *builder) resolveNamed(i int, name catalog.Name) {
 	case !found.IsSecret() && len(entry.SecretAnnotations) > 0:
 		b.refuse(i, fmt.Errorf("secretAnnotations is only for Secrets, and %s keep all their annotations; remove it, and use drop to hide one", found.Name()))
 	case b.takeToken(i, s.Token):
-		b.sources = append(b.sources, numbered{s, i})
+		b.sources = append(b.sources, entrySource{s, i})
 	}
 }
 
@@ -88,7 +88,7 @@ func (b *builder) token(i int, r catalog.Resource) string {
 // awaitResource notes a source whose resource is not in the catalog, and may only be hidden.
 func (b *builder) awaitResource(i int, name catalog.Name, unknown error) {
 	b.awaited = append(b.awaited, i)
-	// If only the version is missing, no wildcard may publish another in this source's place.
+	// If only the version is missing, no wildcard may publish another instead of this source.
 	for _, e := range b.catalog.Entries {
 		if name.MatchesButForVersion(e) {
 			b.covered[e.GVR.GroupResource()] = true
@@ -101,14 +101,14 @@ func (b *builder) awaitResource(i int, name catalog.Name, unknown error) {
 		b.wait(i, fmt.Errorf("%w; %w", unknown, why))
 	}
 	if explicit := b.config.Sources[i].Name; explicit == "" {
-		b.doubtGroups(func(id schema.GroupResource) bool { return name.MayBeIn(id.Group) })
+		b.holdGroups(func(id schema.GroupResource) bool { return name.MayBeIn(id.Group) })
 	} else if why != nil {
-		b.doubt(why, func(source, _ string) bool { return source == event.Escape(explicit) })
+		b.hold(why, func(source, _ string) bool { return source == event.Escape(explicit) })
 	}
 }
 
-// doubtGroups keeps the stored feeds of wanted resources that discovery may be hiding.
-func (b *builder) doubtGroups(wanted func(schema.GroupResource) bool) {
+// holdGroups keeps the stored feeds of wanted resources that discovery may be hiding.
+func (b *builder) holdGroups(wanted func(schema.GroupResource) bool) {
 	known := b.catalog
 	hidden := func(id schema.GroupResource) bool { return wanted(id) && !known.Serves(id) }
 	var groups []string
@@ -116,14 +116,14 @@ func (b *builder) doubtGroups(wanted func(schema.GroupResource) bool) {
 		groups = append(groups, version.Group)
 	}
 	for _, group := range sortedSet(groups) {
-		b.doubt(known.Doubt(func(g string) bool { return g == group }), func(source, _ string) bool {
+		b.hold(known.Doubt(func(g string) bool { return g == group }), func(source, _ string) bool {
 			id := defaultResource(source)
 			return id.Group == group && hidden(id)
 		})
 	}
 	if known.Unsettled != "" {
 		// The core group is never late, and a token without a group may also be an explicit name.
-		b.doubt(errors.New(known.Unsettled), func(source, _ string) bool {
+		b.hold(errors.New(known.Unsettled), func(source, _ string) bool {
 			id := defaultResource(source)
 			return id.Group != "" && hidden(id)
 		})
@@ -150,7 +150,7 @@ func (b *builder) resolveWildcard(i int, name catalog.Name) {
 			lost = append(lost, e)
 		case b.takeToken(i, s.Token):
 			b.covered[id] = true
-			b.sources = append(b.sources, numbered{s, i})
+			b.sources = append(b.sources, entrySource{s, i})
 		}
 	}
 	b.warnOfWildcard(i, matches, lost, len(b.sources)-before)
@@ -164,5 +164,5 @@ func (b *builder) resolveWildcard(i int, name catalog.Name) {
 		}
 		b.wait(i, why)
 	}
-	b.doubtGroups(func(id schema.GroupResource) bool { return name.MayBeIn(id.Group) })
+	b.holdGroups(func(id schema.GroupResource) bool { return name.MayBeIn(id.Group) })
 }

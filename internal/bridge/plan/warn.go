@@ -21,7 +21,7 @@ type Finding struct {
 	Mistake bool
 }
 
-// maxWarnings keeps a config with one slip in each of hundreds of sources from filling heartbeats.
+// maxWarnings keeps a config with one mistake in each of hundreds of sources from filling heartbeats.
 const maxWarnings = 50
 
 func finding(entry int, key string, mistake bool, format string, args ...any) Finding {
@@ -46,8 +46,8 @@ func (b *builder) addWarnings() {
 		b.warnOfNamespaces(s)
 	}
 	b.warnOfRoutes()
-	if b.advice != nil && b.advice.config == b.config {
-		b.findings = append(b.findings, b.advice.findings...)
+	if b.schemaFindings != nil && b.schemaFindings.config == b.config {
+		b.findings = append(b.findings, b.schemaFindings.findings...)
 	}
 	for _, f := range b.findings[:min(len(b.findings), maxWarnings)] {
 		b.plan.Warnings = append(b.plan.Warnings, f.Text)
@@ -58,7 +58,7 @@ func (b *builder) addWarnings() {
 }
 
 // warnOfNamespaces finds a word that is taken for a namespace, and a namespace that is taken for a label.
-func (b *builder) warnOfNamespaces(s numbered) {
+func (b *builder) warnOfNamespaces(s entrySource) {
 	for _, name := range s.Config.Namespaces {
 		if name == "all" || name == "all-namespaces" {
 			b.warn(s.entry, "namespaces", false, "%q is the namespace of that name; remove the key for all namespaces", name)
@@ -100,13 +100,13 @@ func (b *builder) warnOfWildcard(i int, matches, lost []catalog.Entry, got int) 
 	entry := b.config.Sources[i]
 	earlierWildcard := -1
 	for _, e := range lost {
-		takers := slices.DeleteFunc(slices.Clone(b.sources), func(s numbered) bool { return s.Resource.Name() != e.Name() })
+		takers := slices.DeleteFunc(slices.Clone(b.sources), func(s entrySource) bool { return s.Resource.Name() != e.Name() })
 		switch {
 		case len(takers) == 0: // The source that names it is waiting, and says so.
 		case catalog.ParseName(takers[0].Config.Resource).IsWildcard():
 			earlierWildcard = takers[0].entry
-		case !slices.ContainsFunc(takers, func(s numbered) bool { return s.Token == event.Escape(e.Name()) && !narrower(s.Config, entry) }):
-			b.warnOfTaking(i, takers[0], slices.ContainsFunc(takers, func(s numbered) bool { return s.Config.Name == "" }))
+		case !slices.ContainsFunc(takers, func(s entrySource) bool { return s.Token == event.Escape(e.Name()) && !narrower(s.Config, entry) }):
+			b.warnOfTaking(i, takers[0], slices.ContainsFunc(takers, func(s entrySource) bool { return s.Config.Name == "" }))
 		}
 	}
 	if got == 0 && earlierWildcard >= 0 {
@@ -125,7 +125,7 @@ func (b *builder) warnOfWildcard(i int, matches, lost []catalog.Entry, got int) 
 	}
 }
 
-func (b *builder) warnOfTaking(wildcard int, taker numbered, defaultNameTaken bool) {
+func (b *builder) warnOfTaking(wildcard int, taker entrySource, defaultNameTaken bool) {
 	name := taker.Resource.Name()
 	both := fmt.Sprintf("add a source `resource: %s`", name)
 	if defaultNameTaken {

@@ -104,13 +104,13 @@ func TestAskingTheAdviserNeverWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		kube := newServer().config()
 		kube.Transport = stalledSchemas{newServer()}
-		a, err := startAdviser(t.Context(), kube)
+		a, err := startSchemaChecker(t.Context(), kube)
 		if err != nil {
 			t.Fatal(err)
 		}
 		start := time.Now()
 		for range 3 {
-			a.ask(&config.Config{}, outcome{sources: []numbered{{Source: plan.Sources[0]}}})
+			a.ask(&config.Config{}, outcome{sources: []entrySource{{Source: plan.Sources[0]}}})
 			synctest.Wait()
 		}
 		a.stop()

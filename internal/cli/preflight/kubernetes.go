@@ -62,7 +62,7 @@ func checkMeaning(ctx context.Context, rc *rest.Config, cfg *config.Config, plan
 }
 
 // needed returns the rights that the plan uses. A source with a namespaceSelector is
-// held to the namespaces that match now, so that one with a RoleBinding in each passes.
+// checked only in the namespaces that match now, so that one with a RoleBinding in each passes.
 func needed(cfg *config.Config, planned plan.Plan) []rbac.Right {
 	var rights []rbac.Right
 	for _, feed := range planned.Feeds {

@@ -13,7 +13,7 @@ import (
 	"github.com/kubewake/kubewake/internal/log/jetstream/settings"
 )
 
-// checkStream judges the stream as the bridge will at its start.
+// checkStream checks the stream as the bridge will at its start.
 func checkStream(ctx context.Context, js jetstream.JetStream, cfg *config.Config, r *report) error {
 	want := cfg.NATS.Stream
 	reader := &jslog.Stream{JS: js, Stream: want.Name, Timeout: requestTimeout}

@@ -11,7 +11,7 @@ import (
 	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
 
-// forgetAfter is how long a denial must stay away before its return is news.
+// forgetAfter is how long a denial must be absent before it is logged again.
 const forgetAfter = 5 * time.Minute
 
 // reporter logs each change in a connection's state once. nats.go runs its callbacks one at a time.
@@ -58,19 +58,20 @@ func (r *reporter) async(_ *nats.Conn, _ *nats.Subscription, err error) {
 	if denial, ok := jslog.Denied(err); ok {
 		// The account's quota is read only if it may be.
 		optional := strings.HasSuffix(denial.Subject, ".API.INFO")
-		if !optional && r.news(denial.Action+" "+family(denial.Subject)) {
+		if !optional && r.shouldLog(denial.Action+" "+family(denial.Subject)) {
 			r.log.Error("the NATS user may not "+denial.Action+" to a subject; allow it in the user's permissions",
 				"subject", denial.Subject)
 		}
 		return
 	}
 	// While reconnecting, the same error also reaches failed.
-	if r.up && r.news(err.Error()) {
+	if r.up && r.shouldLog(err.Error()) {
 		r.log.Warn("NATS reported an error", "error", err)
 	}
 }
 
-func (r *reporter) news(kind string) bool {
+// shouldLog records an error of a kind, and reports whether it should be logged.
+func (r *reporter) shouldLog(kind string) bool {
 	last, seen := r.lastSeen[kind]
 	r.lastSeen[kind] = time.Now()
 	return !seen || time.Since(last) > forgetAfter

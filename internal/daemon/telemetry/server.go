@@ -56,7 +56,7 @@ func (s *Server) Serve(ctx context.Context) error {
 
 func routes(cfg config.HTTP, m *Metrics) http.Handler {
 	mux := http.NewServeMux()
-	// A restart mends neither NATS nor the API server, so liveness looks at neither.
+	// A restart fixes neither NATS nor the API server, so liveness looks at neither.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := m.status().NotReady; err != nil {

@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// ledgerSteps is how many marks span the stream's limit in bytes.
-const ledgerSteps = 64
+// counterSteps is how many marks span the stream's limit in bytes.
+const counterSteps = 64
 
-// ledger counts the bytes written, across epochs, to tell how far back the stream's limit reaches.
+// byteCounter counts the bytes written, across epochs, to tell how far back the stream's limit reaches.
 // Each message stores its offset in this count, which also identifies it after a lost acknowledgement.
-type ledger struct {
+type byteCounter struct {
 	limit uint64
 
 	mu     sync.Mutex
@@ -25,10 +25,10 @@ type mark struct {
 	at     time.Time
 }
 
-func (l *ledger) step() uint64 { return max(l.limit/ledgerSteps, 1) }
+func (l *byteCounter) step() uint64 { return max(l.limit/counterSteps, 1) }
 
-// reach notes that the bytes between two offsets were stored by a time.
-func (l *ledger) reach(from, to uint64, at time.Time) {
+// advanceTo records that the bytes between two offsets were stored by a time.
+func (l *byteCounter) advanceTo(from, to uint64, at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if to <= l.offset {
@@ -46,14 +46,14 @@ func (l *ledger) reach(from, to uint64, at time.Time) {
 	}
 }
 
-func (l *ledger) position() uint64 {
+func (l *byteCounter) total() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.offset
 }
 
 // before returns the time before which records have about the given bytes after them, or zero if none has.
-func (l *ledger) before(bytes uint64) (at time.Time) {
+func (l *byteCounter) before(bytes uint64) (at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, m := range l.marks {

@@ -18,28 +18,28 @@ import (
 	"github.com/kubewake/kubewake/internal/kube/catalog"
 )
 
-// How long an answer of the API server is used, before it is asked again.
+// The TTLs of the cached answers.
 const (
-	factLife = 10 * time.Minute
-	// A refusal lasts longer, to keep out of audit logs.
-	refusalLife = time.Hour
-	failureLife = 30 * time.Second
+	answerTTL = 10 * time.Minute
+	// A refusal is cached longer, so that retries do not fill audit logs.
+	refusalTTL = time.Hour
+	failureTTL = 30 * time.Second
 
-	factTimeout = 10 * time.Second
-	versionPath = "/version"
+	answerTimeout = 10 * time.Second
+	versionPath   = "/version"
 )
 
-// facts is what descriptions take from the API server besides discovery: its version, and parts
+// serverCache caches what descriptions take from the API server besides discovery: its version, and parts
 // of CRDs. The bridge runs as well without them, so no failure here is more than a debug line.
-type facts struct {
+type serverCache struct {
 	client rest.Interface
 	log    *slog.Logger
 	// byPath has the last answer for each URL path, which a failure leaves as it is.
-	byPath map[string]fact
+	byPath map[string]cachedAnswer
 }
 
-// fact has the fields of both kinds of answer.
-type fact struct {
+// cachedAnswer is one cached answer. It has the fields of both kinds.
+type cachedAnswer struct {
 	GitVersion string `json:"gitVersion"`
 	Spec       struct {
 		Versions []struct {
@@ -54,14 +54,14 @@ type fact struct {
 	expires time.Time
 }
 
-func newFacts(config *rest.Config, log *slog.Logger) (*facts, error) {
+func newServerCache(config *rest.Config, log *slog.Logger) (*serverCache, error) {
 	config = dynamic.ConfigFor(config)
 	config.ContentType, config.AcceptContentTypes = "application/json", "application/json"
 	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("making the client for descriptions: %w", err)
 	}
-	return &facts{client: client, log: log, byPath: map[string]fact{}}, nil
+	return &serverCache{client: client, log: log, byPath: map[string]cachedAnswer{}}, nil
 }
 
 // crdPath returns where a resource's CRD would be, or "" if it can have none. A CRD's group has a dot.
@@ -73,8 +73,8 @@ func crdPath(d event.Description) string {
 	return "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + resource.String()
 }
 
-// complete returns a description with the facts, and first asks for those that have expired.
-func (f *facts) complete(ctx context.Context, d event.Description) event.Description {
+// complete returns a description with the server's version and the CRD's parts. It refreshes expired cache entries first.
+func (f *serverCache) complete(ctx context.Context, d event.Description) event.Description {
 	d.ServerVersion = f.get(ctx, versionPath).GitVersion
 	path := crdPath(d)
 	if path == "" {
@@ -92,38 +92,38 @@ func (f *facts) complete(ctx context.Context, d event.Description) event.Descrip
 	return d
 }
 
-func (f *facts) get(ctx context.Context, path string) fact {
+func (f *serverCache) get(ctx context.Context, path string) cachedAnswer {
 	known := f.byPath[path]
 	if time.Now().Before(known.expires) {
 		return known
 	}
-	ctx, cancel := context.WithTimeout(ctx, factTimeout)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	var answer fact
+	var answer cachedAnswer
 	body, err := f.client.Get().AbsPath(path).MaxRetries(0).Do(ctx).Raw()
 	if err == nil {
 		err = json.Unmarshal(body, &answer)
 	}
-	life := factLife
+	ttl := answerTTL
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
-		life = refusalLife
+		ttl = refusalTTL
 	case err != nil:
-		answer, life = known, failureLife
+		answer, ttl = known, failureTTL
 	}
 	if err != nil {
 		f.log.Debug("descriptions go without an answer of the API server", "path", path, "error", err)
 	}
-	answer.expires = time.Now().Add(life)
+	answer.expires = time.Now().Add(ttl)
 	f.byPath[path] = answer
 	return answer
 }
 
 // forgetAllBut drops what the descriptions do not need, so that a CRD that comes back is read afresh.
-func (f *facts) forgetAllBut(descriptions map[string]event.Description) {
+func (f *serverCache) forgetAllBut(descriptions map[string]event.Description) {
 	needed := map[string]bool{versionPath: true}
 	for _, d := range descriptions {
 		needed[crdPath(d)] = true
 	}
-	maps.DeleteFunc(f.byPath, func(path string, _ fact) bool { return !needed[path] })
+	maps.DeleteFunc(f.byPath, func(path string, _ cachedAnswer) bool { return !needed[path] })
 }

@@ -20,7 +20,7 @@ func TestOnlyAHashThatStaysIsLasting(t *testing.T) {
 		"long turns stop counting":      {times(times("a", 40)+times("b", 40), 20), "abab"},
 		"until one of them is the last": {times(times("a", 40)+times("b", 40), 20) + times("a", 81), "ababa"},
 	} {
-		var s sightings
+		var s hashHistory
 		got, now := "", time.Now()
 		for _, hash := range strings.Split(c.readings, "") {
 			now = now.Add(time.Second)

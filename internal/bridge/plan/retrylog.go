@@ -5,14 +5,14 @@ import (
 	"time"
 )
 
-// complaint logs a task that is retried: when it starts to fail, once a minute, and when it works again.
-type complaint struct {
+// retryLog logs a task that is retried: when it starts to fail, once a minute, and when it works again.
+type retryLog struct {
 	log    *slog.Logger
 	about  string
 	logged time.Time // zero while the task works
 }
 
-func (c *complaint) note(err error) {
+func (c *retryLog) note(err error) {
 	switch {
 	case err != nil && time.Since(c.logged) >= time.Minute:
 		c.log.Warn(c.about+" fails; retrying", "error", err)

@@ -14,7 +14,7 @@ import (
 	"github.com/kubewake/kubewake/internal/wait"
 )
 
-// What the sink tries until it succeeds. Each completes "cannot ...".
+// The tasks that the sink retries until they succeed. Each completes "cannot ...".
 const (
 	taskClaim = "claim the stream"
 	taskWrite = "write to the stream"
@@ -54,27 +54,27 @@ func (a *api) retry(ctx context.Context, task string, try func() error) error {
 func (a *api) note(task string, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if before := a.trouble[task]; before == nil || kindOf(before) != kindOf(err) {
-		say := a.log.Warn
+	if before := a.openFailures[task]; before == nil || kindOf(before) != kindOf(err) {
+		logAt := a.log.Warn
 		if errors.Is(err, nats.ErrPermissionViolation) {
-			say = a.log.Debug // the connection's error handler has reported it
+			logAt = a.log.Debug // the connection's error handler has reported it
 		}
-		say("cannot "+task+"; nothing is lost, and the bridge keeps trying", "error", err)
+		logAt("cannot "+task+"; nothing is lost, and the bridge keeps trying", "error", err)
 	}
-	a.trouble[task] = err
+	a.openFailures[task] = err
 	a.report()
 }
 
-func (a *api) clear(task string, mended bool) {
+func (a *api) clear(task string, recovered bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.trouble[task] == nil {
+	if a.openFailures[task] == nil {
 		return
 	}
-	if mended {
+	if recovered {
 		a.log.Info("can " + task + " again")
 	}
-	delete(a.trouble, task)
+	delete(a.openFailures, task)
 	a.report()
 }
 
@@ -86,23 +86,23 @@ func kindOf(err error) string {
 	return err.Error()
 }
 
-// report tells [Options.Trouble] of the failure that matters most. The caller holds the lock.
+// report gives [Options.OnFailure] the failure that matters most. The caller holds the lock.
 func (a *api) report() {
-	if a.onTrouble == nil {
+	if a.onFailure == nil {
 		return
 	}
 	for _, task := range [...]string{taskWrite, taskClaim, taskRead} {
-		switch err := a.trouble[task]; {
+		switch err := a.openFailures[task]; {
 		case err == nil:
 			continue
 		case errors.Is(err, errNotStoring):
-			a.onTrouble(err)
+			a.onFailure(err)
 		case task == taskRead:
-			a.onTrouble(fmt.Errorf("the bridge cannot %s: %w", task, err))
+			a.onFailure(fmt.Errorf("the bridge cannot %s: %w", task, err))
 		default:
-			a.onTrouble(fmt.Errorf("%s: the bridge cannot %s: %w", notStoring, task, err))
+			a.onFailure(fmt.Errorf("%s: the bridge cannot %s: %w", notStoring, task, err))
 		}
 		return
 	}
-	a.onTrouble(nil)
+	a.onFailure(nil)
 }

@@ -15,14 +15,14 @@ const (
 	// It also waits until it has written churnPerRefresh times what the refresh takes, which keeps refreshes under a tenth of the stream.
 	churnPerRefresh = 12
 
-	// leastEvent is less than the size of any object event.
-	leastEvent = 500
+	// minEventBytes is less than the size of any object event.
+	minEventBytes = 500
 	// storedOverhead is about what header names and the store add to [Message.Size].
 	storedOverhead = 400
 	// controlBytes is about what the two markers and two checkpoints of a resync take in the stream.
 	controlBytes = 4 * 1000
-	// guessShortfall is about how much more a snapshot takes in the stream than its index entry says.
-	guessShortfall = 300
+	// estimateShortfall is about how much more a snapshot takes in the stream than its index entry says.
+	estimateShortfall = 300
 )
 
 var nameSeed = maphash.MakeSeed()
@@ -63,31 +63,31 @@ func (c *churn) note(subject string, h *wire.Header, bytes int64) {
 	}
 }
 
-// recall counts a record at a restart. Its size is not known, so a removal stands for the least that it and its put took.
-func (c *churn) recall(record *Record) {
+// noteRecovered counts a record that is read at a restart. Its size is not known, so a removal stands for the least that it and its put took.
+func (c *churn) noteRecovered(record *Record) {
 	var bytes int64
 	if record.Header.Type.Removes() {
-		bytes = 2 * leastEvent
+		bytes = 2 * minEventBytes
 	}
 	c.note(record.Subject, &record.Header, bytes)
 }
 
-// outweighs reports whether a snapshot of the live objects, which takes the given bytes, is due.
-func (c *churn) outweighs(live int, snapshot int64) bool {
+// needsSnapshot reports whether a snapshot of the live objects, which takes the given bytes, is due.
+func (c *churn) needsSnapshot(live int, snapshot int64) bool {
 	return len(c.dead) >= minDead && c.removals >= deadPerLive*live && c.bytes >= churnPerRefresh*snapshot
 }
 
-// tally is what a feed has queued, as far as upkeep needs to know.
-type tally struct {
+// laneStats counts what a feed has queued, for upkeep.
+type laneStats struct {
 	churn churn
 	// active says that an event or a marker has been queued since upkeep last wrote a checkpoint.
 	active bool
-	// taken is what the feed's snapshot events have taken in the stream, and guessed is what their index entries say.
-	taken, guessed int64
+	// taken is what the feed's snapshot events have taken in the stream, and estimated is what their index entries say.
+	taken, estimated int64
 }
 
 // note counts one event with its parts.
-func (t *tally) note(messages []Message) {
+func (t *laneStats) note(messages []Message) {
 	var bytes int64
 	for i := range messages {
 		bytes += int64(messages[i].Size())
@@ -97,14 +97,14 @@ func (t *tally) note(messages []Message) {
 	t.churn.note(m.Subject, &m.Header, bytes)
 	if m.Header.Type == event.TypeSnapshot {
 		entry, _ := wire.ParseEntry(m.Header.Object) // the encoder has just written it
-		t.taken, t.guessed = t.taken+bytes+int64(len(messages))*storedOverhead, t.guessed+int64(entry.Size)
+		t.taken, t.estimated = t.taken+bytes+int64(len(messages))*storedOverhead, t.estimated+int64(entry.Size)
 	}
 }
 
-// snapshotBytes corrects the index's guess at a full resync of so many objects by what earlier snapshots took.
-func (t *tally) snapshotBytes(objects int, guess int64) int64 {
-	if t.guessed == 0 {
-		return guess + int64(objects)*guessShortfall + controlBytes
+// snapshotBytes corrects the index's estimate of a full resync of so many objects by what earlier snapshots took.
+func (t *laneStats) snapshotBytes(objects int, estimate int64) int64 {
+	if t.estimated == 0 {
+		return estimate + int64(objects)*estimateShortfall + controlBytes
 	}
-	return int64(float64(guess)*float64(t.taken)/float64(t.guessed)) + controlBytes
+	return int64(float64(estimate)*float64(t.taken)/float64(t.estimated)) + controlBytes
 }
