@@ -11,7 +11,7 @@ import (
 	"github.com/synadia-io/orbit.go/natscontext"
 )
 
-// contextFlag names a context of the nats CLI. It is no key, since contexts belong to a person and the file to a deployment.
+// contextFlag names a context of the nats CLI. It has no config key, since contexts are personal and the file is shared.
 const contextFlag = "nats-context"
 
 // contextKeys returns a value for every key that says where NATS is and how to log in, from a context of the nats CLI.

@@ -73,7 +73,7 @@ type place struct {
 	line   int
 }
 
-// report collects problems, so that all of them are told at once.
+// report collects problems, so that all of them are reported at once.
 type report struct {
 	problems []Problem
 }
@@ -107,7 +107,7 @@ func show(text string) string {
 	return strconv.Quote(text)
 }
 
-// nearest returns the name that text is most likely a slip for, or "".
+// nearest returns the name that text is most likely a typo for, or "".
 func nearest(text string, names []string) string {
 	text = fold(text)
 	best, least := "", len(text)/3+2

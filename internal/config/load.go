@@ -13,10 +13,18 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/kubewake/kubewake/internal/config/yamlfile"
 )
 
-// DefaultPath is the file that commands read unless told otherwise.
-const DefaultPath = "config.yaml"
+const (
+	// DefaultPath is the file that commands read unless told otherwise.
+	DefaultPath = "config.yaml"
+	// MaxFileSize is the largest config file, in bytes. It is what a ConfigMap holds.
+	MaxFileSize = 1 << 20
+)
 
 // Input is what the command line says about the configuration.
 type Input struct {
@@ -32,7 +40,7 @@ type Input struct {
 	NeedRoutes bool
 	// RoutesSuffice lets a file with routes do without sources, and without cluster if it names its stream, as for a hub.
 	RoutesSuffice bool
-	// Reading is for a command that only reads the stream. It is held to cluster and nats alone, so that it
+	// Reading is for a command that only reads the stream. Only cluster and nats are checked, so that it
 	// works beside a file whose reload was rejected, or another program's. It gets no sources.
 	Reading bool
 	// EveryCluster is for a command that reads all of a hub, and so needs no cluster.
@@ -44,11 +52,11 @@ type Input struct {
 // Load layers the defaults, the file, the environment and the flags, and checks
 // the result. It reaches no server. Its error is always an [*Error].
 func Load(in Input) (*Config, error) {
-	doc := &document{report: &report{}, path: cmp.Or(in.Path, DefaultPath)}
+	doc := &document{path: cmp.Or(in.Path, DefaultPath)}
 	needSources := in.NeedSources && len(in.Resources) == 0
 	file, ok := doc.read(in.PathGiven || needSources || in.NeedRoutes)
 	switch {
-	case in.Reading && doc.foreign && !in.PathGiven:
+	case in.Reading && doc.notOurs && !in.PathGiven:
 		doc.problems = nil
 	case in.Reading && !ok:
 		return nil, doc.readerErr()
@@ -64,7 +72,7 @@ func Load(in Input) (*Config, error) {
 	if in.EveryCluster || onlyRoutes && c.NATS.Stream.Name != "" {
 		c.Cluster = cmp.Or(c.Cluster, defaultCluster)
 	}
-	checkSettings(c, places, doc.report)
+	checkSettings(c, places, &doc.report)
 	c.Cluster = cmp.Or(c.Cluster, defaultCluster)
 	c.NATS.Stream.Name = cmp.Or(c.NATS.Stream.Name, "KUBEWAKE_"+c.Cluster)
 	if in.Reading {
@@ -84,7 +92,7 @@ func Load(in Input) (*Config, error) {
 		doc.add(place{origin: doc.path}, "routes", "is missing; say where to deliver, as in `routes: [{name: all, slack: {urlFile: slack-url}}]`")
 	}
 	if len(in.Resources) > 0 {
-		c.Sources = sourcesFromArguments(in.Resources, doc.report)
+		c.Sources = sourcesFromArguments(in.Resources, &doc.report)
 	}
 	if err := doc.err(); err != nil {
 		return nil, err
@@ -108,37 +116,39 @@ func (d *document) readerErr() error {
 func (d *document) read(required bool) (map[string]pair, bool) {
 	whole := place{origin: d.path}
 	data, err := ReadFile(d.path)
-	var cause *fs.PathError
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !required:
 		return nil, true
 	case errors.Is(err, fs.ErrNotExist):
 		d.add(whole, "", "no such file; name one with --config, or leave that out and name resources, as in `kubewake run pods`")
 		return nil, false
-	case errors.As(err, &cause):
-		d.add(whole, "", "cannot be read (%v); name a readable file with --config", cause.Err)
+	case err != nil:
+		d.add(whole, "", "cannot be read (%v); name a readable file with --config", cmp.Or(errors.Unwrap(err), err))
 		return nil, false
 	case len(data) > MaxFileSize:
 		d.add(whole, "", "is larger than %d MiB; check the path, or shorten it with wildcards and namespaceSelector", MaxFileSize>>20)
 		return nil, false
 	}
-	top, ok := d.parse(data)
-	if top == nil || !ok {
-		return nil, ok
+	top, problems := yamlfile.Parse(data)
+	for _, p := range problems {
+		d.add(place{d.path, p.Line}, "", "%s", p.Message)
+	}
+	if top == nil {
+		return nil, problems == nil
 	}
 	if top.Kind != yaml.MappingNode {
-		d.foreign = true
+		d.notOurs = true
 		d.add(d.at(top), "", "the file is %s, not a map; start it with a key, such as `sources:`", describe(top))
 		return nil, false
 	}
-	for _, p := range (&document{report: &report{}}).pairs(top, "", fold) {
+	for _, p := range peek(top, fold) {
 		if p.key.Value == "apiVersion" {
-			d.foreign = true
+			d.notOurs = true
 			d.add(d.at(p.key), "", "this is a Kubernetes manifest or a kubeconfig; give --config the file that has `sources:`")
 			return nil, false
 		}
 	}
-	return d.fields(top, section{keys: keysOf(settings, "sources", "routes"), foreign: func(name string) string {
+	return d.fields(top, section{keys: keysOf(settings, "sources", "routes"), misplaced: func(name string) string {
 		if (section{keys: sourceKeys}).lookup(name) != "" {
 			return "it belongs in an entry under sources"
 		}
@@ -149,18 +159,18 @@ func (d *document) read(required bool) (map[string]pair, bool) {
 	}}), true
 }
 
-// ReadFile reads a config file, and stops one byte past [MaxFileSize].
+// ReadFile reads a text file without its byte-order mark, which editors on Windows add. It stops one byte past [MaxFileSize].
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+	return io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), MaxFileSize+1))
 }
 
 // layer sets c's settings, and returns where each one that is not a default was written.
-// Viper sees only checked keys and text: it would fold, split and convert what it read itself.
+// Viper is given only checked keys and strings: if it read the file itself, it would lower-case keys, split them at dots and convert values.
 func layer(c *Config, doc *document, file map[string]pair, flags *pflag.FlagSet) map[string]place {
 	layers, fromFile := viper.New(), viper.New()
 	layers.AllowEmptyEnv(true)
@@ -174,7 +184,7 @@ func layer(c *Config, doc *document, file map[string]pair, flags *pflag.FlagSet)
 			}
 		}
 		layers.MustBindEnv(append([]string{s.key}, envNames(s.key)...)...)
-		if name := variableSet(s.key, doc.report); name != "" {
+		if name := variableSet(s.key, &doc.report); name != "" {
 			places[s.key] = place{origin: name}
 		}
 		if flags != nil && flags.Changed(flagNames[s.key]) {
@@ -207,7 +217,7 @@ func layer(c *Config, doc *document, file map[string]pair, flags *pflag.FlagSet)
 
 var placeholder = regexp.MustCompile(`^\$(\{[A-Za-z_]\w*(:?-[^}]*)?\}|\([A-Z_][A-Z0-9_]*\))$`)
 
-// setting returns a key's text in the file. It is checked here, since a variable may hide it today and not tomorrow.
+// setting returns a key's text in the file. It is checked here, so that a variable that overrides it cannot hide a mistake.
 func (d *document) setting(p pair, s scalar[Config]) (string, bool) {
 	var text string
 	ok := true

@@ -8,6 +8,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// document reads a config file's YAML nodes, and collects the problems that it finds.
+type document struct {
+	report
+	path string
+	// notOurs is set once the file is known not to be a kubewake config.
+	notOurs bool
+}
+
+func (d *document) at(n *yaml.Node) place { return place{d.path, n.Line} }
+
 func resolve(n *yaml.Node) *yaml.Node {
 	for n.Kind == yaml.AliasNode {
 		n = n.Alias
@@ -70,6 +80,11 @@ func (d *document) pairs(n *yaml.Node, path string, canonical func(string) strin
 	return own
 }
 
+// peek is [document.pairs] that reports nothing, for a map that is checked elsewhere.
+func peek(n *yaml.Node, canonical func(string) string) []pair {
+	return new(document).pairs(n, "", canonical)
+}
+
 // items returns a list's elements. Anything else is a list of one.
 func items(n *yaml.Node) []*yaml.Node {
 	if n.Kind != yaml.SequenceNode {
@@ -87,13 +102,13 @@ type section struct {
 	// path names the map in messages.
 	path string
 	keys []string
-	// foreign explains a key that belongs in another section, or returns "".
-	foreign func(name string) string
+	// misplaced explains a key that belongs in another section, or returns "".
+	misplaced func(name string) string
 }
 
 func (s section) name(key string) string { return strings.Trim(s.path+"."+key, ".") }
 
-// children returns what may stand below a prefix, which is "" or ends in a dot.
+// children returns the keys allowed below a prefix, which is "" or ends in a dot.
 func (s section) children(prefix string) []string {
 	var names []string
 	for _, key := range s.keys {
@@ -162,8 +177,8 @@ func (d *document) unknown(p pair, s section, prefix string) {
 	switch near := nearest(written, siblings); {
 	case len(elsewhere) > 0:
 		fix = "check the indentation: there is " + join(elsewhere, "and")
-	case s.foreign != nil && s.foreign(written) != "":
-		fix = s.foreign(written)
+	case s.misplaced != nil && s.misplaced(written) != "":
+		fix = s.misplaced(written)
 	case near != "":
 		fix = "did you mean " + near + "?"
 	case path == "" && p.value.Anchor != "":
@@ -173,6 +188,11 @@ func (d *document) unknown(p pair, s section, prefix string) {
 }
 
 var plainKey = regexp.MustCompile(`^[\w.$/ -]{1,63}$`)
+
+// empty reports whether the value is null or an empty list.
+func (p pair) empty() bool {
+	return isNull(p.value) || p.value.Kind == yaml.SequenceNode && len(p.value.Content) == 0
+}
 
 // bare reports whether nothing follows the key, so that it may be the rest of a value.
 func (p pair) bare() bool { return isNull(p.value) && p.value.Value == "" }

@@ -2,6 +2,9 @@ package config
 
 import (
 	"io"
+	"maps"
+	"net/url"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -22,14 +25,10 @@ func (c *Config) Print(w io.Writer) error {
 	for _, s := range settings {
 		put(top, s.key, s.node(&safe))
 	}
-	sources := &yaml.Node{Kind: yaml.SequenceNode}
-	for _, s := range c.Sources {
-		sources.Content = append(sources.Content, s.node())
-	}
 	if len(c.Sources) > 0 || len(c.Routes) == 0 {
-		put(top, "sources", sources)
+		put(top, "sources", listOf(c.Sources, Source.node))
 	}
-	putRoutes(top, c.Routes)
+	putIfSet(top, "routes", listOf(c.Routes, Route.node))
 
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
@@ -47,19 +46,71 @@ func (s Source) node() *yaml.Node {
 		}
 	}
 	for _, l := range sourceLists {
-		if words := *l.field(&s); len(words) > 0 {
-			put(n, l.key, nodeOf(words))
-		}
+		putIfSet(n, l.key, nodeOf(*l.field(&s)))
 	}
 	if s.NamespaceSelector != nil {
 		put(n, "namespaceSelector", nodeOf(*s.NamespaceSelector))
 	}
-	for _, selector := range []keyValue{{"labelSelector", s.LabelSelector}, {"fieldSelector", s.FieldSelector}} {
-		if selector.value != "" {
-			put(n, selector.key, nodeOf(selector.value))
+	putIfSet(n, "labelSelector", nodeOf(s.LabelSelector))
+	putIfSet(n, "fieldSelector", nodeOf(s.FieldSelector))
+	return n
+}
+
+// node cuts the URL to its host, and hides each header's value.
+func (r Route) node() *yaml.Node {
+	n := &yaml.Node{Kind: yaml.MappingNode}
+	putIfSet(n, "name", nodeOf(r.Name))
+	putIfSet(n, "sources", nodeOf(r.Sources))
+	putIfSet(n, "namespaces", nodeOf(r.Namespaces))
+	putIfSet(n, "clusters", nodeOf(r.Clusters))
+	putIfSet(n, "types", nodeOf(r.Types))
+	putIfSet(n, "when", nodeOf(r.When))
+	if r.Throttle.For > 0 {
+		putIfSet(n, "throttle.for", nodeOf(r.Throttle.For))
+		putIfSet(n, "throttle.by", nodeOf(r.Throttle.By))
+	}
+	kind, address := r.Destination()
+	if u, err := url.Parse(address.URL); err == nil && address.URL != "" {
+		put(n, kind+".url", nodeOf(u.Scheme+"://"+u.Host+"/"+hidden))
+	}
+	putIfSet(n, kind+".urlFile", nodeOf(address.URLFile))
+	switch w := r.Webhook; {
+	case r.Slack != nil:
+		putIfSet(n, "slack.text", nodeOf(r.Slack.Text))
+	case r.Postgres != nil:
+		putIfSet(n, "postgres.table", nodeOf(r.Postgres.Table))
+	default:
+		putIfSet(n, "webhook.secretFile", nodeOf(w.SecretFile))
+		putIfSet(n, "webhook.tokenFile", nodeOf(w.TokenFile))
+		putIfSet(n, "webhook.caFile", nodeOf(w.CAFile))
+		putIfSet(n, "webhook.timeout", nodeOf(w.Timeout))
+		putIfSet(n, "webhook.rate", nodeOf(w.Rate.String()))
+		headers := &yaml.Node{Kind: yaml.MappingNode}
+		for _, name := range slices.Sorted(maps.Keys(w.Headers)) {
+			headers.Content = append(headers.Content, nodeOf(name), nodeOf(hidden))
+		}
+		putIfSet(n, "webhook.headers", headers)
+		var body yaml.Node
+		if w.Body != "" && yaml.Unmarshal([]byte(w.Body), &body) == nil {
+			put(n, "webhook.body", body.Content[0])
 		}
 	}
 	return n
+}
+
+func listOf[T Source | Route](entries []T, node func(T) *yaml.Node) *yaml.Node {
+	list := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, entry := range entries {
+		list.Content = append(list.Content, node(entry))
+	}
+	return list
+}
+
+// putIfSet is [put] that leaves out an empty string, list or map.
+func putIfSet(n *yaml.Node, key string, value *yaml.Node) {
+	if value.Value != "" || len(value.Content) > 0 {
+		put(n, key, value)
+	}
 }
 
 func nodeOf[V any](value V) *yaml.Node {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -34,11 +35,8 @@ var rateForm = regexp.MustCompile(`^([1-9]\d{0,8}) *(?:/| per ) *(\d*)(.+)$`)
 // parseRate reads 2/s, 100/m and 25/5m.
 func parseRate(text string) (Rate, error) {
 	if m := rateForm.FindStringSubmatch(text); m != nil {
-		if m[2] == "" {
-			m[2] = "1"
-		}
 		requests, _ := strconv.Atoi(m[1]) // It has at most nine digits.
-		if per, err := parseDuration(m[2] + strings.TrimSpace(m[3])); err == nil && per > 0 {
+		if per, err := parseDuration(cmp.Or(m[2], "1") + strings.TrimSpace(m[3])); err == nil && per > 0 {
 			return Rate{Requests: requests, Per: per}, nil
 		}
 	}

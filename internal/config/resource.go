@@ -125,7 +125,7 @@ func resourceAsMap(n *yaml.Node) string {
 // scalarEntries returns a map's single values by their folded keys, for a hint. A list of one counts as its value.
 func scalarEntries(n *yaml.Node) map[string]string {
 	entries := map[string]string{}
-	for _, p := range (&document{report: &report{}}).pairs(n, "", fold) {
+	for _, p := range peek(n, fold) {
 		entries[fold(p.key.Value)] = ""
 		if values := items(p.value); len(values) == 1 && !isNull(values[0]) {
 			entries[fold(p.key.Value)] = strings.TrimSpace(values[0].Value)

@@ -28,7 +28,7 @@ var TokenInHeader = regexp.MustCompile(`\{\{ *token *\}\}`)
 
 func (e routeEntry) destination(r *Route) {
 	var kinds []string
-	for _, p := range (&document{report: &report{}}).pairs(e.node, "", fold) {
+	for _, p := range peek(e.node, fold) {
 		kind, _, _ := strings.Cut(fold(p.key.Value), ".")
 		if slices.Contains([]string{"webhook", "slack", "postgres"}, kind) && !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)

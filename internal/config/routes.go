@@ -21,7 +21,7 @@ const (
 	maxRouteName = 63
 )
 
-// routeKeys are the keys of a route. Tests hold the schema and docs/routes.md to them.
+// routeKeys are the keys of a route. Tests check the schema and docs/routes.md against them.
 var routeKeys = []string{
 	"name", "sources", "namespaces", "clusters", "types", "when", "throttle.for", "throttle.by",
 	"webhook.url", "webhook.urlFile", "webhook.body", "webhook.headers", "webhook.secretFile", "webhook.tokenFile", "webhook.caFile", "webhook.timeout", "webhook.rate",
@@ -44,7 +44,7 @@ func (d *document) routes(p pair, sources []Source) []Route {
 	var routes []Route
 	firstLine := map[string]int{}
 	for i, item := range entries {
-		sec := section{path: fmt.Sprintf("routes[%d]", i), keys: routeKeys, foreign: notOfRoute}
+		sec := section{path: fmt.Sprintf("routes[%d]", i), keys: routeKeys, misplaced: misplacedInRoute}
 		if item.Kind != yaml.MappingNode {
 			d.add(d.at(item), sec.path, "wants a map, not %s; write `- name: alerts`, and below it webhook, slack or postgres", describe(item))
 			continue
@@ -59,8 +59,8 @@ func (d *document) routes(p pair, sources []Source) []Route {
 	return routes
 }
 
-// notOfRoute explains keys that people bring from a source, or from other tools.
-func notOfRoute(name string) string {
+// misplacedInRoute explains keys that people bring from a source, or from other tools.
+func misplacedInRoute(name string) string {
 	switch fold(name) {
 	case "filter", "match", "if", "labelselector", "fieldselector", "selector":
 		return `a route chooses with when, as in when: object.metadata.labels.tier == "front"`
@@ -128,7 +128,7 @@ func (e routeEntry) words(key string, parse func(string) (string, error)) []stri
 	if !ok {
 		return nil
 	}
-	if isNull(p.value) || p.value.Kind == yaml.SequenceNode && len(p.value.Content) == 0 {
+	if p.empty() {
 		e.refuse(key, "is empty, which could mean none or all; name one, or remove the key")
 	}
 	return e.list(p, e.section.name(key), parse)
@@ -235,8 +235,8 @@ func subjectsOf(names []string, sources []Source) (subjects []keypath.Subject) {
 	return subjects
 }
 
-// parseRouteSource gives a name that one of the file's sources answers to as that source's own. It refuses any other
-// name only if it can tell what all the sources are called, which for a wildcard or a CRD takes the cluster.
+// parseRouteSource resolves a name, such as deploy, to the name of one of the file's sources. It refuses an unknown
+// name only if every source's name is known, which for a wildcard or a CRD needs the cluster.
 func parseRouteSource(sources []Source) func(string) (string, error) {
 	var names []string
 	certain := len(sources) > 0

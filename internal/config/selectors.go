@@ -29,8 +29,8 @@ func (d *document) labelSelector(p pair, key string) string {
 			terms = append(terms, d.labelTerms(item, key)...)
 		case item.Kind != yaml.MappingNode:
 			d.add(d.at(item), key, "has a list in a list; write a selector such as tier=web")
-		case d.refuse(item, key, foreignMap(item, key)):
-		case d.structured(item):
+		case d.refuse(item, key, mapMistake(item, key)):
+		case isStructured(item):
 			found := d.fields(item, section{path: key, keys: structuredSelector.keys})
 			if p, ok := found["matchLabels"]; ok {
 				terms = append(terms, d.matchLabels(p.value, key+".matchLabels")...)
@@ -59,7 +59,7 @@ func (d *document) refuse(n *yaml.Node, key, message string) bool {
 	return message != ""
 }
 
-// isExpression reports whether a map is an element of matchExpressions that stands without that key.
+// isExpression reports whether a map is an element of matchExpressions written without that key.
 func isExpression(n *yaml.Node) bool {
 	entries := scalarEntries(n)
 	_, known := operators[fold(entries["operator"])]
@@ -67,18 +67,18 @@ func isExpression(n *yaml.Node) bool {
 	return known && entries["key"] != "" && !single
 }
 
-// plainLabels reads a map of labels that does not stand under matchLabels.
+// plainLabels reads a map of labels that is not under matchLabels.
 func (d *document) plainLabels(n *yaml.Node, key string) []string {
-	for _, p := range (&document{report: &report{}}).pairs(n, "", strings.TrimSpace) {
-		if d.refuse(p.key, key, foreignLabel(p.key.Value, false, key)) {
+	for _, p := range peek(n, strings.TrimSpace) {
+		if d.refuse(p.key, key, labelMistake(p.key.Value, false, key)) {
 			return nil
 		}
 	}
 	return d.matchLabels(n, key)
 }
 
-func (d *document) structured(n *yaml.Node) bool {
-	return slices.ContainsFunc((&document{report: &report{}}).pairs(n, "", fold), func(p pair) bool {
+func isStructured(n *yaml.Node) bool {
+	return slices.ContainsFunc(peek(n, fold), func(p pair) bool {
 		return structuredSelector.lookup(p.key.Value) != "" ||
 			p.value.Kind != yaml.ScalarNode && nearest(p.key.Value, structuredSelector.keys) != ""
 	})
@@ -91,7 +91,7 @@ func (d *document) labelTerms(n *yaml.Node, key string) []string {
 	}
 	var terms []string
 	for _, r := range requirements {
-		d.refuse(n, key, foreignLabel(r.Key(), r.Operator() == selection.Exists, key))
+		d.refuse(n, key, labelMistake(r.Key(), r.Operator() == selection.Exists, key))
 		terms = append(terms, strings.Replace(r.String(), "==", "=", 1))
 	}
 	return terms
@@ -185,7 +185,7 @@ func (d *document) fieldSelector(p pair, key string) string {
 	add := func(n *yaml.Node, field string, op selection.Operator, value string) {
 		// The API server would refuse the prefixes that a field has in JSONPath and in a filter.
 		field = strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(field), "."), "object.")
-		if d.refuse(n, key, foreignField(field, strings.TrimSpace(value))) {
+		if d.refuse(n, key, fieldMistake(field, strings.TrimSpace(value))) {
 			return
 		}
 		if field == "" || strings.ContainsAny(field, " =!,()<>{}") {

@@ -42,14 +42,14 @@ func trim(key, text string) string {
 
 const (
 	defaultCluster = "local"
-	// feedCeiling is far above what one API server can be asked to serve.
-	feedCeiling = 1_000_000
+	// maxFeedsLimit is far above what one API server can be asked to serve.
+	maxFeedsLimit = 1_000_000
 )
 
-// settings are the keys outside `sources`. Tests hold the schema and the reference to this table.
+// settings are the keys outside `sources`. Tests check the schema and the reference against this table.
 var settings = []scalar[Config]{
 	bind("cluster", "", optional(parseToken), func(c *Config) *string { return &c.Cluster }),
-	bind("maxFeeds", "5000", parseIntIn(1, feedCeiling), func(c *Config) *int { return &c.MaxFeeds }),
+	bind("maxFeeds", "5000", parseIntIn(1, maxFeedsLimit), func(c *Config) *int { return &c.MaxFeeds }),
 
 	bind("kubernetes.kubeconfig", "", parsePath, func(c *Config) *string { return &c.Kubernetes.Kubeconfig }),
 	bind("kubernetes.context", "", parseText, func(c *Config) *string { return &c.Kubernetes.Context }),

@@ -111,7 +111,7 @@ func (d *document) sources(n *yaml.Node) []Source {
 }
 
 func (d *document) source(n *yaml.Node, path string) Source {
-	sec := section{path: path, keys: sourceKeys, foreign: notOfSource}
+	sec := section{path: path, keys: sourceKeys, misplaced: misplacedInSource}
 	var found map[string]pair
 	switch n.Kind {
 	case yaml.MappingNode:
@@ -159,8 +159,8 @@ func (d *document) source(n *yaml.Node, path string) Source {
 	return s
 }
 
-// notOfSource explains keys that people bring from manifests, or indent too far.
-func notOfSource(name string) string {
+// misplacedInSource explains keys that people bring from manifests, or indent too far.
+func misplacedInSource(name string) string {
 	switch fold(name) {
 	case "kind", "group", "version", "apiversion", "apigroup":
 		return "say it all in resource, as in `resource: apps/v1/deployments`"
@@ -184,7 +184,7 @@ func (d *document) checkSource(s Source, sec section, found map[string]pair) {
 	}
 	empty := func(key string) bool {
 		p, ok := found[key]
-		return ok && (isNull(p.value) || p.value.Kind == yaml.SequenceNode && len(p.value.Content) == 0)
+		return ok && p.empty()
 	}
 	// A template that came out empty must not publish more than was meant.
 	rule(empty("namespaces"), "namespaces", "is empty, which could mean none or all; name a namespace, or remove the key for all")

@@ -3,11 +3,13 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
+
+	"github.com/kubewake/kubewake/internal/config/libpq"
 )
 
 // A URL's host is shown in logs and its login is not, so the parsers here refuse a URL in which one could pass
@@ -19,25 +21,17 @@ func errAmbiguous(kind string) error {
 	return fmt.Errorf("is no %s URL as written, since it can be read in two ways; %s, and any @ after the host", kind, encodeLogin)
 }
 
-// splitURL returns the text between the scheme and the first /, ? or #, and the text from there on.
-func splitURL(text string) (authority, rest string) {
-	_, text, _ = strings.Cut(text, "://")
-	if end := strings.IndexAny(text, "/?#"); end >= 0 {
-		return text[:end], text[end:]
-	}
-	return text, ""
-}
-
 // ambiguous reports whether a login could end at another @ than the one before the host.
 func ambiguous(text string) bool {
-	authority, rest := splitURL(text)
-	return strings.Count(authority, "@") > 1 || strings.Contains(rest, "@")
+	_, text, _ = strings.Cut(text, "://")
+	hostEnd := strings.IndexAny(text, "/?#")
+	return strings.Count(text, "@") > 1 || hostEnd >= 0 && strings.Contains(text[hostEnd:], "@")
 }
 
 // ParseHTTPURL reads a receiver's URL.
 func ParseHTTPURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
-	if ambiguous(text) && (err != nil || u.User != nil || strings.Contains(u.Fragment, "@") || !plainlyHost(u)) {
+	if ambiguous(text) && (err != nil || u.User != nil || strings.Contains(u.Fragment, "@") || !clearlyHost(u)) {
 		return nil, errAmbiguous("HTTP")
 	}
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || !validPort(u.Port()) || strings.ContainsFunc(text, blank) {
@@ -46,9 +40,9 @@ func ParseHTTPURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// plainlyHost reports whether a URL's host and port are unlike the start of a token, or of user:password.
+// clearlyHost reports whether a URL's host and port are unlike the start of a token, or of user:password.
 // Such a URL may have an @ in its path or query, as those of Teams do.
-func plainlyHost(u *url.URL) bool {
+func clearlyHost(u *url.URL) bool {
 	name := u.Hostname()
 	if name == "localhost" || net.ParseIP(name) != nil {
 		return true
@@ -67,27 +61,35 @@ func ParsePostgresURL(text string) (*url.URL, error) {
 		return nil, errors.New("is no Postgres URL; write postgres://user:password@host:5432/database, and " + encodeLogin)
 	}
 	_, query, _ := strings.Cut(text, "?")
-	if err := checkPostgresQuery(query); err != nil {
+	if err := libpq.CheckQuery(query); err != nil {
 		return nil, err
 	}
 	return u, nil
 }
 
-// CheckURLFiles reports what is wrong in each route's urlFile. It passes over a file that it cannot read, which may
+// ParseURL returns the route's URL, which it reads from urlFile if that is set.
+func (r Route) ParseURL() (*url.URL, error) {
+	_, address := r.Destination()
+	if address.URLFile != "" {
+		content, err := ReadFile(address.URLFile)
+		if err != nil {
+			return nil, err
+		}
+		address.URL = strings.TrimSpace(string(content))
+	}
+	if r.Postgres != nil {
+		return ParsePostgresURL(address.URL)
+	}
+	return ParseHTTPURL(address.URL)
+}
+
+// CheckURLFiles reports what is wrong in each route's urlFile. It skips a file that it cannot read, which may
 // exist only where the route runs. [Load] does not call it, since a bad file must stop only its own route.
 func (c *Config) CheckURLFiles() error {
 	var r report
 	for i, route := range c.Routes {
-		kind, address := route.Destination()
-		content, err := os.ReadFile(address.URLFile)
-		if err != nil {
-			continue
-		}
-		parse := ParseHTTPURL
-		if route.Postgres != nil {
-			parse = ParsePostgresURL
-		}
-		if _, err := parse(strings.Trim(string(content), "\ufeff \t\r\n")); err != nil {
+		if _, err := route.ParseURL(); err != nil && !errors.As(err, new(*fs.PathError)) {
+			kind, _ := route.Destination()
 			r.add(place{}, fmt.Sprintf("routes[%d].%s.urlFile", i, kind), "the URL in this file %v", err)
 		}
 	}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
-	"os"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/kubewake/kubewake/internal/config"
@@ -113,12 +111,6 @@ func (p *reporter) renew(ctx context.Context, now condition) error {
 
 // hostOf returns the one part of a route's URL that may be shown, or "" if it cannot be read.
 func hostOf(route config.Route) string {
-	_, address := route.Destination()
-	parse := config.ParseHTTPURL
-	if route.Postgres != nil {
-		parse = config.ParsePostgresURL
-	}
-	content, _ := os.ReadFile(address.URLFile) // A file that is missing is the session's to report.
-	u, _ := parse(strings.Trim(cmp.Or(address.URL, string(content)), "\ufeff \t\r\n"))
+	u, _ := route.ParseURL() // A bad URL or a missing file is reported by the delivery.
 	return cmp.Or(u, &url.URL{}).Host
 }

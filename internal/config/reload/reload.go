@@ -12,7 +12,7 @@ import (
 	"github.com/kubewake/kubewake/internal/config"
 )
 
-// interval is the time between two looks at the file. Reading it by its path
+// interval is the time between two polls of the file. Reading it by its path
 // works where change notifications do not: through swapped symlinks, after its
 // directory was replaced, and on network file systems.
 const interval = 500 * time.Millisecond
@@ -36,11 +36,11 @@ func Watch(ctx context.Context, path string, changed func()) {
 
 // follow is Watch for a file that was last read at some time after loaded.
 func follow(ctx context.Context, path string, loaded time.Time, hangup <-chan os.Signal, changed func()) {
-	last := look(path)
-	told := last.content
+	last := read(path)
+	reported := last.content
 	if last.modified.After(loaded) && !last.modified.After(time.Now()) {
-		// The file may have changed between that read and this look.
-		told = content{}
+		// The file may have changed between that read and this one.
+		reported = content{}
 	}
 	timer := time.NewTimer(interval)
 	defer timer.Stop()
@@ -49,15 +49,15 @@ func follow(ctx context.Context, path string, loaded time.Time, hangup <-chan os
 		case <-ctx.Done():
 			return
 		case <-hangup:
-			last = look(path)
-			told = last.content
+			last = read(path)
+			reported = last.content
 			changed()
 		case <-timer.C:
-			now := look(path)
-			// The first half of a file can be a valid config with fewer sources, so wait until the writer rests.
+			now := read(path)
+			// The first half of a file can be a valid config with fewer sources, so wait until it stops changing.
 			settled := now.content == last.content && now.modified.Equal(last.modified)
-			if last = now; settled && now.content != told {
-				told = now.content
+			if last = now; settled && now.content != reported {
+				reported = now.content
 				changed()
 			}
 		}
@@ -70,20 +70,20 @@ type content struct {
 	sum      [sha256.Size]byte
 }
 
-type sight struct {
+type fileState struct {
 	content  content
 	modified time.Time
 }
 
-func look(path string) sight {
+func read(path string) fileState {
 	info, err := os.Stat(path)
 	// Opening a pipe would block, or take what is meant for the first read.
 	if err != nil || !info.Mode().IsRegular() {
-		return sight{}
+		return fileState{}
 	}
 	data, err := config.ReadFile(path)
 	if err != nil {
-		return sight{}
+		return fileState{}
 	}
-	return sight{content{readable: true, sum: sha256.Sum256(data)}, info.ModTime()}
+	return fileState{content{readable: true, sum: sha256.Sum256(data)}, info.ModTime()}
 }

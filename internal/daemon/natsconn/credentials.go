@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
+
+	"github.com/kubewake/kubewake/internal/config"
 )
 
 // fileError is a credential or TLS file that cannot be used. It never quotes the content.
@@ -41,11 +43,11 @@ func Secret(key, value, path string) (func() string, error) {
 	}
 	var last atomic.Pointer[string]
 	read := func() error {
-		content, err := readFile(key, path)
+		content, err := config.ReadFile(path)
 		if err != nil {
-			return err
+			return &fileError{key, err}
 		}
-		secret := strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+		secret := strings.TrimRight(string(content), "\r\n")
 		if secret == "" {
 			return &fileError{key, fmt.Errorf("%s is empty", path)}
 		}

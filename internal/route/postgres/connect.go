@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/config/libpq"
 )
 
 var tlsVersions = map[string]uint16{"tlsv1": tls.VersionTLS10, "tlsv1.1": tls.VersionTLS11, "tlsv1.2": tls.VersionTLS12, "tlsv1.3": tls.VersionTLS13}
@@ -59,14 +60,14 @@ func connConfig(url string) (*pgx.ConnConfig, error) {
 // the PG variables, so an option from there is not dropped either.
 func takeLibpqOptions(settings map[string]string) (map[string]string, error) {
 	options := map[string]string{}
-	for name := range config.LibpqOptions {
+	for name := range libpq.Options {
 		value, set := settings[name]
 		origin := "the Postgres service file"
 		if !set {
 			origin = "PG" + strings.ToUpper(strings.ReplaceAll(name, "_", ""))
 			value = os.Getenv(origin)
 		}
-		if err := config.CheckLibpqOption(name, value); err != nil {
+		if err := libpq.CheckOption(name, value); err != nil {
 			return nil, fmt.Errorf("%s %w", origin, err)
 		}
 		options[name] = value

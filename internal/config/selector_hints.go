@@ -14,8 +14,8 @@ import (
 )
 
 // Other tools' selectors are often valid here too, but mean something else and select nothing.
-// Each function in this file returns the cause and the fix of such a one, or "".
-// Under matchLabels and matchExpressions a label is always taken at its word.
+// Each function in this file returns the cause and the fix of such a mistake, or "".
+// Under matchLabels and matchExpressions a label is always taken literally.
 
 const byName = "name namespaces under `namespaces`"
 
@@ -57,8 +57,8 @@ func everything(key string) string {
 	return "remove the key to select every object"
 }
 
-// foreignMap judges a label selector that is a map.
-func foreignMap(n *yaml.Node, key string) string {
+// mapMistake checks a label selector that is a map.
+func mapMistake(n *yaml.Node, key string) string {
 	entries := scalarEntries(n)
 	_, noSwitch := parseBool(cmp.Or(entries["any"], entries["all"]))
 	listsNames := slices.ContainsFunc([]string{"name", "names", "namespaces", "include", "exclude"}, func(word string) bool {
@@ -81,8 +81,8 @@ func foreignMap(n *yaml.Node, key string) string {
 
 var fieldPath = regexp.MustCompile(`^(object\.(metadata|spec|status)\.[^/]+|metadata\.(name|namespace)|status\.phase|spec\.nodeName)$`)
 
-// foreignLabel judges one label's key. alone says that it has no value, and so only has to exist.
-func foreignLabel(label string, alone bool, key string) string {
+// labelMistake checks one label's key. alone says that it has no value, and so only has to exist.
+func labelMistake(label string, alone bool, key string) string {
 	const otherwise = "; use matchLabels or matchExpressions if a label has that name"
 	inner, prefixed := strings.CutPrefix(strings.TrimPrefix(label, "object."), "metadata.labels.")
 	switch field := fieldPath.MatchString(label); {
@@ -169,11 +169,11 @@ func contradiction(selector string) string {
 	return ""
 }
 
-// plainFields are those whose values never hold a pattern's signs.
+// plainFields are those whose values never contain pattern characters.
 var plainFields = regexp.MustCompile(`^(metadata\.name(space)?|status\.phase|spec\.nodeName|type|reason|(involvedObject|regarding)\.(kind|name|namespace))$`)
 
-// foreignField judges one term of a field selector.
-func foreignField(field, value string) string {
+// fieldMistake checks one term of a field selector.
+func fieldMistake(field, value string) string {
 	switch {
 	case strings.HasPrefix(field, "metadata.labels"):
 		return "a field selector cannot read labels; put this under labelSelector, as in tier=web"

@@ -1,4 +1,5 @@
-package config
+// Package libpq checks the options in a Postgres URL, so that none is silently ignored.
+package libpq
 
 import (
 	"cmp"
@@ -15,8 +16,8 @@ var pgxKeywords = strings.Fields(`host port dbname user password passfile requir
 	options application_name ssl sslmode sslnegotiation sslcert sslkey sslpassword sslcertmode sslrootcert sslsni min_protocol_version
 	max_protocol_version krbsrvname service servicefile target_session_attrs`)
 
-// LibpqOption is a connection keyword of libpq that pgx would send to the server as a setting.
-type LibpqOption struct {
+// Option is a connection keyword of libpq that pgx would send to the server as a setting.
+type Option struct {
 	// values matches the values that kubewake honours, and fix says what to do about any other.
 	values, fix string
 }
@@ -30,8 +31,8 @@ const (
 	usePassword = "remove it, and log in with a password or a client certificate"
 )
 
-// LibpqOptions has all such keywords of Postgres 18. Package postgres applies the values that ask for anything.
-var LibpqOptions = map[string]LibpqOption{
+// Options has all such keywords of Postgres 18. Package postgres applies the values that ask for anything.
+var Options = map[string]Option{
 	"fallback_application_name": {`.*`, "write it on one line"},
 	"keepalives":                {wholeNumber, "write 0 or 1"},
 	"keepalives_idle":           {wholeNumber, "write whole seconds"},
@@ -60,17 +61,17 @@ var LibpqOptions = map[string]LibpqOption{
 	"oauth_scope":               {"", usePassword},
 }
 
-// CheckLibpqOption refuses a value that kubewake would not honour. As in libpq, an empty one asks for the default.
-func CheckLibpqOption(name, value string) error {
-	if option, ok := LibpqOptions[name]; ok && value != "" && !regexp.MustCompile(`^(?:`+option.values+`)$`).MatchString(value) {
+// CheckOption refuses a value that kubewake would not honour. As in libpq, an empty one asks for the default.
+func CheckOption(name, value string) error {
+	if option, ok := Options[name]; ok && value != "" && !regexp.MustCompile(`^(?:`+option.values+`)$`).MatchString(value) {
 		return fmt.Errorf("sets %s, which kubewake cannot honour as written; %s", name, option.fix)
 	}
 	return nil
 }
 
-// checkPostgresQuery reports every option that would not be honoured. It names only keywords of libpq, since other text could be part of a password.
+// CheckQuery reports every option that would not be honoured. It names only keywords of libpq, since other text could be part of a password.
 // A name that libpq does not have is a setting for the server, such as search_path.
-func checkPostgresQuery(query string) error {
+func CheckQuery(query string) error {
 	var problems []string
 	afterPassword := false
 	for pair := range strings.SplitSeq(strings.TrimSuffix(query, "&"), "&") {
@@ -82,7 +83,7 @@ func checkPostgresQuery(query string) error {
 		name, badName := url.PathUnescape(strings.TrimSpace(rawName))
 		value, badValue := url.PathUnescape(strings.TrimSpace(rawValue))
 		keyword := strings.ToLower(name)
-		_, known := LibpqOptions[keyword]
+		_, known := Options[keyword]
 		known = known || slices.Contains(pgxKeywords, keyword)
 		if cmp.Or(badName, badValue) != nil || strings.Count(pair, "=") != 1 || afterPassword && !known {
 			return errors.New("has options that can be read in two ways; write name=value&name=value with any password last, and percent-encode each & (%26), = (%3D) and % (%25) in a value")
@@ -90,7 +91,7 @@ func checkPostgresQuery(query string) error {
 		afterPassword = afterPassword || strings.HasSuffix(keyword, "password")
 		if known && name != keyword {
 			problems = append(problems, "has capitals in the option "+keyword+"; write it in lower case")
-		} else if err := CheckLibpqOption(name, value); err != nil {
+		} else if err := CheckOption(name, value); err != nil {
 			problems = append(problems, err.Error())
 		}
 	}

@@ -1,8 +1,11 @@
-package config
+// Package yamlfile parses a YAML file that a person wrote, and explains syntax errors by their usual causes.
+package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -10,44 +13,52 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
-	// MaxFileSize is the largest config file, in bytes. It is what a ConfigMap holds.
-	MaxFileSize = 1 << 20
 	// maxExpanded bounds the file with every alias written out. No file without aliases reaches it.
 	maxExpanded = 16 << 20
 	nodeWeight  = 8
 	maxDepth    = 64
 )
 
-// document reads a config file's YAML nodes, which keep lines, letter case and each scalar's spelling.
-type document struct {
-	*report
-	path  string
-	lines []string
-	// foreign is set once the file is known to be no config of this program.
-	foreign bool
+// Problem is a mistake in the file. Its message quotes no value, since that may be a credential.
+type Problem struct {
+	Line    int
+	Message string
 }
 
-func (d *document) at(n *yaml.Node) place { return place{d.path, n.Line} }
+type parser struct {
+	lines    []string
+	problems []Problem
+}
 
-// parse returns the file's top node, or nil if it is empty. It returns false if nothing more can be checked.
-func (d *document) parse(data []byte) (*yaml.Node, bool) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		d.add(place{origin: d.path}, "", "the file is not text; save it as UTF-8")
-		return nil, false
+func (p *parser) add(line int, format string, args ...any) {
+	p.problems = append(p.problems, Problem{line, fmt.Sprintf(format, args...)})
+}
+
+// Parse returns the file's top node, which is nil if the file is empty or has problems.
+// Unlike decoded values, nodes keep lines, letter case and each scalar's spelling.
+func Parse(data []byte) (*yaml.Node, []Problem) {
+	var p parser
+	top := p.parse(data)
+	if top != nil && p.checkSize(top) {
+		p.checkLiterals(top)
 	}
+	if p.problems != nil {
+		return nil, p.problems
+	}
+	return top, nil
+}
+
+func (p *parser) parse(data []byte) *yaml.Node {
 	// Text copied from a web page has no-break spaces, which YAML would take for letters.
 	data = lineStart.ReplaceAllFunc(data, func(start []byte) []byte { return bytes.ReplaceAll(start, []byte("\u00a0"), []byte(" ")) })
-	d.lines = lineBreak.Split(string(data), -1)
-	for i, line := range d.lines {
+	p.lines = lineBreak.Split(string(data), -1)
+	for i, line := range p.lines {
 		if !utf8.ValidString(line) {
-			d.add(place{d.path, i + 1}, "", "this line is not UTF-8; save the file as UTF-8")
-			return nil, false
+			p.add(i+1, "this line is not UTF-8; save the file as UTF-8")
+			return nil
 		}
 	}
 
@@ -56,14 +67,14 @@ func (d *document) parse(data []byte) (*yaml.Node, bool) {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
 		case errors.Is(err, io.EOF):
-			return top, top == nil || d.bounded(top) && d.literal(top)
+			return top
 		case err != nil:
-			d.syntaxError(err)
-			return nil, false
-		case len(doc.Content) == 0 || isNull(doc.Content[0]):
+			p.syntaxError(err)
+			return nil
+		case len(doc.Content) == 0 || doc.Content[0].Kind == yaml.ScalarNode && doc.Content[0].Tag == "!!null":
 		case top != nil:
-			d.add(d.at(&doc), "", "a second YAML document starts here; remove the --- and keep one")
-			return nil, false
+			p.add(doc.Line, "a second YAML document starts here; remove the --- and keep one")
+			return nil
 		default:
 			top = doc.Content[0]
 		}
@@ -90,12 +101,12 @@ var syntaxHints = []struct {
 	{regexp.MustCompile(`^[^#'"]*: +[^\s{\['"#][^#]*:( |$)`), `put a value that holds ": " in single quotes`},
 }
 
-func (d *document) syntaxError(err error) {
+func (p *parser) syntaxError(err error) {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := unknownAlias.FindStringSubmatch(message); m != nil {
 		// The library quotes the name, which may be a password that starts with a star.
-		line := d.find(0, func(line string) bool { return strings.Contains(line, "*"+m[1]) })
-		d.add(place{d.path, line}, "", "an alias has no anchor before it; add the anchor, or put a value that starts with * in quotes")
+		line := p.find(0, func(line string) bool { return strings.Contains(line, "*"+m[1]) })
+		p.add(line, "an alias has no anchor before it; add the anchor, or put a value that starts with * in quotes")
 		return
 	}
 	line := 1
@@ -106,39 +117,36 @@ func (d *document) syntaxError(err error) {
 	hint := "check the indentation, quotes and brackets from here on"
 	// The library often names the line before the mistake.
 	for _, h := range syntaxHints {
-		if found := d.find(line-1, h.line.MatchString); found > 0 && found <= line+1 {
+		if found := p.find(line-1, h.line.MatchString); found > 0 && found <= line+1 {
 			line, hint = found, h.hint
 			break
 		}
 	}
-	d.add(place{d.path, line}, "", "not valid YAML (%s); %s", message, hint)
+	p.add(line, "not valid YAML (%s); %s", message, hint)
 }
 
 // find returns the number of the first matching line after the given one, or 0.
-func (d *document) find(after int, matches func(string) bool) int {
-	for i := max(after, 0); i < len(d.lines); i++ {
-		if matches(d.lines[i]) {
+func (p *parser) find(after int, matches func(string) bool) int {
+	for i := max(after, 0); i < len(p.lines); i++ {
+		if matches(p.lines[i]) {
 			return i + 1
 		}
 	}
 	return 0
 }
 
-// bounded reports whether the document is of a sane size once its aliases are written out.
-func (d *document) bounded(top *yaml.Node) bool {
+// checkSize reports whether the document stays within the limits once its aliases are expanded.
+func (p *parser) checkSize(top *yaml.Node) bool {
 	size := 0
 	var walk func(n, outerAlias *yaml.Node, depth int) bool
 	walk = func(n, outerAlias *yaml.Node, depth int) bool {
-		blamed := outerAlias
-		if blamed == nil {
-			blamed = n
-		}
+		blamed := cmp.Or(outerAlias, n)
 		switch size += nodeWeight + len(n.Value); {
 		case size > maxExpanded:
-			d.add(d.at(blamed), "", "aliases expand the file to more than %d MiB; use fewer aliases inside anchors", maxExpanded>>20)
+			p.add(blamed.Line, "aliases expand the file to more than %d MiB; use fewer aliases inside anchors", maxExpanded>>20)
 			return false
 		case depth > maxDepth:
-			d.add(d.at(blamed), "", "nested more than %d deep; look for an alias inside its own anchor", maxDepth)
+			p.add(blamed.Line, "nested more than %d deep; look for an alias inside its own anchor", maxDepth)
 			return false
 		case n.Kind == yaml.AliasNode:
 			return walk(n.Alias, blamed, depth+1)
@@ -153,33 +161,26 @@ func (d *document) bounded(top *yaml.Node) bool {
 	return walk(top, nil, 0)
 }
 
-// literal reports values of which YAML takes a part for its own syntax: `filter: ! has(x)` would lose its "!".
-// It returns false if there is one, since what is left of such a value would only cause misleading messages.
-func (d *document) literal(n *yaml.Node) bool {
-	ok := true
-	if n.Kind == yaml.ScalarNode {
-		switch standardTag := n.Style&yaml.TaggedStyle != 0 && strings.HasPrefix(n.Tag, "!!") && n.Tag != "!!binary"; {
-		case standardTag:
-		case n.Style&yaml.TaggedStyle != 0 || d.firstRune(n) == '!':
-			d.add(d.at(n), "", "YAML reads a leading ! as a tag; put the whole value in single quotes")
-			ok = false
-		case n.Anchor != "" && isNull(n) && n.Value == "":
-			d.add(d.at(n), "", "YAML reads a leading & as an anchor; put the whole value in single quotes")
-			ok = false
-		}
+// checkLiterals reports values of which YAML takes a part for its own syntax: `filter: ! has(x)` would lose its "!".
+func (p *parser) checkLiterals(n *yaml.Node) {
+	switch standardTag := n.Style&yaml.TaggedStyle != 0 && strings.HasPrefix(n.Tag, "!!") && n.Tag != "!!binary"; {
+	case n.Kind != yaml.ScalarNode || standardTag:
+	case n.Style&yaml.TaggedStyle != 0 || p.firstRune(n) == '!':
+		p.add(n.Line, "YAML reads a leading ! as a tag; put the whole value in single quotes")
+	case n.Anchor != "" && n.Tag == "!!null" && n.Value == "":
+		p.add(n.Line, "YAML reads a leading & as an anchor; put the whole value in single quotes")
 	}
 	for _, child := range n.Content {
-		ok = d.literal(child) && ok
+		p.checkLiterals(child)
 	}
-	return ok
 }
 
 // firstRune returns the character at which a node starts, after its anchor.
-func (d *document) firstRune(n *yaml.Node) rune {
-	if n.Line > len(d.lines) {
+func (p *parser) firstRune(n *yaml.Node) rune {
+	if n.Line > len(p.lines) {
 		return 0
 	}
-	rest := d.lines[n.Line-1]
+	rest := p.lines[n.Line-1]
 	if !strings.Contains(rest, "!") {
 		return 0
 	}
