@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
-	"github.com/kubewake/kubewake/internal/kube/columns"
+	"github.com/kubewake/kubewake/internal/object/columns"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/wire"
 )

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/kubewake/kubewake/internal/kube/columns"
 	"github.com/kubewake/kubewake/internal/log"
+	"github.com/kubewake/kubewake/internal/object/columns"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/wire"
 )

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/kube/columns"
+	"github.com/kubewake/kubewake/internal/object/columns"
 	"github.com/kubewake/kubewake/internal/serve/store"
 	"github.com/kubewake/kubewake/internal/state"
 )

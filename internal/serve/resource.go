@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/kube/columns"
+	"github.com/kubewake/kubewake/internal/object/columns"
 )
 
 // resource is one version of a resource, with the sources that it is served from.

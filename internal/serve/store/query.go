@@ -6,7 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubewake/kubewake/internal/kube/columns"
+	"github.com/kubewake/kubewake/internal/object/columns"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
