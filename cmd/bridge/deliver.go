@@ -8,8 +8,6 @@ import (
 	"github.com/kubewake/kubewake/internal/route"
 )
 
-func init() { commands = append(commands, newDeliverCommand) }
-
 func newDeliverCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use:   "deliver",
@@ -22,8 +20,7 @@ The routes are read again on SIGHUP and when the file changes.`,
 		Args:              sourceArgs(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			input := g.input()
-			input.NeedRoutes, input.RoutesSuffice = true, true
+			input := g.input(config.Input{NeedRoutes: true, RoutesSuffice: true})
 			cfg, err := config.Load(input)
 			if err != nil {
 				return err

@@ -10,8 +10,6 @@ import (
 	"github.com/kubewake/kubewake/internal/state"
 )
 
-func init() { commands = append(commands, newDiffCommand) }
-
 func newDiffCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff [SOURCE [NAME]] --from TIME",
@@ -24,17 +22,13 @@ It exits 1 if there is a difference, or if the state at either time is not known
 		Example: `  kubewake diff -n shop --from 14:00 --to 14:20
   kubewake diff deploy shop/web --from 2h
   kubewake diff --from 1h -o json | jq -c '.differences[] | [.action, .ref.name]'`,
-		Args:              sourceArgs(0, 2),
-		ValidArgsFunction: g.completeSource,
 	}
 	var query history.Query
 	var window state.Window
-	addOutputFlag(cmd)
-	addQueryFlags(cmd, &query)
+	g.addQuery(cmd, &query, 0)
 	addMomentFlag(cmd, &window.Since, "from", "compare the state at `TIME`")
 	addMomentFlag(cmd, &window.Until, "to", "with that at `TIME` instead of now")
 	all := cmd.Flags().Bool("all", false, "hide nothing")
-	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if window.Since.IsZero() {
 			return usagef("say what to compare with, as in --from 1h or --from 14:00")

@@ -10,8 +10,6 @@ import (
 	"github.com/kubewake/kubewake/internal/history"
 )
 
-func init() { commands = append(commands, newExportCommand) }
-
 func newExportCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export [SOURCE... | SOURCE NAME]",
@@ -39,7 +37,7 @@ It prints nothing for a time that the stream did not follow, or in the middle of
 	addHubFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withSession(cmd, func(s *cli.Session) error {
-			// A second of two words that is no source is a NAME.
+			// With two arguments, the second is a NAME unless it names a source.
 			if _, err := cli.Source(s.Whole, argument(args, 1)); err != nil && len(args) == 2 {
 				if err := readName(&query, args[1]); err != nil {
 					return err

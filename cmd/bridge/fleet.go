@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -17,8 +16,6 @@ import (
 	"github.com/kubewake/kubewake/internal/log"
 	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
 )
-
-func init() { commands = append(commands, newFleetCommand) }
 
 func newFleetCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
@@ -107,7 +104,7 @@ Running Mirrors, Reconcilers and Postgres routes drop the cluster's objects abou
 				if *yes {
 					return nil
 				}
-				return confirm(cmd.Context(), cmd, question)
+				return confirm(cmd, question)
 			})
 		})
 	}
@@ -129,7 +126,7 @@ func clusterArg(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
 		return fmt.Errorf("name one cluster, as in `%s east`", cmd.CommandPath())
 	}
-	if err := config.CheckCluster(args[0]); err != nil {
+	if _, err := config.ParseToken(args[0]); err != nil {
 		return fmt.Errorf("CLUSTER: %w", err)
 	}
 	return nil
@@ -148,7 +145,7 @@ func addWaitFlag(cmd *cobra.Command, wait *time.Duration) {
 }
 
 // confirm asks on standard error, and returns nil for a yes on standard input.
-func confirm(ctx context.Context, cmd *cobra.Command, question string) error {
+func confirm(cmd *cobra.Command, question string) error {
 	fmt.Fprint(cmd.ErrOrStderr(), question+" [y/N] ")
 	answer := make(chan string, 1)
 	// A read of standard input cannot be interrupted. After a signal, this goroutine ends with the process.
@@ -157,8 +154,8 @@ func confirm(ctx context.Context, cmd *cobra.Command, question string) error {
 		answer <- line
 	}()
 	select {
-	case <-ctx.Done():
-		return ctx.Err()
+	case <-cmd.Context().Done():
+		return cmd.Context().Err()
 	case line := <-answer:
 		if !strings.HasSuffix(line, "\n") {
 			fmt.Fprintln(cmd.ErrOrStderr())

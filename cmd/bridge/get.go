@@ -6,8 +6,6 @@ import (
 	"github.com/kubewake/kubewake/internal/cli"
 )
 
-func init() { commands = append(commands, newGetCommand) }
-
 func newGetCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get SOURCE [NAME]",
@@ -22,15 +20,11 @@ For YAML that is safe to apply, use export.
   kubewake get deploy --all-clusters
   kubewake get cm -n shop --deleted
   kubewake get nodes --at 14:30 -o name`,
-		Args:              sourceArgs(1, 2),
-		ValidArgsFunction: g.completeSource,
 	}
 	var options cli.GetOptions
-	addOutputFlag(cmd, cli.Wide, cli.YAML, cli.Name)
-	addQueryFlags(cmd, &options.Query)
+	g.addQuery(cmd, &options.Query, 1, cli.Wide, cli.YAML, cli.Name)
 	addMomentFlag(cmd, &options.At, "at", "the state at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.Deleted, "deleted", false, "show the last form of objects that are gone instead")
-	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := readQuery(&options.Query, args); err != nil {
 			return err

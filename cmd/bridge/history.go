@@ -9,8 +9,6 @@ import (
 	"github.com/kubewake/kubewake/internal/history"
 )
 
-func init() { commands = append(commands, newHistoryCommand) }
-
 func newHistoryCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [SOURCE [NAME]]",
@@ -23,18 +21,14 @@ Where the stream did not follow the cluster, it says so. With -o json, each line
 		Example: `  kubewake history -n shop --since 14:00 --until 14:20
   kubewake history deploy shop/web --related
   kubewake history -o json | jq -c '[.subject, .data.managers]'`,
-		Args:              sourceArgs(0, 2),
-		ValidArgsFunction: g.completeSource,
 	}
 	var query history.Query
 	var options history.Options
-	addOutputFlag(cmd)
-	addQueryFlags(cmd, &query)
+	g.addQuery(cmd, &query, 0)
 	addMomentFlag(cmd, &options.Since, "since", "start at `TIME`")
 	addMomentFlag(cmd, &options.Until, "until", "end at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
 	cmd.Flags().BoolVar(&options.Related, "related", false, "add what NAME owns, and the Events about those")
-	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := cmp.Or(readQuery(&query, args), checkWindow(options.Window, "since", "until")); err != nil {
 			return err

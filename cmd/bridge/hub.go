@@ -31,9 +31,7 @@ func allClusters(cmd *cobra.Command) bool {
 
 // readingConfig loads the config of a command that only reads. Its stream is the hub if the command is for every cluster, or names one.
 func (g *globals) readingConfig(cmd *cobra.Command, everyCluster bool) (*config.Config, error) {
-	input := g.input()
-	input.Reading, input.EveryCluster = true, everyCluster
-	cfg, err := config.Load(input)
+	cfg, err := config.Load(g.input(config.Input{Reading: true, EveryCluster: everyCluster}))
 	if err != nil {
 		return nil, err
 	}

@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// echoTime is how soon a signal can come again without anyone meaning it: timeout(1)
+// duplicateWindow is how long after the first signal another counts as a duplicate: timeout(1)
 // and other wrappers signal both the process and its group.
-const echoTime = 250 * time.Millisecond
+const duplicateWindow = 250 * time.Millisecond
 
 func main() {
 	ctx, stop := context.WithCancel(context.Background())
@@ -31,7 +31,7 @@ func main() {
 			if first.IsZero() {
 				first = time.Now()
 				stop()
-			} else if sig == os.Interrupt && time.Since(first) > echoTime {
+			} else if sig == os.Interrupt && time.Since(first) > duplicateWindow {
 				os.Exit(exitFailed)
 			}
 		}

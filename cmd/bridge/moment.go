@@ -13,25 +13,22 @@ import (
 const momentHelp = `TIME is an age (90s, 10m, 2h, 1d), a time of day (14:30, the last one that has passed),
 a local date and time (2026-12-25 14:30:05), or RFC 3339 (2026-12-25T14:30:05Z).`
 
-// momentFlag is a time in the past.
-type momentFlag struct{ at *time.Time }
-
+// addMomentFlag gives cmd a flag for a time in the past.
 func addMomentFlag(cmd *cobra.Command, at *time.Time, name, usage string) {
-	cmd.Flags().Var(momentFlag{at}, name, usage)
+	cmd.Flags().Func(name, usage, func(text string) (err error) {
+		*at, err = parsePast(text)
+		return err
+	})
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions))
 }
 
-func (momentFlag) String() string { return "" }
-
-func (momentFlag) Type() string { return "time" }
-
-func (m momentFlag) Set(text string) (err error) {
-	now := time.Now()
+func parsePast(text string) (time.Time, error) {
+	at, err := parseMoment(text, time.Now())
 	// The time may come from a machine whose clock is a little ahead.
-	if *m.at, err = parseMoment(text, now); err == nil && m.at.After(now.Add(time.Minute)) {
-		return errors.New("that is in the future")
+	if err == nil && time.Until(at) > time.Minute {
+		return at, errors.New("that is in the future")
 	}
-	return err
+	return at, err
 }
 
 var age = regexp.MustCompile(`^-?(?:(\d{1,4})d)?(\d\S*?)?(?: ago)?$`)

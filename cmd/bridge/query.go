@@ -8,15 +8,27 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/state"
 )
 
 const queryHelp = sourceHelp + "\nNAME is an object's name, or NAMESPACE/NAME.\n" + momentHelp
 
-// addQueryFlags gives cmd -n and -l.
+// addQuery gives cmd the arguments SOURCE and NAME, of which minArgs are required, and the flags that go with them.
+func (g *globals) addQuery(cmd *cobra.Command, query *history.Query, minArgs int, moreFormats ...cli.Format) {
+	cmd.Args, cmd.ValidArgsFunction = sourceArgs(minArgs, 2), g.completeSource
+	addOutputFlag(cmd, moreFormats...)
+	addQueryFlags(cmd, query)
+	addAllClustersFlags(cmd)
+}
+
+// addQueryFlags gives cmd -n and -l, and kubectl's -A for those who type it by habit.
 func addQueryFlags(cmd *cobra.Command, query *history.Query) {
-	addNamespaceFlag(cmd, &query.Namespace)
+	cmd.Flags().StringVarP(&query.Namespace, "namespace", "n", "", "only objects in this `NAMESPACE`")
+	cmd.Flags().BoolP("all-namespaces", "A", false, "")
+	cobra.CheckErr(cmd.Flags().MarkHidden("all-namespaces"))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("namespace", cobra.NoFileCompletions))
 	cmd.Flags().FuncP("selector", "l", "only objects with these `LABELS`, as kubectl takes them: app=web,tier!=db", func(text string) (err error) {
 		query.Labels, err = labels.Parse(text)
 		return err

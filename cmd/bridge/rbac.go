@@ -8,8 +8,6 @@ import (
 	"github.com/kubewake/kubewake/internal/kube/rbac"
 )
 
-func init() { commands = append(commands, newRBACCommand) }
-
 func newRBACCommand(g *globals) *cobra.Command {
 	var serviceAccount string
 	cmd := &cobra.Command{
@@ -26,9 +24,7 @@ known by any of their names, and a custom one must be written as <plural>.<group
 			if err != nil {
 				return usagef("--service-account: %w", err)
 			}
-			input := g.input()
-			input.NeedSources = true
-			cfg, err := config.Load(input)
+			cfg, err := config.Load(g.input(config.Input{NeedSources: true}))
 			if err != nil {
 				return err
 			}

@@ -8,8 +8,6 @@ import (
 	"github.com/kubewake/kubewake/internal/cli"
 )
 
-func init() { commands = append(commands, newResyncCommand) }
-
 func newResyncCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resync [SOURCE]",

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/cli/render"
@@ -16,23 +17,21 @@ import (
 )
 
 const (
-	exitFine   = 0
+	exitOK     = 0
 	exitFailed = 1
 	exitUsage  = 2
 )
 
-// commands is filled by each command's file.
-var commands []func(*globals) *cobra.Command
-
 // globals holds the flags that every command takes.
 type globals struct {
-	root       *cobra.Command
+	flags      *pflag.FlagSet
 	configPath string
 }
 
-func (g *globals) input() config.Input {
-	flags := g.root.PersistentFlags()
-	return config.Input{Path: g.configPath, PathGiven: flags.Changed("config"), Flags: flags}
+// input adds the global flags to what a command needs of the config.
+func (g *globals) input(in config.Input) config.Input {
+	in.Path, in.PathGiven, in.Flags = g.configPath, g.flags.Changed("config"), g.flags
+	return in
 }
 
 // usageError is a mistake on the command line.
@@ -57,15 +56,26 @@ Exit status: 0 fine, 1 failed or differs, 2 bad usage or config.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	g := &globals{root: root}
+	g := &globals{flags: root.PersistentFlags()}
 	root.PersistentFlags().StringVarP(&g.configPath, "config", "c", config.DefaultPath, "read the configuration from `FILE`")
 	cobra.CheckErr(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 	config.AddFlags(root.PersistentFlags())
-	for _, build := range commands {
-		root.AddCommand(build(g))
-	}
-	groupCommands(root)
+	addGroup(root, "Record a cluster:", newRunCommand(g), newValidateCommand(g), newRBACCommand(g))
+	addGroup(root, "Read what was recorded:", newGetCommand(g), newTailCommand(g), newHistoryCommand(g), newDiffCommand(g), newExportCommand(g))
+	addGroup(root, "Pass it on to other programs:", newServeCommand(g), newDeliverCommand(g), newRoutesCommand(g))
+	addGroup(root, "Check and mend:", newStatusCommand(g), newVerifyCommand(g), newResyncCommand(g))
+	addGroup(root, "Join many clusters:", newFleetCommand(g))
+	root.AddCommand(newVersionCommand())
 	return root
+}
+
+// addGroup adds commands under a heading of --help.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 // execute runs a command line and returns its exit status.
@@ -76,11 +86,11 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetErr(stderr)
 	addBuiltins(root)
 	started := false
-	noteStart(root, &started)
+	markStarted(root, &started)
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		return exitFine
+		return exitOK
 	}
 	if status, ok := errors.AsType[exitStatusError](err); ok {
 		return int(status)
@@ -92,9 +102,8 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = errors.New("interrupted")
 	}
 	fmt.Fprintln(stderr, "kubewake:", render.Lines(strings.TrimSpace(err.Error())))
-	var badConfig *config.Error
 	switch {
-	case errors.As(err, &badConfig):
+	case errors.As(err, new(*config.Error)):
 		return exitUsage
 	case !started, errors.As(err, &usageError{}):
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
@@ -120,8 +129,8 @@ func addBuiltins(root *cobra.Command) {
 	}
 }
 
-// noteStart tells a command's own errors from cobra's, which have no type: all of those come before RunE.
-func noteStart(cmd *cobra.Command, started *bool) {
+// markStarted tells a command's own errors from cobra's, which have no type: all of those come before RunE.
+func markStarted(cmd *cobra.Command, started *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true
@@ -129,6 +138,6 @@ func noteStart(cmd *cobra.Command, started *bool) {
 		}
 	}
 	for _, sub := range cmd.Commands() {
-		noteStart(sub, started)
+		markStarted(sub, started)
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/kubewake/kubewake/internal/route"
 )
 
-func init() { commands = append(commands, newRoutesCommand) }
-
 func newRoutesCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "routes",
@@ -28,11 +26,8 @@ It asks NATS alone, so it also works when no process runs the routes, and says s
 	}
 	addOutputFlag(cmd)
 
-	var since time.Time
+	since := time.Now().Add(-time.Hour)
 	test := g.routeCommand("test", "Print what a route would have sent, and send nothing", func(d routesCommand, ctx context.Context, name string) error {
-		if since.IsZero() {
-			since = time.Now().Add(-time.Hour)
-		}
 		return d.test(ctx, name, since)
 	})
 	test.Long = test.Short + ".\nIt goes by the config as it is saved, and needs none of the route's files.\n\n" + momentHelp
@@ -72,9 +67,7 @@ func (g *globals) routeCommand(verb, short string, action routeAction) *cobra.Co
 }
 
 func (g *globals) routesConfig() (*config.Config, error) {
-	input := g.input()
-	input.RoutesSuffice = true
-	return config.Load(input)
+	return config.Load(g.input(config.Input{RoutesSuffice: true}))
 }
 
 func (g *globals) withRoutes(cmd *cobra.Command, name string, action routeAction) error {

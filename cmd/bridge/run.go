@@ -9,8 +9,6 @@ import (
 	"github.com/kubewake/kubewake/internal/route"
 )
 
-func init() { commands = append(commands, newRunCommand) }
-
 func newRunCommand(g *globals) *cobra.Command {
 	var acceptCluster string
 	cmd := &cobra.Command{
@@ -27,8 +25,7 @@ Sources and routes are read again on SIGHUP and when the file changes.`,
 		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, resources []string) error {
-			input := g.input()
-			input.Resources, input.NeedSources = resources, true
+			input := g.input(config.Input{Resources: resources, NeedSources: true})
 			cfg, err := config.Load(input)
 			if err != nil {
 				return err

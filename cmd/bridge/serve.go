@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -19,8 +18,6 @@ import (
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 	"github.com/kubewake/kubewake/internal/serve"
 )
-
-func init() { commands = append(commands, newServeCommand) }
 
 func newServeCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
@@ -43,10 +40,7 @@ and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that t
 			return nil
 		},
 	}
-	service := &serve.Service{ParseTime: func(text string) (at time.Time, err error) {
-		err = momentFlag{at: &at}.Set(text)
-		return at, err
-	}}
+	service := &serve.Service{ParseTime: parsePast}
 	flags := cmd.Flags()
 	addAllClustersFlags(cmd)
 	addMomentFlag(cmd, &service.At, "at", "the state at `TIME` instead of now")
@@ -62,9 +56,7 @@ and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that t
 		if err := checkServing(service); err != nil {
 			return err
 		}
-		input := g.input()
-		input.Reading, input.EveryCluster = true, true
-		if service.Config, err = config.Load(input); err != nil {
+		if service.Config, err = config.Load(g.input(config.Input{Reading: true, EveryCluster: true})); err != nil {
 			return err
 		}
 		if err := chooseStream(cmd, service.Config, allClusters(cmd)); err != nil {
@@ -97,7 +89,7 @@ func checkServing(s *serve.Service) error {
 	return nil
 }
 
-// exitStatusError ends the program with the status of a command that it ran, which has said all there is to say.
+// exitStatusError ends the program with the status of a command that it ran, which has printed its own errors.
 type exitStatusError int
 
 func (e exitStatusError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
@@ -109,7 +101,7 @@ func serveFor(cmd *cobra.Command, service *serve.Service, args []string) error {
 		return child.Err
 	}
 	child.Stdin, child.Stdout, child.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	// The terminal is the command's. What it needs to know reaches it as errors and warnings.
+	// The command owns the terminal, so nothing is logged. It learns of problems through the API's errors and warnings.
 	service.Log = slog.New(slog.DiscardHandler)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(cmd.Context()))
 	defer cancel()
@@ -125,7 +117,7 @@ func serveFor(cmd *cobra.Command, service *serve.Service, args []string) error {
 	return cmd.Context().Err()
 }
 
-// runInForeground leaves it to a command what a signal means, as a shell does.
+// runInForeground runs a command and passes signals on to it, as a shell does.
 func runInForeground(child *exec.Cmd) error {
 	signals := make(chan os.Signal, 1)
 	signal.Reset(os.Interrupt, syscall.SIGTERM)

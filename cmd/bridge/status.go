@@ -6,8 +6,6 @@ import (
 	"github.com/kubewake/kubewake/internal/cli"
 )
 
-func init() { commands = append(commands, newStatusCommand) }
-
 func newStatusCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",

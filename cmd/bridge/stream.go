@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,14 +38,12 @@ func argument(args []string, i int) string {
 // sourceArgs takes from least to most arguments. An empty one, as from an unset variable, would mean everything.
 func sourceArgs(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		for _, arg := range args {
-			if arg == "" {
-				return fmt.Errorf("an argument is empty; use %s", cmd.UseLine())
-			}
-		}
-		if len(args) < least {
+		switch {
+		case slices.Contains(args, ""):
+			return fmt.Errorf("an argument is empty; use %s", cmd.UseLine())
+		case len(args) < least:
 			return fmt.Errorf("name a source, as in `%s pods`; `kubewake status` lists them", cmd.CommandPath())
-		} else if len(args) > most {
+		case len(args) > most:
 			return fmt.Errorf("unexpected argument %q; use %s", args[most], cmd.UseLine())
 		}
 		return nil
@@ -68,12 +67,4 @@ func (g *globals) completeSource(cmd *cobra.Command, args []string, typed string
 		})
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-// addNamespaceFlag gives cmd -n, and kubectl's -A for those who type it by habit.
-func addNamespaceFlag(cmd *cobra.Command, namespace *string) {
-	cmd.Flags().StringVarP(namespace, "namespace", "n", "", "only objects in this `NAMESPACE`")
-	cmd.Flags().BoolP("all-namespaces", "A", false, "")
-	cobra.CheckErr(cmd.Flags().MarkHidden("all-namespaces"))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("namespace", cobra.NoFileCompletions))
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/kubewake/kubewake/internal/history"
 )
 
-func init() { commands = append(commands, newTailCommand) }
-
 func newTailCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tail [SOURCE [NAME]]",
@@ -23,18 +21,14 @@ With -o json, each line is a CloudEvent, and large objects come whole.
   kubewake tail deploy -n shop --since 10m
   kubewake tail pods -l app=web --since 14:30 --until 14:35 --no-snapshots
   kubewake tail -o json | jq -c '{type, subject}'`,
-		Args:              sourceArgs(0, 2),
-		ValidArgsFunction: g.completeSource,
 	}
 	var query history.Query
 	var options history.TailOptions
-	addOutputFlag(cmd)
-	addQueryFlags(cmd, &query)
+	g.addQuery(cmd, &query, 0)
 	addMomentFlag(cmd, &options.Since, "since", "start at `TIME` instead of now")
 	addMomentFlag(cmd, &options.Until, "until", "exit at `TIME`; needs --since")
 	cmd.Flags().BoolVar(&options.SkipSnapshots, "no-snapshots", false, "leave out snapshots, which are not changes")
 	cmd.Flags().BoolVar(&options.NoFollow, "no-follow", false, "exit at the end of the stream; needs --since")
-	addAllClustersFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if options.NoFollow && options.Since.IsZero() {
 			return usagef("--no-follow would show nothing; add --since, as in --since 10m")

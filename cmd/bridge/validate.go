@@ -9,8 +9,6 @@ import (
 	"github.com/kubewake/kubewake/internal/config"
 )
 
-func init() { commands = append(commands, newValidateCommand) }
-
 func newValidateCommand(g *globals) *cobra.Command {
 	var live, show bool
 	cmd := &cobra.Command{
@@ -27,8 +25,7 @@ Without --live, no server is reached.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			in := g.input()
-			in.NeedSources, in.RoutesSuffice = true, true
+			in := g.input(config.Input{NeedSources: true, RoutesSuffice: true})
 			cfg, err := config.Load(in)
 			if err != nil {
 				return err

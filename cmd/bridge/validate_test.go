@@ -17,12 +17,12 @@ func TestValidate(t *testing.T) {
 		status         int
 		stdout, stderr string
 	}{
-		"shipped file": {[]string{"--config", "../../config.yaml"}, exitFine, "config.yaml is valid", ""},
-		"print":        {[]string{"--config", good, "--print", "--context", "staging"}, exitFine, "context: staging", "is valid"},
+		"shipped file": {[]string{"--config", "../../config.yaml"}, exitOK, "config.yaml is valid", ""},
+		"print":        {[]string{"--config", good, "--print", "--context", "staging"}, exitOK, "context: staging", "is valid"},
 		"bad file":     {[]string{"--config", bad}, exitUsage, "", "did you mean maxFeeds?\n  " + bad + `:4: sources[0].resync.interval: "6" has no unit`},
 		"bad and live": {[]string{"--config", bad, "--live"}, exitUsage, "", "2 problems"},
 		"many feeds":   {[]string{"--config", many}, exitUsage, "", "they need 3"},
-		"warning":      {[]string{"--config", taken}, exitFine, "is valid", "takes pods away"},
+		"warning":      {[]string{"--config", taken}, exitOK, "is valid", "takes pods away"},
 		"no file":      {nil, exitUsage, "", "config.yaml: no such file"},
 		"argument":     {[]string{good}, exitUsage, "", "name the file with --config"},
 	} {

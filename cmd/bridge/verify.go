@@ -6,9 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli/verify"
+	"github.com/kubewake/kubewake/internal/config"
 )
-
-func init() { commands = append(commands, newVerifyCommand) }
 
 func newVerifyCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
@@ -32,8 +31,7 @@ Changes that the bridge is just publishing do not count as differences.
 		if *wait < 0 {
 			return usagef("--wait cannot be negative")
 		}
-		input := g.input()
-		input.Resources = *resources
+		input := g.input(config.Input{Resources: *resources})
 		return verify.Run(cmd.Context(), input, argument(args, 0), *wait, console(cmd))
 	}
 	return cmd

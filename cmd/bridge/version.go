@@ -6,9 +6,7 @@ import (
 	"github.com/kubewake/kubewake/internal/cli"
 )
 
-func init() { commands = append(commands, newVersionCommand) }
-
-func newVersionCommand(*globals) *cobra.Command {
+func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "version",
 		Short:             "Print the version, the commit and the stream format",

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // Error is everything that is wrong with a configuration. Commands exit with status 2 on it.
@@ -100,11 +102,8 @@ func show(text string) string {
 	if !showable(text) {
 		return "the value"
 	}
-	const most = 60
-	if runes := []rune(text); len(runes) > most {
-		text = string(runes[:most]) + "…"
-	}
-	return strconv.Quote(text)
+	const most = 61 // with the ellipsis
+	return strconv.Quote(words.Shorten(text, most))
 }
 
 // nearest returns the name that text is most likely a typo for, or "".
@@ -119,11 +118,11 @@ func nearest(text string, names []string) string {
 	return best
 }
 
-// join lists words as prose: "a, b or c".
-func join(words []string, conjunction string) string {
-	last := len(words) - 1
+// join lists names as prose: "a, b or c".
+func join(names []string, conjunction string) string {
+	last := len(names) - 1
 	if last < 1 {
-		return strings.Join(words, "")
+		return strings.Join(names, "")
 	}
-	return strings.Join(words[:last], ", ") + " " + conjunction + " " + words[last]
+	return strings.Join(names[:last], ", ") + " " + conjunction + " " + names[last]
 }

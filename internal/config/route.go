@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/kubewake/kubewake/internal/object/change"
@@ -71,4 +72,25 @@ func (r Route) Destination() (string, Address) {
 		return "slack", r.Slack.Address
 	}
 	return "postgres", r.Postgres.Address
+}
+
+// Rate is a number of requests in a time. The zero value is no limit.
+type Rate struct {
+	Requests int
+	Per      time.Duration
+}
+
+// Interval is the time between evenly spaced requests, or zero for no limit.
+func (r Rate) Interval() time.Duration { return r.Per / time.Duration(max(r.Requests, 1)) }
+
+// String gives the rate as the file takes it, or "" for no limit.
+func (r Rate) String() string {
+	if r.Requests == 0 {
+		return ""
+	}
+	per := r.Per.String()
+	if unit, ok := map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h"}[r.Per]; ok {
+		per = unit
+	}
+	return fmt.Sprintf("%d/%s", r.Requests, per)
 }

@@ -9,12 +9,14 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubewake/kubewake/internal/object/templates"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 const (
@@ -164,7 +166,7 @@ func (e routeEntry) bodyJSON(n *yaml.Node, key string) string {
 		e.add(e.at(n), key, `YAML reads {{ as a map; put the template in quotes, as in "{{ .event.name }}"`)
 	case n.Kind == yaml.MappingNode:
 		for _, p := range e.pairs(n, key, strings.Clone) {
-			parts = append(parts, quoteJSON(p.key.Value)+":"+e.bodyJSON(p.value, key+"."+showKey(p)))
+			parts = append(parts, string(wire.Encode(p.key.Value))+":"+e.bodyJSON(p.value, key+"."+showKey(p)))
 		}
 		return "{" + strings.Join(parts, ",") + "}"
 	case n.Kind == yaml.SequenceNode:
@@ -182,12 +184,20 @@ func (e routeEntry) bodyJSON(n *yaml.Node, key string) string {
 		} else if t.Token && !e.has("webhook.tokenFile") {
 			e.add(e.at(n), key, "{{ token }} is the content of tokenFile; add that key")
 		}
-		return quoteJSON(n.Value)
+		return string(wire.Encode(n.Value))
 	}
 	return "null"
 }
 
-func quoteJSON(text string) string {
-	quoted, _ := json.Marshal(text) // never fails for a string
-	return string(quoted)
+var rateForm = regexp.MustCompile(`^([1-9]\d{0,8}) *(?:/| per ) *(\d*)(.+)$`)
+
+// parseRate reads 2/s, 100/m and 25/5m.
+func parseRate(text string) (Rate, error) {
+	if m := rateForm.FindStringSubmatch(text); m != nil {
+		requests, _ := strconv.Atoi(m[1]) // It has at most nine digits.
+		if per, err := parseDuration(cmp.Or(m[2], "1") + strings.TrimSpace(m[3])); err == nil && per > 0 {
+			return Rate{Requests: requests, Per: per}, nil
+		}
+	}
+	return Rate{}, fmt.Errorf("%s is no rate; write a whole number of requests and a time, such as 2/s, 100/m or 25/5m, or remove the key for no limit", show(text))
 }

@@ -138,7 +138,7 @@ func (e routeEntry) route(sources []Source) Route {
 	r := Route{
 		Name:       value(e, "name", parseRouteName),
 		Namespaces: e.words("namespaces", parseRouteNamespace),
-		Clusters:   e.words("clusters", parseToken),
+		Clusters:   e.words("clusters", ParseToken),
 		Types:      e.words("types", parseEventType),
 		Throttle:   Throttle{For: value(e, "throttle.for", parseDuration)},
 	}
@@ -170,7 +170,7 @@ func parseRouteName(text string) (string, error) {
 	if len(text) > maxRouteName {
 		return "", fmt.Errorf("too long; use at most %d characters", maxRouteName)
 	}
-	return parseToken(text)
+	return ParseToken(text)
 }
 
 func parseRouteNamespace(text string) (string, error) {

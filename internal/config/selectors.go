@@ -192,9 +192,6 @@ func (d *document) fieldSelector(p pair, key string) string {
 			d.add(d.at(n), key, "%s is no field; write a selector such as `status.phase=Running,spec.nodeName!=`", show(field))
 			return
 		}
-		if op == selection.DoubleEquals {
-			op = selection.Equals
-		}
 		terms = append(terms, field+string(op)+fields.EscapeValue(strings.TrimSpace(value)))
 	}
 	for _, item := range items(p.value) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,7 +49,7 @@ const (
 
 // settings are the keys outside `sources`. Tests check the schema and the reference against this table.
 var settings = []scalar[Config]{
-	bind("cluster", "", optional(parseToken), func(c *Config) *string { return &c.Cluster }),
+	bind("cluster", "", optional(ParseToken), func(c *Config) *string { return &c.Cluster }),
 	bind("maxFeeds", "5000", parseIntIn(1, maxFeedsLimit), func(c *Config) *int { return &c.MaxFeeds }),
 
 	bind("kubernetes.kubeconfig", "", parsePath, func(c *Config) *string { return &c.Kubernetes.Kubeconfig }),
@@ -56,7 +57,7 @@ var settings = []scalar[Config]{
 	bind("kubernetes.list", "paged", parseOneOf[ListMode]("paged", "streaming"), func(c *Config) *ListMode { return &c.Kubernetes.List }),
 
 	bind("nats.url", "", parseURLs, func(c *Config) *string { return &c.NATS.URL }),
-	bind("nats.subjectPrefix", "k8s", parseToken, func(c *Config) *string { return &c.NATS.SubjectPrefix }),
+	bind("nats.subjectPrefix", "k8s", ParseToken, func(c *Config) *string { return &c.NATS.SubjectPrefix }),
 	bind("nats.domain", "", parseNATSName, func(c *Config) *string { return &c.NATS.Domain }),
 	bind("nats.inboxPrefix", "", optional(parseInboxPrefix), func(c *Config) *string { return &c.NATS.InboxPrefix }),
 	bind("nats.credsFile", "", parsePath, func(c *Config) *string { return &c.NATS.CredsFile }),
@@ -136,10 +137,8 @@ var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 // envNames returns a key's variables: KUBEWAKE_NATS_STREAM_MAX_AGE, and viper's usual KUBEWAKE_NATS_STREAM_MAXAGE.
 func envNames(key string) []string {
 	name := "KUBEWAKE_" + strings.ReplaceAll(key, ".", "_")
-	if parted := wordStart.ReplaceAllString(name, "${1}_$2"); parted != name {
-		return []string{strings.ToUpper(parted), strings.ToUpper(name)}
-	}
-	return []string{strings.ToUpper(name)}
+	withUnderscores := wordStart.ReplaceAllString(name, "${1}_$2")
+	return slices.Compact([]string{strings.ToUpper(withUnderscores), strings.ToUpper(name)})
 }
 
 // flagNames holds the flag of each key that has one.

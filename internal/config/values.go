@@ -65,10 +65,7 @@ var (
 
 // scale multiplies a number that matched amount by its unit. It returns false on overflow.
 func scale(number string, unit int64) (int64, bool) {
-	r, _ := new(big.Rat).SetString(number)
-	if r == nil {
-		return 0, false
-	}
+	r, _ := new(big.Rat).SetString(number) // Whatever amount matches is a valid number.
 	r.Mul(r, new(big.Rat).SetInt64(unit))
 	whole := new(big.Int).Quo(r.Num(), r.Denom())
 	return whole.Int64(), whole.IsInt64()
@@ -149,8 +146,8 @@ var (
 	notInToken = regexp.MustCompile(`[^a-z0-9-]+`)
 )
 
-// parseToken reads a name that becomes a subject token unescaped.
-func parseToken(text string) (string, error) {
+// ParseToken reads a name that becomes a subject token unescaped.
+func ParseToken(text string) (string, error) {
 	switch {
 	case len(text) > maxTokenLength:
 		return "", fmt.Errorf("too long; use at most %d characters", maxTokenLength)
@@ -204,14 +201,11 @@ func parseInboxPrefix(text string) (string, error) {
 func blank(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }
 
 func parseListen(text string) (string, error) {
-	if _, err := strconv.ParseUint(text, 10, 16); err == nil {
+	if text != "" && validPort(text) {
 		return "", fmt.Errorf(`%s has no host; write "127.0.0.1:%[2]s" for this machine only, or ":%[2]s" for every address`, show(text), text)
 	}
 	host, port, err := net.SplitHostPort(text)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	if err != nil || strings.ContainsAny(host, "/@ ") {
+	if err != nil || port == "" || !validPort(port) || strings.ContainsAny(host, "/@ ") {
 		return "", fmt.Errorf(`%s is no address; write host:port, such as "127.0.0.1:8080"`, show(text))
 	}
 	return text, nil
@@ -251,11 +245,5 @@ func CheckNATSName(text string) error {
 		return errors.New("the name is empty")
 	}
 	_, err := parseNATSName(text)
-	return err
-}
-
-// CheckCluster refuses a name from the command line that the key cluster would refuse.
-func CheckCluster(text string) error {
-	_, err := parseToken(text)
 	return err
 }
