@@ -4,8 +4,8 @@
 // Applying the changes to the earlier form gives the new one, but for empty maps and for resourceVersion,
 // generation and managedFields, which are never changes. To that end:
 //
-//   - A map or a list's item that comes or goes is told by its leaves. A list that comes or goes is one leaf.
-//   - A list's items go by their name, or else their type, if that tells them apart, and otherwise by position.
+//   - A map or a list's item that comes or goes is reported as its leaves. A list that comes or goes is one leaf.
+//   - A list's items are matched by name, or else by type, if that is unique, and otherwise by position.
 //   - A list whose items changed places, or that gained a named item before its end, is one change of the whole list.
 package change
 
@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // Past these limits a value is compared whole, so that work and output stay in proportion to the object.
@@ -36,7 +37,7 @@ func Attributed(before, after, managedFields []byte) []event.Change {
 	return w.changes
 }
 
-// Inside tells a change of a whole list by what differs in its items, whatever their order, for people to read.
+// Inside splits a change of a whole list into the changes of its items, whatever their order, for people to read.
 // It returns any other change as it is, and so a list in which only the order changed.
 func Inside(c event.Change) []event.Change {
 	before, after := trim(c.From), trim(c.To)
@@ -74,7 +75,7 @@ func (w *walker) walk(before, after string) {
 		w.report(before, after, w.owners.of(w.trail))
 	case (isMap(before) || before == "") && (isMap(after) || after == ""):
 		pairs := pairFields(before, after)
-		if before == "" && len(pairs) == 0 || after == "" && len(pairs) == 0 { // an empty map, such as a volume's emptyDir
+		if len(pairs) == 0 && (before == "" || after == "") { // an empty map, such as a volume's emptyDir
 			w.report(before, after, w.owners.of(w.trail))
 		}
 		w.walkPairs(pairs)
@@ -90,7 +91,7 @@ func (w *walker) walkLists(before, after string) {
 	switch {
 	case !reordered:
 		w.walkPairs(pairs)
-	case w.anyOrder && pairs[0].kind == byPosition: // the same items
+	case w.anyOrder && pairs[0].Picks: // the same items
 	case w.anyOrder:
 		w.walkPairs(pairs)
 	default:
@@ -104,7 +105,7 @@ func (w *walker) managerOfList(pairs []pair) string {
 		return ""
 	}
 	// Only an atomic list's owner has an item that no set names.
-	unnamed := pair{step: step{kind: every}, after: "null"}
+	unnamed := pair{Step: keypath.Step{Every: true}, after: "null"}
 	if manager := w.owners.of(append(w.trail, unnamed)); manager != "" {
 		return manager
 	}
@@ -123,7 +124,7 @@ func (w *walker) walkPairs(pairs []pair) {
 			continue
 		}
 		length := len(w.path)
-		w.path, w.trail = p.appendTo(w.path), append(w.trail, p)
+		w.path, w.trail = appendStep(w.path, p.Step), append(w.trail, p)
 		w.walk(p.before, p.after)
 		w.path, w.trail = w.path[:length], w.trail[:len(w.trail)-1]
 	}
@@ -153,7 +154,7 @@ func sameString(a, b string) bool {
 
 func trim(value []byte) string { return strings.TrimSpace(view(value)) }
 
-// view and bytesOf spare copies between gjson's strings and the callers' bytes, to which nothing here writes.
+// view and bytesOf avoid copies between gjson's strings and the callers' bytes, to which nothing here writes.
 func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 func bytesOf(text string) []byte {

@@ -30,12 +30,11 @@ func Managers(changes []event.Change) []string {
 // Owners returns the managers that [ManagedFields] name, sorted and each once.
 func Owners(managedFields []byte) []string {
 	var names []string
-	gjson.Parse(view(managedFields)).ForEach(func(_, entry gjson.Result) bool {
+	for _, entry := range gjson.Parse(view(managedFields)).ForEach {
 		if name := entry.Get("manager").Str; name != "" {
 			names = append(names, strings.Clone(name))
 		}
-		return true
-	})
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -46,7 +45,7 @@ func Owners(managedFields []byte) []string {
 // entries' times do not: they have whole seconds, and that of the scale subresource has none.
 type owners struct {
 	entries string
-	// sets is nil until the first question.
+	// sets is nil until the first lookup.
 	sets []ownedSet
 }
 
@@ -61,10 +60,9 @@ func (o *owners) of(trail []pair) string {
 		return ""
 	}
 	if o.sets == nil {
-		gjson.Parse(o.entries).ForEach(func(_, entry gjson.Result) bool {
+		for _, entry := range gjson.Parse(o.entries).ForEach {
 			o.sets = append(o.sets, ownedSet{strings.Clone(entry.Get("manager").Str), &fieldSet{raw: entry.Get("fieldsV1").Raw}})
-			return true
-		})
+		}
 	}
 	sets := slices.Clone(o.sets)
 	for depth, p := range trail {
@@ -118,14 +116,13 @@ func (s *fieldSet) read() {
 		return
 	}
 	s.named = map[string]*fieldSet{}
-	gjson.Parse(s.raw).ForEach(func(key, value gjson.Result) bool {
+	for key, value := range gjson.Parse(s.raw).ForEach {
 		child := &fieldSet{raw: value.Raw}
 		s.named[key.Str] = child
 		if prefix, item, _ := strings.Cut(key.Str, ":"); prefix == "k" || prefix == "v" {
 			s.addItem(gjson.Parse(item), child)
 		}
-		return true
-	})
+	}
 }
 
 func (s *fieldSet) addItem(key gjson.Result, child *fieldSet) {
@@ -164,16 +161,16 @@ func (s *fieldSet) isLeaf() bool {
 // child returns the node of a pair's new value, or nil.
 func (s *fieldSet) child(p pair) *fieldSet {
 	s.read()
-	if p.kind == byKey {
-		return s.named["f:"+p.name]
+	if !p.Item && !p.Picks && !p.Every {
+		return s.named["f:"+p.Key]
 	}
 	for _, fields := range s.keyFields {
 		if child := s.keyed[identity(gjson.Parse(p.after), fields)]; child != nil {
 			return child
 		}
 	}
-	if p.kind == byPosition {
-		return s.named["i:"+strconv.Itoa(p.position)]
+	if p.Picks {
+		return s.named["i:"+p.Key]
 	}
 	return nil
 }

@@ -2,13 +2,17 @@ package change
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // pair is a map's field or a list's item in both forms. before or after is empty where a form lacks it.
 type pair struct {
-	step
+	// Step has Item set for an item that is matched by name, and Picks for one that is matched by position.
+	keypath.Step
 	before, after string
 }
 
@@ -29,7 +33,7 @@ const usualMembers = 24
 // pairFields returns the fields of two maps that may differ: those of after, and then those that only before has.
 func pairFields(before, after string) []pair {
 	var old, current [usualMembers]member
-	pairs, _ := pairByName(byKey, appendMembers(old[:0], before), appendMembers(current[:0], after))
+	pairs, _ := pairByName(appendMembers(old[:0], before), appendMembers(current[:0], after), false)
 	return pairs
 }
 
@@ -47,7 +51,7 @@ func pairItems(before, after string) (pairs []pair, reordered bool) {
 			continue
 		}
 		if nameItems(current, key) {
-			return pairByName(byName, old, current)
+			return pairByName(old, current, true)
 		}
 		break
 	}
@@ -71,11 +75,11 @@ func nameItems(items []member, key string) bool {
 }
 
 // pairByName also reports whether current has an order other than that of old with the new members at its end.
-func pairByName(kind stepKind, old, current []member) (pairs []pair, reordered bool) {
+func pairByName(old, current []member, inList bool) (pairs []pair, reordered bool) {
 	// Most containers have the same members in the same order, and need no map.
 	for len(old) > 0 && len(current) > 0 && old[0].name == current[0].name {
 		if old[0].value != current[0].value {
-			pairs = append(pairs, pair{step{kind: kind, name: old[0].name}, old[0].value, current[0].value})
+			pairs = append(pairs, pair{keypath.Step{Key: old[0].name, Item: inList}, old[0].value, current[0].value})
 		}
 		old, current = old[1:], current[1:]
 	}
@@ -85,7 +89,7 @@ func pairByName(kind stepKind, old, current []member) (pairs []pair, reordered b
 	}
 	last := -1 // the earlier position of the member before, which for a new one is past the end
 	for _, m := range current {
-		p, at := pair{step: step{kind: kind, name: m.name}, after: m.value}, len(old)
+		p, at := pair{Step: keypath.Step{Key: m.name, Item: inList}, after: m.value}, len(old)
 		if i, ok := unmatched[m.name]; ok {
 			p.before, at = old[i].value, i
 			delete(unmatched, m.name)
@@ -94,7 +98,7 @@ func pairByName(kind stepKind, old, current []member) (pairs []pair, reordered b
 	}
 	for _, m := range old {
 		if _, gone := unmatched[m.name]; gone {
-			pairs = append(pairs, pair{step: step{kind: kind, name: m.name}, before: m.value})
+			pairs = append(pairs, pair{Step: keypath.Step{Key: m.name, Item: inList}, before: m.value})
 		}
 	}
 	return pairs, reordered
@@ -104,7 +108,7 @@ func pairByName(kind stepKind, old, current []member) (pairs []pair, reordered b
 func pairByPosition(old, current []member) (pairs []pair, reordered bool) {
 	var went, came []string
 	for i := range max(len(old), len(current)) {
-		p := pair{step: step{kind: byPosition, position: i}}
+		var p pair
 		if i < len(old) {
 			p.before = old[i].value
 		}
@@ -112,6 +116,7 @@ func pairByPosition(old, current []member) (pairs []pair, reordered bool) {
 			p.after = current[i].value
 		}
 		if p.before != p.after {
+			p.Step = keypath.Step{Key: strconv.Itoa(i), Picks: true}
 			pairs, went, came = append(pairs, p), append(went, p.before), append(came, p.after)
 		}
 	}

@@ -37,13 +37,13 @@ var neverChanges = []string{
 // so containers[*].image matches a reordered list only if an image in it is new or gone. Where such a value was cut, it matches.
 func (p Pattern) Matches(changes []event.Change) bool {
 	return slices.ContainsFunc(changes, func(c event.Change) bool {
-		path, err := parsePath(c.Path)
+		path, err := keypath.Parse(c.Path)
 		return err == nil && slices.ContainsFunc(p.Readings, func(pattern []keypath.Step) bool { return matches(pattern, path, c) })
 	})
 }
 
-// matches holds the rest of a pattern against the rest of a change's path.
-func matches(pattern []keypath.Step, path []step, c event.Change) bool {
+// matches compares the rest of a pattern with the rest of a change's path.
+func matches(pattern []keypath.Step, path []keypath.Step, c event.Change) bool {
 	switch {
 	case len(pattern) == 0:
 		return true
@@ -52,19 +52,17 @@ func matches(pattern []keypath.Step, path []step, c event.Change) bool {
 	}
 	// A path quotes an item's name that is a number, just as it quotes such a key.
 	at := path[0]
-	if at.kind == byKey && keypath.IsNumber(at.name) {
-		at.kind = byName
-	}
+	at.Item = at.Item || keypath.IsNumber(at.Key)
 	return advance(pattern, at, func(rest []keypath.Step) bool { return matches(rest, path[1:], c) })
 }
 
 // advance reports whether then holds for what can be left of a pattern after a step.
-func advance(pattern []keypath.Step, at step, then func(rest []keypath.Step) bool) bool {
+func advance(pattern []keypath.Step, at keypath.Step, then func(rest []keypath.Step) bool) bool {
 	next := pattern[0]
-	if (next.Every || at.kind != byPosition && next.Key == at.name) && then(pattern[1:]) {
+	if (next.Every || !at.Picks && next.Key == at.Key) && then(pattern[1:]) {
 		return true
 	}
-	return at.kind != byKey && !next.Every && !next.Item && then(pattern)
+	return (at.Item || at.Picks) && !next.Every && !next.Item && then(pattern)
 }
 
 // differAt reports whether two values differ at or below the rest of a pattern.
@@ -77,7 +75,7 @@ func differAt(rest []keypath.Step, before, after string) bool {
 	items, _ := pairItems(only(isList, before), only(isList, after))
 	fields := pairFields(only(isMap, before), only(isMap, after))
 	return slices.ContainsFunc(append(items, fields...), func(p pair) bool {
-		return advance(rest, p.step, func(rest []keypath.Step) bool { return differAt(rest, p.before, p.after) })
+		return advance(rest, p.Step, func(rest []keypath.Step) bool { return differAt(rest, p.before, p.after) })
 	})
 }
 

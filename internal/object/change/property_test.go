@@ -6,10 +6,12 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
 // TestApplyingTheChangesGivesTheNewForm goes by what a subscriber has: the earlier form, and the changes as JSON.
@@ -28,8 +30,8 @@ func TestApplyingTheChangesGivesTheNewForm(t *testing.T) {
 
 		var edits []edit
 		for _, c := range changes {
-			steps, err := parsePath(c.Path)
-			if err != nil || steps[0].name != "spec" {
+			steps, err := keypath.Parse(c.Path)
+			if err != nil || steps[0].Key != "spec" {
 				t.Fatalf("seed %d: path %q: %v", seed, c.Path, err)
 			}
 			edits = append(edits, edit{steps[1:], c})
@@ -50,7 +52,7 @@ func TestApplyingTheChangesGivesTheNewForm(t *testing.T) {
 
 // edit is a change with what is left of its path.
 type edit struct {
-	steps []step
+	steps []keypath.Step
 	event.Change
 }
 
@@ -68,8 +70,8 @@ func apply(t *testing.T, value any, edits []edit) any {
 		}
 		return valueOf(t, e.To)
 	}
-	var order []step
-	below := map[step][]edit{}
+	var order []keypath.Step
+	below := map[keypath.Step][]edit{}
 	for _, e := range edits {
 		if below[e.steps[0]] == nil {
 			order = append(order, e.steps[0])
@@ -92,20 +94,20 @@ func apply(t *testing.T, value any, edits []edit) any {
 		result = maps.Clone(fields)
 	}
 	for _, s := range order {
-		old, ok := result[s.name]
+		old, ok := result[s.Key]
 		if !ok {
 			old = absent{}
 		}
-		result[s.name] = apply(t, old, below[s])
+		result[s.Key] = apply(t, old, below[s])
 	}
 	maps.DeleteFunc(result, func(_ string, field any) bool { return field == absent{} })
 	return result
 }
 
 // find returns the position in the earlier list of the item that a step means, or -1.
-func find(list []any, s step) int {
-	if s.kind == byPosition && s.position < len(list) {
-		return s.position
+func find(list []any, s keypath.Step) int {
+	if position, _ := strconv.Atoi(s.Key); s.Picks && position < len(list) {
+		return position
 	}
 	for _, key := range []string{"name", "type"} {
 		at := map[string]int{}
@@ -115,7 +117,7 @@ func find(list []any, s step) int {
 				at[name] = i
 			}
 		}
-		if i, ok := at[s.name]; ok && len(at) == len(list) {
+		if i, ok := at[s.Key]; ok && !s.Picks && len(at) == len(list) {
 			return i
 		} else if len(at) == len(list) {
 			break
