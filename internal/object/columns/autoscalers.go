@@ -15,8 +15,8 @@ func autoscalerColumns() []column {
 		}),
 		text("Targets", "Each metric's value, and the value that is aimed at.", autoscalerTargets),
 		text("MinPods", "The fewest pods that it scales to.", stringOr("spec.minReplicas", unset)),
-		tally("MaxPods", "The most pods that it scales to.", numberAt("spec.maxReplicas")),
-		tally("Replicas", "The pods that it last counted.", numberAt("status.currentReplicas")),
+		integerAsString("MaxPods", "The most pods that it scales to.", numberAt("spec.maxReplicas")),
+		integerAsString("Replicas", "The pods that it last counted.", numberAt("status.currentReplicas")),
 		age(),
 	}
 }

@@ -30,7 +30,7 @@ func (k eventKeys) columns() []column {
 		}).wide(),
 		text("Message", "What happened, in full.", func(o *object) string { return strings.TrimSpace(o.str(k.message)) }),
 		text("First Seen", "How long ago it first happened.", func(o *object) string { return o.since(o.firstTime(k.first, "eventTime")) }).wide(),
-		tally("Count", "How often it happened.", func(o *object) int64 { return cmp.Or(o.get("series.count").Int(), o.get(k.count).Int(), 1) }).wide(),
+		integerAsString("Count", "How often it happened.", func(o *object) int64 { return cmp.Or(o.get("series.count").Int(), o.get(k.count).Int(), 1) }).wide(),
 		name().wide(),
 	}
 }

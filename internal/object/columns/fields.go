@@ -14,30 +14,24 @@ import (
 )
 
 // FieldSelector is a field selector for one resource. The zero value matches everything. It is safe for concurrent use.
-type FieldSelector struct{ terms []term }
-
-type term struct {
-	read  func(*object) string
-	value string
-	equal bool
+type FieldSelector struct {
+	terms fields.Requirements
+	read  fieldSet
 }
 
 // Select binds a parsed selector to a described source. For a field that the API server does
 // not offer for the resource, the error is that server's own: a *StatusError with code 400.
 func Select(d event.Description, selector fields.Selector) (FieldSelector, error) {
-	var s FieldSelector
 	if selector == nil {
-		return s, nil
+		return FieldSelector{}, nil
 	}
 	offered, refusal := fieldsOf(d)
 	for _, r := range selector.Requirements() {
-		read := offered[r.Field]
-		if read == nil {
+		if offered[r.Field] == nil {
 			return FieldSelector{}, apierrors.NewBadRequest(fmt.Sprintf(refusal, r.Field))
 		}
-		s.terms = append(s.terms, term{read, r.Value, r.Operator != selection.NotEquals})
 	}
-	return s, nil
+	return FieldSelector{selector.Requirements(), offered}, nil
 }
 
 // Empty reports whether the selector matches without a look at the object.
@@ -50,7 +44,7 @@ func (s FieldSelector) Matches(body []byte) bool {
 	}
 	o := &object{unparsed: body}
 	for _, t := range s.terms {
-		if (t.read(o) == t.value) != t.equal {
+		if (s.read[t.Field](o) == t.Value) == (t.Operator == selection.NotEquals) {
 			return false
 		}
 	}

@@ -7,12 +7,12 @@ import (
 )
 
 func configMapColumns() []column {
-	return []column{name(), tally("Data", "The number of keys.", keysIn("data", "binaryData")), age()}
+	return []column{name(), integerAsString("Data", "The number of keys.", keysIn("data", "binaryData")), age()}
 }
 
 // secretColumns are right for a redacted Secret too, which keeps its keys.
 func secretColumns() []column {
-	return []column{name(), text("Type", "What the Secret is for.", stringAt("type")), tally("Data", "The number of keys.", keysIn("data")), age()}
+	return []column{name(), text("Type", "What the Secret is for.", stringAt("type")), integerAsString("Data", "The number of keys.", keysIn("data")), age()}
 }
 
 func keysIn(paths ...string) func(*object) int64 {

@@ -1,5 +1,5 @@
 // Package columns reads from an object's JSON what the API server would: the cells of its row in a table,
-// and the fields that a field selector can name. Its tests hold it to the answers of a real server.
+// and the fields that a field selector can name. Its tests compare it with a real server.
 //
 // An object may have been cut, so any field may be missing or have another type. That is never an error: the
 // field counts as not set. Cells hold the cluster's text as it is, and whoever prints them must make it safe.
@@ -51,49 +51,35 @@ func (t *Table) Row(body []byte, now time.Time) metav1.TableRow {
 	return row
 }
 
+// builtInColumns has the resources with columns of their own, by API path.
+var builtInColumns = map[string]func() []column{
+	"v1/pods":                                 podColumns,
+	"v1/replicationcontrollers":               func() []column { return replicaColumns(labelsAt("spec.selector")) },
+	"apps/v1/replicasets":                     func() []column { return replicaColumns(selectorAt("spec.selector")) },
+	"apps/v1/deployments":                     deploymentColumns,
+	"apps/v1/statefulsets":                    statefulSetColumns,
+	"apps/v1/daemonsets":                      daemonSetColumns,
+	"batch/v1/jobs":                           jobColumns,
+	"batch/v1/cronjobs":                       cronJobColumns,
+	"autoscaling/v2/horizontalpodautoscalers": autoscalerColumns,
+	"v1/services":                             serviceColumns,
+	"networking.k8s.io/v1/ingresses":          ingressColumns,
+	"v1/nodes":                                nodeColumns,
+	"v1/namespaces":                           namespaceColumns,
+	"v1/events":                               coreEvent.columns,
+	"events.k8s.io/v1/events":                 groupEvent.columns,
+	"v1/configmaps":                           configMapColumns,
+	"v1/secrets":                              secretColumns,
+	"v1/persistentvolumes":                    volumeColumns,
+	"v1/persistentvolumeclaims":               claimColumns,
+}
+
 func columnsOf(d event.Description) []column {
 	if len(d.Columns) > 0 {
 		return customColumns(d.Columns)
 	}
-	switch apiPath(d) {
-	case "v1/pods":
-		return podColumns()
-	case "v1/replicationcontrollers":
-		return replicaColumns(labelsAt("spec.selector"))
-	case "apps/v1/replicasets":
-		return replicaColumns(selectorAt("spec.selector"))
-	case "apps/v1/deployments":
-		return deploymentColumns()
-	case "apps/v1/statefulsets":
-		return statefulSetColumns()
-	case "apps/v1/daemonsets":
-		return daemonSetColumns()
-	case "batch/v1/jobs":
-		return jobColumns()
-	case "batch/v1/cronjobs":
-		return cronJobColumns()
-	case "autoscaling/v2/horizontalpodautoscalers":
-		return autoscalerColumns()
-	case "v1/services":
-		return serviceColumns()
-	case "networking.k8s.io/v1/ingresses":
-		return ingressColumns()
-	case "v1/nodes":
-		return nodeColumns()
-	case "v1/namespaces":
-		return namespaceColumns()
-	case "v1/events":
-		return coreEvent.columns()
-	case "events.k8s.io/v1/events":
-		return groupEvent.columns()
-	case "v1/configmaps":
-		return configMapColumns()
-	case "v1/secrets":
-		return secretColumns()
-	case "v1/persistentvolumes":
-		return volumeColumns()
-	case "v1/persistentvolumeclaims":
-		return claimColumns()
+	if columns, ok := builtInColumns[apiPath(d)]; ok {
+		return columns()
 	}
 	plain := []column{name(), age()}
 	plain[1].Type = "date" // as the server has it for a CRD that names no columns
@@ -124,8 +110,8 @@ func integer(title, description string, read func(*object) int64) column {
 	return newColumn("integer", title, description, read)
 }
 
-// tally is a column of numbers that the server declares as strings.
-func tally(title, description string, read func(*object) int64) column {
+// integerAsString is a column of numbers that the server declares as strings.
+func integerAsString(title, description string, read func(*object) int64) column {
 	return newColumn("string", title, description, read)
 }
 

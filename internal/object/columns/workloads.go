@@ -23,8 +23,8 @@ func replicaColumns(selects func(*object) string) []column {
 func deploymentColumns() []column {
 	return []column{
 		name(), readyReplicas(),
-		tally("Up-to-date", "Pods of the current template.", numberAt("status.updatedReplicas")),
-		tally("Available", "Pods that have been ready for long enough.", numberAt("status.availableReplicas")),
+		integerAsString("Up-to-date", "Pods of the current template.", numberAt("status.updatedReplicas")),
+		integerAsString("Available", "Pods that have been ready for long enough.", numberAt("status.availableReplicas")),
 		age(), containers("spec"), images("spec"), podSelector(selectorAt("spec.selector")),
 	}
 }

@@ -1,6 +1,10 @@
 package shape
 
-import "errors"
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+)
 
 var errNotObject = errors.New("not a whole JSON object")
 
@@ -42,7 +46,11 @@ func (w *writer) value(i int, r *rule) int {
 	case r.action == blank && w.in[i] != 'n':
 		w.out = append(w.out, `""`...)
 	case spaced:
-		w.out = appendCompact(w.out, w.in[i:end])
+		out := bytes.NewBuffer(w.out)
+		if json.Compact(out, w.in[i:end]) != nil {
+			return broken
+		}
+		w.out = out.Bytes()
 	default:
 		w.out = append(w.out, w.in[i:end]...)
 	}

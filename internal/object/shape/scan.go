@@ -129,18 +129,3 @@ func unquote(quoted []byte) []byte {
 	}
 	return quoted[1 : len(quoted)-1]
 }
-
-// appendCompact appends a value that skipValue has passed, without its white space.
-func appendCompact(out, value []byte) []byte {
-	for i := 0; i < len(value); {
-		end := i + 1
-		if value[i] == '"' {
-			end = skipString(value, i)
-		}
-		if !isSpace(value[i]) {
-			out = append(out, value[i:end]...)
-		}
-		i = end
-	}
-	return out
-}

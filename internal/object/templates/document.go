@@ -1,29 +1,27 @@
 package templates
 
-import (
-	"github.com/tidwall/gjson"
-)
+import "github.com/tidwall/gjson"
 
 // Document is a JSON value whose strings are templates. Each gives one string, so no text can break out of it.
 type Document struct {
 	Uses
-	// pieces are the JSON in order. Each has fixed text, and then a template's string unless it is the last.
-	pieces []piece
+	json string
+	// templates are in the order of their strings in json.
+	templates []placedTemplate
 }
 
-type piece struct {
-	fixed    string
-	template *Template
+type placedTemplate struct {
+	*Template
+	start, end int
 }
 
 // CompileDocument compiles the strings of a JSON value, but not its keys. name stands for it in errors.
 func CompileDocument(name, document string, options Options) (*Document, error) {
-	d := &Document{pieces: []piece{{}}}
-	return d, d.add(name, gjson.Parse(document), options)
+	d := &Document{json: gjson.Get(document, "@ugly").Raw}
+	return d, d.add(name, gjson.Parse(d.json), options)
 }
 
 func (d *Document) add(name string, r gjson.Result, options Options) error {
-	write := func(text string) { d.pieces[len(d.pieces)-1].fixed += text }
 	switch r.Type {
 	case gjson.String:
 		t, err := Compile(name, r.Str, options)
@@ -31,27 +29,14 @@ func (d *Document) add(name string, r gjson.Result, options Options) error {
 			return err
 		}
 		d.Uses = Uses{Earlier: d.Earlier || t.Earlier, Summary: d.Summary || t.Summary, Token: d.Token || t.Token}
-		d.pieces[len(d.pieces)-1].template = t
-		d.pieces = append(d.pieces, piece{})
+		d.templates = append(d.templates, placedTemplate{t, r.Index, r.Index + len(r.Raw)})
 	case gjson.JSON:
-		brackets, separator := "[]", ""
-		if r.IsObject() {
-			brackets = "{}"
-		}
-		write(brackets[:1])
 		for key, child := range r.ForEach {
-			write(separator)
-			separator = ","
-			if r.IsObject() {
-				write(key.Raw + ":")
-			}
 			if err := d.add(name+"."+key.String(), child, options); err != nil {
 				return err
 			}
 		}
-		write(brackets[1:])
 	default:
-		write(r.Raw)
 	}
 	return nil
 }
@@ -59,15 +44,14 @@ func (d *Document) add(name string, r gjson.Result, options Options) error {
 // Run returns the JSON for one event.
 func (d *Document) Run(data *Data) ([]byte, error) {
 	var out []byte
-	for _, p := range d.pieces {
-		out = append(out, p.fixed...)
-		if p.template != nil {
-			text, err := p.template.Run(data)
-			if err != nil {
-				return nil, err
-			}
-			out = append(out, toJSON(text)...)
+	copied := 0
+	for _, t := range d.templates {
+		text, err := t.Run(data)
+		if err != nil {
+			return nil, err
 		}
+		out = append(append(out, d.json[copied:t.start]...), toJSON(text)...)
+		copied = t.end
 	}
-	return out, nil
+	return append(out, d.json[copied:]...), nil
 }

@@ -5,9 +5,9 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"text/template"
 
 	"github.com/tidwall/gjson"
-	"text/template"
 
 	"github.com/kubewake/kubewake/internal/object/shape"
 	"github.com/kubewake/kubewake/internal/wire"
@@ -20,7 +20,7 @@ type value = any
 // Data is an event's facts, decoded once for all the templates of a message.
 type Data struct{ names map[string]value }
 
-// NewData decodes facts. summary is the event told in plain text.
+// NewData decodes facts. summary is the event described in plain text.
 func NewData(facts shape.Facts, summary string) *Data {
 	names := map[string]value{}
 	if summary != "" {
@@ -146,10 +146,7 @@ type nothing struct{}
 func (nothing) Format(fmt.State, rune) {}
 
 func printer(format func(...value) string) func(...value) string {
-	return func(vs ...value) string {
-		shown := printable(vs)
-		return format(shown...)
-	}
+	return func(vs ...value) string { return format(printable(vs)...) }
 }
 
 func printf(format string, vs ...value) string { return fmt.Sprintf(format, printable(vs)...) }

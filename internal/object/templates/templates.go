@@ -10,9 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"text/template/parse"
-
 	"text/template"
+	"text/template/parse"
 
 	"github.com/kubewake/kubewake/internal/object/shape"
 )
@@ -172,7 +171,7 @@ func (b *bounded) Write(p []byte) (int, error) {
 var failedAt = regexp.MustCompile(`(?s)executing ".*?" at <(.*?)>: `)
 
 // causes names the errors of text/template by a piece of their text, which may also quote a value and is never passed on.
-var causes = []struct{ sign, cause string }{
+var causes = []struct{ substring, cause string }{
 	{"can't evaluate field", "a value that is no map was asked for a field"},
 	{"can't iterate", "range was given a value that is no list or map"},
 	{"compar", "two values cannot be compared; give a field that may be missing a default"},
@@ -186,7 +185,7 @@ func describe(name string, err error) error {
 		cause = err.Error()
 	}
 	for _, c := range causes {
-		if strings.Contains(err.Error(), c.sign) {
+		if strings.Contains(err.Error(), c.substring) {
 			cause = c.cause
 			break
 		}
