@@ -18,7 +18,7 @@ import (
 // sourceScalars are the keys of a source that hold one value.
 var sourceScalars = []scalar[Source]{
 	bind("resource", "", optional(parseResource), func(s *Source) *string { return &s.Resource }),
-	bind("name", "", optional(parseToken), func(s *Source) *string { return &s.Name }),
+	bind("name", "", optional(ParseToken), func(s *Source) *string { return &s.Name }),
 	bind("filter", "", optional(parseFilter), func(s *Source) *string { return &s.Filter }),
 	bind("metadataOnly", "false", parseBool, func(s *Source) *bool { return &s.MetadataOnly }),
 	bind("managedFields", "false", parseBool, func(s *Source) *bool { return &s.ManagedFields }),
@@ -204,8 +204,8 @@ func (d *document) checkSource(s Source, sec section, found map[string]pair) {
 	never := fieldContradiction(s)
 	rule(never != "", "fieldSelector", never)
 	options := shape.Options{MetadataOnly: s.MetadataOnly, ManagedFields: s.ManagedFields, LastApplied: s.LastApplied, Keep: s.Keep, Filter: s.Filter}
-	for _, f := range options.Futilities() {
-		rule(f.Weight == shape.Total && showable(f.Message), f.Key, f.Message)
+	for _, f := range options.Problems() {
+		rule(f.Severity == shape.Total && showable(f.Message), f.Key, f.Message)
 	}
 }
 

@@ -12,12 +12,12 @@ import (
 // tokens that it could not save, so a kubeconfig that is mounted read-only would work only until its token expires.
 type tokenSaver struct {
 	kubeconfig rest.AuthProviderConfigPersister
-	complain   sync.Once
+	warnOnce   sync.Once
 }
 
 func (s *tokenSaver) Persist(tokens map[string]string) error {
 	if err := s.kubeconfig.Persist(tokens); err != nil {
-		s.complain.Do(func() {
+		s.warnOnce.Do(func() {
 			slog.Warn("refreshed tokens cannot be saved in the kubeconfig, so a restart needs the refresh token there to be still valid", "error", err)
 		})
 	}

@@ -60,7 +60,7 @@ type namedField struct {
 // namedFieldsOf leaves out the filter's fields if they already have a warning, so that it is not repeated.
 func namedFieldsOf(s Source) []*namedField {
 	options := s.shaping()
-	if slices.ContainsFunc(options.Futilities(), func(f shape.Futility) bool { return f.Key == "filter" }) {
+	if slices.ContainsFunc(options.Problems(), func(f shape.Problem) bool { return f.Key == "filter" }) {
 		options.Filter = ""
 	}
 	references := options.References()
@@ -143,8 +143,8 @@ func checkSchemas(ctx context.Context, reader *catalog.Reader, sources []entrySo
 // checkAgainst checks the field against one resource's schema. Without a schema, it counts as valid.
 func (c *namedField) checkAgainst(known *shape.Schema, resource string) {
 	objection := ""
-	if known != nil && !c.valid && !slices.ContainsFunc(c.readings, func(r shape.Reference) bool { return known.Objection(r) == "" }) {
-		objection = known.Objection(c.readings[0])
+	if known != nil && !c.valid && !slices.ContainsFunc(c.readings, func(r shape.Reference) bool { return known.WhyNoMatch(r) == "" }) {
+		objection = known.WhyNoMatch(c.readings[0])
 	}
 	c.valid = objection == ""
 	if c.objection == "" {

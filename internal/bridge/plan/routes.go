@@ -82,7 +82,7 @@ func (b *builder) warnOfRoutes() {
 		}
 		first := field.sources[0]
 		why := first.shaping().Hides(field.readings[0])
-		if f := field.finding(first.Resource.Name(), why.Message, why.Weight != shape.Harmless); !slices.Contains(b.findings, f) {
+		if f := field.finding(first.Resource.Name(), why.Message, why.Severity != shape.Harmless); !slices.Contains(b.findings, f) {
 			b.findings = append(b.findings, f)
 		}
 	}

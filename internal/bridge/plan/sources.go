@@ -94,7 +94,7 @@ func (b *builder) awaitResource(i int, name catalog.Name, unknown error) {
 			b.covered[e.GVR.GroupResource()] = true
 		}
 	}
-	why := b.catalog.Doubt(name.MayBeIn)
+	why := b.catalog.Incomplete(name.MayBeIn)
 	if why == nil || why.Error() == b.catalog.Unsettled {
 		b.wait(i, unknown)
 	} else {
@@ -116,7 +116,7 @@ func (b *builder) holdGroups(wanted func(schema.GroupResource) bool) {
 		groups = append(groups, version.Group)
 	}
 	for _, group := range sortedSet(groups) {
-		b.hold(known.Doubt(func(g string) bool { return g == group }), func(source, _ string) bool {
+		b.hold(known.Incomplete(func(g string) bool { return g == group }), func(source, _ string) bool {
 			id := defaultResource(source)
 			return id.Group == group && hidden(id)
 		})
@@ -155,7 +155,7 @@ func (b *builder) resolveWildcard(i int, name catalog.Name) {
 	}
 	b.warnOfWildcard(i, matches, lost, len(b.sources)-before)
 	if len(matches) == 0 {
-		why := b.catalog.Doubt(name.MayBeIn)
+		why := b.catalog.Incomplete(name.MayBeIn)
 		if why == nil || why.Error() == b.catalog.Unsettled {
 			why = errors.New("the API server has no resource that matches")
 			if hint := b.catalog.Hint(name); hint != "" {

@@ -40,8 +40,8 @@ func (b *builder) addWarnings() {
 			continue
 		}
 		seen[s.entry] = true
-		for _, f := range s.shaping().Futilities() {
-			b.warn(s.entry, f.Key, f.Weight != shape.Harmless, "%s", f.Message)
+		for _, f := range s.shaping().Problems() {
+			b.warn(s.entry, f.Key, f.Severity != shape.Harmless, "%s", f.Message)
 		}
 		b.warnOfNamespaces(s)
 	}
@@ -156,7 +156,7 @@ func (b *builder) warnOfExclusion(i int, text string, matches []catalog.Entry) {
 	covers := func(e catalog.Entry) bool {
 		return slices.ContainsFunc(matches, func(m catalog.Entry) bool { return m.Name() == e.Name() })
 	}
-	switch hidden := strings.ContainsAny(text, "./") && b.catalog.Doubt(name.MayBeIn) != nil; {
+	switch hidden := strings.ContainsAny(text, "./") && b.catalog.Incomplete(name.MayBeIn) != nil; {
 	case hidden || slices.ContainsFunc(excluded, covers):
 	case len(excluded) > 0:
 		b.warn(i, "excludeResources", true, "%q excludes nothing, since %q does not cover %s; remove it", text, b.config.Sources[i].Resource, excluded[0].Name())

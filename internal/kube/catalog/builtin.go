@@ -15,9 +15,7 @@ import (
 var builtIn string
 
 // BuiltIn returns the watchable resources that an API server has by itself, for use with no cluster.
-func BuiltIn() *Catalog { return parseBuiltIn() }
-
-var parseBuiltIn = sync.OnceValue(func() *Catalog {
+var BuiltIn = sync.OnceValue(func() *Catalog {
 	known := &Catalog{}
 	for line := range strings.Lines(builtIn) {
 		fields := strings.Fields(line)

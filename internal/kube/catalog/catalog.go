@@ -37,7 +37,7 @@ type Entry struct {
 	StatusSubresource bool
 }
 
-// Catalog is what discovery says at one time. It is never changed once it is handed out.
+// Catalog is what discovery says at one time. It is immutable.
 type Catalog struct {
 	// Entries has each group's versions in the server's order of preference.
 	Entries []Entry
@@ -69,8 +69,8 @@ func (c *Catalog) Serves(id schema.GroupResource) bool {
 	return slices.ContainsFunc(c.Entries, func(e Entry) bool { return e.GVR.GroupResource() == id })
 }
 
-// Doubt says why the groups that pass the test may have resources that the catalog lacks, if they may.
-func (c *Catalog) Doubt(group func(string) bool) error {
+// Incomplete says why the catalog may lack resources of the matching groups, or returns nil.
+func (c *Catalog) Incomplete(group func(string) bool) error {
 	var reasons []string
 	for version, why := range c.Failed {
 		if group(version.Group) {

@@ -101,14 +101,14 @@ func (c *Catalog) Matching(n Name) []Entry {
 	return firstVersions(matches)
 }
 
-// Lookup returns the one resource that a name stands for. If that can still be
-// held, which the name stood for before, it is: a new CRD must not take over a name in use.
+// Lookup returns the one resource that a name stands for. It prefers previous,
+// which the name stood for before: a new CRD must not take over a name in use.
 // The error is [ErrUnknown] with near names, or lists the candidates of an ambiguous name.
-func (c *Catalog) Lookup(n Name, held schema.GroupResource) (Entry, error) {
+func (c *Catalog) Lookup(n Name, previous schema.GroupResource) (Entry, error) {
 	var best []Entry
 	bestRank := 0
 	for _, e := range c.Matching(n) {
-		if e.GVR.GroupResource() == held {
+		if e.GVR.GroupResource() == previous {
 			return e, nil
 		}
 		rank := 2*int(n.groupFit(e.GVR.GroupVersion())) + int(n.wordFit(e))

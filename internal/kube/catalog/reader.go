@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Reader reads discovery again and again, with only the rights that every user has.
+// Reader polls discovery, with only the rights that every user has.
 //
-// It believes at once that a resource is there, but not that one is gone: an API
+// It adds a new resource at once, but waits before it removes one: an API
 // server that is starting leaves out groups without saying so. A resource stays in
 // the catalog until a ready server has left it out for the whole settling time.
 // A Reader is for one goroutine.
@@ -28,16 +28,16 @@ type Reader struct {
 	settle time.Duration
 
 	roots   [2]root
-	changed bool // the roots hold news that current lacks
+	changed bool // the roots have changed since current was made
 	current *Catalog
-	// readySince starts the run of readings from a ready server. It is kept only while something is in doubt.
+	// readySince is since when the server has been ready at each poll. It is kept only until the catalog has settled.
 	readySince time.Time
 	// missing says since when each resource of current has been left out.
 	// A failed group version stands here with no resource name.
 	missing map[schema.GroupVersionResource]time.Time
 }
 
-// NewReader makes no request. With a settling time of zero, one reading from a ready server is believed.
+// NewReader makes no request. With a settling time of zero, one answer from a ready server is trusted.
 func NewReader(config *rest.Config, settle time.Duration) (*Reader, error) {
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
@@ -100,7 +100,7 @@ func (r *Reader) merge(ctx context.Context) *Catalog {
 		return min(now.Sub(since), now.Sub(r.readySince)) >= r.settle
 	}
 	missing := map[schema.GroupVersionResource]time.Time{}
-	lingers := func(id schema.GroupVersionResource) bool {
+	retain := func(id schema.GroupVersionResource) bool {
 		if _, ok := listed[id]; ok {
 			return false
 		}
@@ -123,24 +123,24 @@ func (r *Reader) merge(ctx context.Context) *Catalog {
 		next.Unsettled = "the API server may be starting, so its discovery may be incomplete"
 	}
 	for gv, why := range r.current.Failed {
-		if _, again := failed[gv]; !again && lingers(gv.WithResource("")) {
+		if _, again := failed[gv]; !again && retain(gv.WithResource("")) {
 			next.Failed[gv] = why
 		}
 	}
-	next.Entries = withLingering(r.current.Entries, fresh, listed, lingers)
+	next.Entries = withRetained(r.current.Entries, fresh, listed, retain)
 	if r.missing = missing; len(missing) == 0 && next.Unsettled == "" {
 		r.readySince = time.Time{}
 	}
 	return next
 }
 
-// withLingering returns the fresh entries and the old ones that linger. A group that
+// withRetained returns the fresh entries and the old ones that are retained. A group that
 // has one of those keeps its old order, so that its preferred version does not flip.
-func withLingering(old, fresh []Entry, listed map[schema.GroupVersionResource]Entry, lingers func(schema.GroupVersionResource) bool) []Entry {
-	lingering, frozen := map[schema.GroupVersionResource]bool{}, map[string]bool{}
+func withRetained(old, fresh []Entry, listed map[schema.GroupVersionResource]Entry, retain func(schema.GroupVersionResource) bool) []Entry {
+	retained, frozen := map[schema.GroupVersionResource]bool{}, map[string]bool{}
 	for _, e := range old {
-		if lingers(e.GVR) {
-			lingering[e.GVR], frozen[e.GVR.Group] = true, true
+		if retain(e.GVR) {
+			retained[e.GVR], frozen[e.GVR.Group] = true, true
 		}
 	}
 	var entries []Entry
@@ -148,7 +148,7 @@ func withLingering(old, fresh []Entry, listed map[schema.GroupVersionResource]En
 	for _, e := range old {
 		if current, ok := listed[e.GVR]; ok && frozen[e.GVR.Group] {
 			entries, taken[e.GVR] = append(entries, current), true
-		} else if lingering[e.GVR] {
+		} else if retained[e.GVR] {
 			entries = append(entries, e)
 		}
 	}
@@ -160,7 +160,7 @@ func withLingering(old, fresh []Entry, listed map[schema.GroupVersionResource]En
 	return entries
 }
 
-// Ready asks the server whether it has started. Where /readyz is hidden, the settling time has to do alone.
+// Ready asks the server whether it has started. Where /readyz is hidden, only the settling time applies.
 func (r *Reader) Ready(ctx context.Context) bool {
 	_, err := r.get(ctx, "/readyz", "*/*", "")
 	if refusal, ok := errors.AsType[*statusError](err); ok {

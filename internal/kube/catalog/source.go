@@ -24,18 +24,18 @@ func Resolve(typed string, names []string, described map[string]event.Descriptio
 	if i := slices.IndexFunc(names, func(name string) bool { return name == typed || event.Escape(name) == typed }); i >= 0 {
 		return names[i], nil
 	}
-	byName, byDescription, holders := fromNames(names), &Catalog{}, map[string][]string{}
+	byName, byDescription, sourcesOf := fromNames(names), &Catalog{}, map[string][]string{}
 	for _, source := range slices.Sorted(slices.Values(names)) {
 		if d, ok := described[source]; ok {
 			id := schema.GroupVersionResource{Group: d.Group, Version: d.Version, Resource: d.Resource}
 			e := Entry{Resource: Resource{GVR: id, Kind: d.Kind}, Singular: d.Singular, ShortNames: d.ShortNames}
-			byDescription.Entries, holders[e.Name()] = append(byDescription.Entries, e), append(holders[e.Name()], source)
+			byDescription.Entries, sourcesOf[e.Name()] = append(byDescription.Entries, e), append(sourcesOf[e.Name()], source)
 		}
 	}
 	name := ParseName(typed).withoutVersion()
 	for _, known := range []*Catalog{byName, byDescription} {
 		found, err := known.Lookup(name, schema.GroupResource{})
-		switch sources := holders[found.Name()]; {
+		switch sources := sourcesOf[found.Name()]; {
 		case name.IsWildcard() || errors.Is(err, ErrUnknown):
 		case err != nil:
 			return "", fmt.Errorf("%q can mean several sources: %w", typed, err)

@@ -19,9 +19,9 @@ type Step struct {
 	Key string
 	// Every stands for each element of a list, or each value of a map.
 	Every bool
-	// Quoted means that the key was set off by quotes or escapes, so it is meant letter by letter.
+	// Quoted means that the key was set off by quotes or escapes, so it is meant literally.
 	Quoted bool
-	// Item means that the key stood bare in brackets, as in containers[web].
+	// Item means that the key was in brackets without quotes, as in containers[web].
 	Item bool
 	// Picks marks an index, a range or a condition. Only a change's own path may have an index.
 	Picks bool
@@ -129,7 +129,7 @@ func parseName(text string) (Step, string, error) {
 
 var errBracket = errors.New(`"[" must start [*] or a quoted key, such as ["example.com/x"]`)
 
-// parseBracket reads from behind "[".
+// parseBracket reads from after "[".
 func parseBracket(text string) (Step, string, error) {
 	if rest, ok := strings.CutPrefix(text, "*]"); ok {
 		return Step{Every: true}, rest, nil

@@ -82,10 +82,10 @@ func newFilter(text string) (*Expression, error) {
 	return x, err
 }
 
-// foreignSyntax names the fix for what people bring from other languages. It is asked only about what does not compile.
+// foreignSyntax names the fix for what people bring from other languages. It applies only to an expression that does not compile.
 var foreignSyntax = []struct {
-	sign *regexp.Regexp
-	fix  string
+	pattern *regexp.Regexp
+	fix     string
 }{
 	{regexp.MustCompile(`=~|!~`), `for a regular expression write object.metadata.name.matches("^web-")`},
 	{regexp.MustCompile(`select\(|\{\.|\{\{|@\.|\[\*?\]\.`), `a filter is CEL, not jq or JSONPath, as in object.spec.containers.exists(c, c.name == "web")`},
@@ -105,7 +105,7 @@ func compileError(expression string, issues *cel.Issues) error {
 		texts = append(texts, fmt.Sprintf("at %d:%d: %s", issue.Location.Line(), issue.Location.Column()+1, text))
 	}
 	for _, foreign := range foreignSyntax {
-		if foreign.sign.MatchString(expression) {
+		if foreign.pattern.MatchString(expression) {
 			texts = append(texts, foreign.fix)
 			break
 		}
@@ -125,7 +125,7 @@ func (smallObject) EstimateCallCost(_, _ string, _ *checker.AstNode, _ []checker
 }
 
 // causes names CEL's errors by a piece of their text, which may also quote the object and is never passed on.
-var causes = []struct{ sign, cause string }{
+var causes = []struct{ substring, cause string }{
 	{"operation cancelled", fmt.Sprintf("it passed the cost limit of %d", maxCost)},
 	{"operation interrupted", fmt.Sprintf("its loops passed the limit of %d steps", maxLoopSteps)},
 	{"no such overload", "a value has the wrong type"},
@@ -140,7 +140,7 @@ var causes = []struct{ sign, cause string }{
 func (x *Expression) describe(name string, err error) error {
 	cause := "a value is not valid there"
 	for _, c := range causes {
-		if strings.Contains(err.Error(), c.sign) {
+		if strings.Contains(err.Error(), c.substring) {
 			cause = c.cause
 			break
 		}

@@ -7,10 +7,10 @@ import (
 )
 
 // Hides says why a route cannot see a field in what these options publish. The message is empty if it can.
-func (o Options) Hides(r Reference) Futility {
+func (o Options) Hides(r Reference) Problem {
 	if len(r.steps) == 0 || r.under("apiVersion") || r.under("kind") ||
 		slices.ContainsFunc(identityFields, func(field string) bool { return r.under("metadata", field) }) {
-		return Futility{}
+		return Problem{}
 	}
 	path := keypath.Format(r.steps)
 	anyOf := func(paths []string, related func(a, b []keypath.Step) bool) bool {
@@ -19,18 +19,18 @@ func (o Options) Hides(r Reference) Futility {
 			return err == nil && related(steps, r.steps)
 		})
 	}
-	switch f := o.futility(Reference{Key: "keep", steps: r.steps}); {
+	switch f := o.problem(Reference{Key: "keep", steps: r.steps}); {
 	case f.Message != "":
 		return f
 	case anyOf(o.Drop, covers):
-		return Futility{Weight: Total, Message: path + " is not published, since the source drops it; take it out of drop"}
+		return Problem{Severity: Total, Message: path + " is not published, since the source drops it; take it out of drop"}
 	case len(o.Keep) > 0 && path != "metadata" && !anyOf(o.Keep, overlaps):
-		return Futility{Weight: Total, Message: path + " is not published, since the source does not keep it; add it to keep"}
+		return Problem{Severity: Total, Message: path + " is not published, since the source does not keep it; add it to keep"}
 	case r.Key == "changed" && o.hidesValues() && r.under("data"):
-		return Futility{Weight: Harmless, Message: path + " changes only when a key comes or goes, since a Secret's values are not published; " +
+		return Problem{Severity: Harmless, Message: path + " changes only when a key comes or goes, since a Secret's values are not published; " +
 			`for any write to a Secret use event.type == "modified"`}
 	}
-	return Futility{}
+	return Problem{}
 }
 
 // covers reports whether a path of drop surely removes all that another path names.

@@ -12,7 +12,7 @@ import (
 	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
-// Reference is a place where a source's config names a field, for a [Schema] to judge.
+// Reference is a place where a source's config names a field, for a [Schema] to check.
 type Reference struct {
 	// Key is the config key that holds it: keep, drop, filter or fieldSelector. It is changed for a path in changed().
 	Key   string
@@ -103,7 +103,7 @@ type finder struct{ found []Reference }
 func filterReferences(root ast.Expr) []Reference {
 	var f finder
 	f.visit(root, scope{"object": nil}, required)
-	// Beside a has() of the same field, a comparison with null is only caution.
+	// Beside a has() of the same field, a comparison with null is only defensive.
 	tested := map[string]bool{}
 	for _, r := range f.found {
 		tested[keypath.Format(r.steps)] = tested[keypath.Format(r.steps)] || r.presence

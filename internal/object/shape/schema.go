@@ -91,16 +91,16 @@ func (s *Schema) resolve(n *node) *node {
 	return &node{}
 }
 
-// Objection says why a reference can never match an object of the kind, with the fix.
+// WhyNoMatch says why a reference can never match an object of the kind, with the fix.
 // It is empty if the reference can match, or if the schema leaves that open.
-func (s *Schema) Objection(r Reference) string {
+func (s *Schema) WhyNoMatch(r Reference) string {
 	if r.Key == "filter" && s.kind != "" && len(r.steps) == 1 && r.under("kind") && len(r.values) == 1 && r.needed && r.values[0] != types.String(s.kind) {
 		return fmt.Sprintf("kind is never %s; it is %q", literal(r.values[0]), s.kind)
 	}
 	return s.walk(s.root, r, 0, 0)
 }
 
-// walk judges r from its step i on, which is inside n. crossed counts the lists that this step has crossed.
+// walk checks r from its step i on, which is inside n. crossed counts the lists that this step has crossed.
 func (s *Schema) walk(n *node, r Reference, i, crossed int) string {
 	n = s.resolve(n)
 	if i == len(r.steps) {
@@ -143,7 +143,7 @@ func (s *Schema) walk(n *node, r Reference, i, crossed int) string {
 	default:
 		why = fmt.Sprintf("%s has no field %q; %s", cmp.Or(keypath.Format(r.steps[:i]), "the object"), at.Key, s.fix(n, r, i))
 	}
-	// The fields of a selector are not always paths, and the API server judges them itself.
+	// The fields of a selector are not always paths, and the API server checks them itself.
 	if why == "" || r.Key == "fieldSelector" {
 		return ""
 	}

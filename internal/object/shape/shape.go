@@ -1,7 +1,7 @@
 // Package shape turns an object as the API server sent it into the form that is
 // published: redacted, filtered and projected. It works on the bytes, so numbers
-// keep their digits and keys their order. It also judges paths and filters before any object
-// comes: by their form, by the other options, and by a resource's schema.
+// keep their digits and keys their order. It also checks paths and filters before any object
+// arrives: by their form, by the other options, and by a resource's schema.
 package shape
 
 import (
@@ -81,7 +81,7 @@ func New(o Options) (*Shaper, error) {
 }
 
 // Shape appends the shaped form of a JSON object to dst, which must not overlap it.
-// It trusts that the input is valid JSON, and reports only the damage that it trips over.
+// It trusts that the input is valid JSON, and reports only the errors that it happens to meet.
 func (s *Shaper) Shape(dst, object []byte) (Result, error) {
 	w, err := rewrite(append(dst, s.head...), object, s.redacted)
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 const (
@@ -23,17 +25,17 @@ ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires = excluded.ex
 	renewLease = `UPDATE %s SET expires = ` + leaseEnd + ` WHERE name = $1 AND holder = $2`
 )
 
-// ErrRotated ends a session whose urlFile has come to hold another URL.
+// ErrRotated ends a session whose urlFile now holds another URL.
 var ErrRotated = errors.New("postgres.urlFile has changed")
 
 // ErrDeposed ends the session of a replica whose lease ran out and went to another.
 var ErrDeposed = errors.New("another replica has taken over the table")
 
-// Acquire waits until the table is in today's format and this replica has its lease.
+// Acquire waits until the table has the current format and this replica has its lease.
 func (t *Table) Acquire(ctx context.Context, owner string) error {
 	for {
 		err := t.use(ctx, connectTimeout, func(ctx context.Context) error {
-			// One that waits checks the mark too, or a second route to the same table would wait for ever with no word.
+			// A waiting replica checks the table's comment too, or a second route to the same table would wait for ever with no error.
 			if ready, err := t.prepare(ctx, owner); err != nil || !ready {
 				return err
 			}
@@ -88,10 +90,8 @@ func (t *Table) Close() {
 }
 
 func (t *Table) pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
+	if !wait.Sleep(ctx, d) {
 		return ctx.Err()
-	case <-time.After(d):
 	}
 	if t.url() != t.openedWith {
 		return ErrRotated

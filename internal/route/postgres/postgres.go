@@ -1,6 +1,6 @@
 // Package postgres keeps a table equal to a selection of the stream, as a [consumer.Store].
 //
-// It writes only a table that bears its route's mark, and only while it holds that table's lease, which the database checks in each write.
+// It writes only a table whose comment names its route, and only while it holds that table's lease, which the database checks in each write.
 // It keeps nothing in a session, so it works behind a pooler in transaction mode.
 // Its errors show no more of the URL than the host, and nothing of an object.
 package postgres
@@ -95,7 +95,7 @@ func (t *Table) setUp(ctx context.Context, table string) error {
 	return nil
 }
 
-// use lends the connection to one caller at a time.
+// use runs a call with the connection locked, and under a timeout.
 func (t *Table) use(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

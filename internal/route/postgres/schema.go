@@ -14,8 +14,8 @@ import (
 // Format is the version of the table's layout that this build writes.
 const Format = 2
 
-// mark matches a table's comment, which names its owner and its format. Format 1 has no number.
-var mark = regexp.MustCompile(`^kept by kubewake for (.*?)(?: \(format (\d+)\))?$`)
+// ownerComment matches a table's comment, which names its owner and its format. Format 1 has no number.
+var ownerComment = regexp.MustCompile(`^kept by kubewake for (.*?)(?: \(format (\d+)\))?$`)
 
 // createTable has a hash for its key, because an index takes about 2,700 bytes and some names have no limit.
 // Text cannot hold U+0000, so exact_name has a name in which that was replaced.
@@ -37,7 +37,7 @@ CREATE INDEX ON %[1]s (source, namespace);
 
 // migrate turns a table of format 1 into format 2, and may be repeated. It changes no row or column.
 //
-// A writer of format 1 refuses the new mark, but reads it only as it starts. Behind a pooler its session lock does not
+// A writer of format 1 refuses the new comment, but reads it only as it starts. Behind a pooler its session lock does not
 // show that it still runs, so a trigger refuses its three statements, and nobody else's.
 const migrate = `CREATE TABLE IF NOT EXISTS %[2]s (name text PRIMARY KEY, holder text NOT NULL, expires timestamptz NOT NULL);
 CREATE OR REPLACE FUNCTION %[2]s() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -48,7 +48,7 @@ WHEN (current_query() ~ '^(INSERT INTO "[^ ]*" [(]id, cluster, source, namespace
 EXECUTE FUNCTION %[2]s();
 COMMENT ON TABLE %[1]s IS %[3]s`
 
-// prepare checks the table's mark, and creates or migrates the table if need be.
+// prepare checks the table's comment, and creates or migrates the table if need be.
 // It returns false while another replica is doing so, or writes it in format 1.
 func (t *Table) prepare(ctx context.Context, owner string) (ready bool, err error) {
 	if script, err := t.plan(ctx, owner); err != nil || script == "" {
@@ -73,7 +73,7 @@ func (t *Table) prepare(ctx context.Context, owner string) (ready bool, err erro
 	return ready, err
 }
 
-// plan returns the statements that bring the table to today's format, or an error if it is not this owner's to write.
+// plan returns the statements that bring the table to the current format, or an error if it is not this owner's to write.
 func (t *Table) plan(ctx context.Context, owner string) (script string, err error) {
 	var exists, hasLeases bool
 	var comment, literal string
@@ -86,7 +86,7 @@ func (t *Table) plan(ctx context.Context, owner string) (script string, err erro
 	if !exists {
 		return fmt.Sprintf(createTable, t.name) + script, nil
 	}
-	found := mark.FindStringSubmatch(comment)
+	found := ownerComment.FindStringSubmatch(comment)
 	if found == nil {
 		return "", fmt.Errorf("table %s exists, and kubewake did not make it; name another in postgres.table, or drop it", t.name)
 	}
@@ -94,7 +94,7 @@ func (t *Table) plan(ctx context.Context, owner string) (script string, err erro
 	case format > Format:
 		return "", fmt.Errorf("table %s has format %d, and this program reads up to format %d; upgrade it", t.name, format, Format)
 	case found[1] != owner:
-		// A mark with no number has the next start migrate the table, whichever format it has.
+		// A comment with no format number makes the next start migrate the table, whichever format it has.
 		return "", fmt.Errorf("table %s belongs to %s; name another in postgres.table, or hand it over with: COMMENT ON TABLE %[1]s IS '%[3]s'",
 			t.name, found[1], "kept by kubewake for "+strings.ReplaceAll(owner, "'", "''"))
 	case format == Format && hasLeases:

@@ -11,29 +11,29 @@ import (
 	"github.com/kubewake/kubewake/internal/object/keypath"
 )
 
-// Futility is a path or a filter that cannot do what it says, whatever the cluster holds.
-type Futility struct {
+// Problem is a path or a filter that cannot do what it says, whatever the cluster holds.
+type Problem struct {
 	// Key is the config key: keep, drop or filter.
 	Key string
 	// Message gives the cause and the fix.
-	Message string
-	Weight  Weight
+	Message  string
+	Severity Severity
 }
 
-// Weight says how much of a source a [Futility] spoils.
-type Weight uint8
+// Severity says how much of a source a [Problem] breaks.
+type Severity uint8
 
-// The weights, lightest first.
+// The severities, mildest first.
 const (
-	// Harmless is what has no effect, and may have been written with open eyes.
-	Harmless Weight = iota
+	// Harmless has no effect, and may be deliberate.
+	Harmless Severity = iota
 	// Partial is a part that can never match, in a source whose other parts work.
 	Partial
 	// Total leaves the source with no object, or with nothing of what it keeps.
 	Total
 )
 
-func totalIf(total bool) Weight {
+func totalIf(total bool) Severity {
 	if total {
 		return Total
 	}
@@ -52,31 +52,31 @@ var anyObject = func() *Schema {
 	}}}}}
 }()
 
-// Futilities returns what in Keep, Drop and Filter is defeated by the other options, or by what all objects have in common.
-func (o Options) Futilities() []Futility {
-	var all []Futility
+// Problems returns what in Keep, Drop and Filter is made useless by the other options, or by what all objects have in common.
+func (o Options) Problems() []Problem {
+	var all []Problem
 	keepsSomething := false
 	for _, r := range o.References() {
-		f := o.futility(r)
-		keepsSomething = keepsSomething || r.Key == "keep" && f.Weight != Total
+		f := o.problem(r)
+		keepsSomething = keepsSomething || r.Key == "keep" && f.Severity != Total
 		if f.Message != "" && !slices.Contains(all, f) {
 			all = append(all, f)
 		}
 	}
 	for i, f := range all {
 		if f.Key == "keep" && keepsSomething {
-			all[i].Weight = min(f.Weight, Partial)
+			all[i].Severity = min(f.Severity, Partial)
 		}
 	}
 	return all
 }
 
-func (o Options) futility(r Reference) Futility {
-	found := func(weight Weight, message string, args ...any) Futility {
-		return Futility{Key: r.Key, Weight: weight, Message: keypath.Format(r.steps) + " " + fmt.Sprintf(message, args...)}
+func (o Options) problem(r Reference) Problem {
+	found := func(severity Severity, message string, args ...any) Problem {
+		return Problem{Key: r.Key, Severity: severity, Message: keypath.Format(r.steps) + " " + fmt.Sprintf(message, args...)}
 	}
 	if len(r.steps) == 0 {
-		return Futility{}
+		return Problem{}
 	}
 	last := r.steps[len(r.steps)-1]
 	typeField := r.under("apiVersion") || r.under("kind")
@@ -88,7 +88,7 @@ func (o Options) futility(r Reference) Futility {
 		if typeField || len(r.steps) == 2 && r.under("metadata") && slices.Contains(identityFields, last.Key) {
 			return found(Harmless, "is not dropped, since it identifies the object; remove the path")
 		}
-		return Futility{}
+		return Problem{}
 	}
 	filter := r.Key == "filter"
 	// A missing field fails a filter, unless it has an alternative, a condition or an optional field.
@@ -106,10 +106,10 @@ func (o Options) futility(r Reference) Futility {
 		last.Key != lastApplied && !slices.Contains(o.ShownAnnotations(), last.Key):
 		return found(Harmless, "is published with an empty value; add it to secretAnnotations if it never holds a secret")
 	case !filter:
-		return Futility{}
+		return Problem{}
 	}
-	if why := anyObject.Objection(r); why != "" {
-		return Futility{Key: r.Key, Message: why, Weight: totalIf(r.needed && len(r.values) == 1)}
+	if why := anyObject.WhyNoMatch(r); why != "" {
+		return Problem{Key: r.Key, Message: why, Severity: totalIf(r.needed && len(r.values) == 1)}
 	}
 	if r.under("metadata", "name") || r.under("metadata", "namespace") || r.under("metadata", "labels") {
 		for _, v := range r.values {
@@ -118,5 +118,5 @@ func (o Options) futility(r Reference) Futility {
 			}
 		}
 	}
-	return Futility{}
+	return Problem{}
 }
