@@ -3,6 +3,7 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"strconv"
 
 	"github.com/kubewake/kubewake/event"
@@ -50,7 +51,7 @@ func (f *Feed) lastPublished(ctx context.Context, d *decision) (_ event.ObjectDa
 	}
 	// What is missing or is not kubewake's gives empty data, not an error.
 	last, foreign := wire.Parse(wire.Bare(subject, body))
-	if foreign != nil {
+	if foreign != nil || !json.Valid(body) { // Parse does not look inside the object, which is about to be published again.
 		return event.ObjectData{}, nil //nolint:nilerr // See above.
 	}
 	if last.Parts != nil {

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
@@ -61,10 +59,9 @@ func TestGuideQuotesWorkingCode(t *testing.T) {
 func TestNATSOneLiners(t *testing.T) {
 	t.Parallel()
 	lines := regexp.MustCompile(`(?m)^nats .*`).FindAllString(read(t, "docs/subscribing.md"), -1)
-	if len(lines) != 4 {
-		t.Fatalf("want four commands, got %q", lines)
+	if len(lines) != 3 {
+		t.Fatalf("want three commands, got %q", lines)
 	}
-	speedUp, lines := lines[0], lines[1:]
 	ns, other := kube.Namespace(t), kube.Namespace(t)
 	s := startSite(t, kube, testenv.StartNATS(t).URL(), "prod", sources(ns+", "+other, "configmaps"))
 	for i := range lines {
@@ -88,10 +85,4 @@ func TestNATSOneLiners(t *testing.T) {
 		testenv.Must(t, differs(want, versions(command.Stdout())))
 	}
 
-	durable, err := s.js.CreateConsumer(t.Context(), "KUBEWAKE_prod", jetstream.ConsumerConfig{Durable: "printer", MaxAckPending: 1})
-	testenv.Must(t, err)
-	output(t, natsCommand(t, s.url, t.TempDir(), speedUp))
-	if info, err := durable.Info(t.Context()); err != nil || info.Config.MaxAckPending != 1000 {
-		t.Errorf("the durable is %+v, %v", info, err)
-	}
 }
