@@ -145,7 +145,7 @@ func TestACursorKeepsAwayFromAReplicaThatIsBehind(t *testing.T) {
 func TestAReconnectInTheMiddleOfTheCurrentStateLosesTheCursor(t *testing.T) {
 	r := newRig(t)
 	r.publish("a", "b")
-	cursor, err := r.Stream.Open(t.Context(), log.Span{Filters: []string{"k8s.>"}, Start: log.Start{LastOfEach: true}})
+	cursor, err := r.Open(t.Context(), log.Span{Filters: []string{"k8s.>"}, Start: log.Start{LastOfEach: true}})
 	testenv.Must(t, err)
 	conn := r.JS.Conn()
 	testenv.Must(t, conn.ForceReconnect())

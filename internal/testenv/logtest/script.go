@@ -44,8 +44,8 @@ type feed struct {
 	apiVersion, kind string
 	// version, if set, is that of the next object event.
 	version string
-	begun            event.Sequence
-	objects          map[string]event.Ref
+	begun   event.Sequence
+	objects map[string]event.Ref
 }
 
 // Play returns a line's message, or nil if it has none.
