@@ -20,7 +20,7 @@ tested  = $(CURDIR)/bin/kubewake-test
 # Most tests wait on servers, so more of them run at once than there are cores.
 gotest  = KUBEWAKE_TEST_BINARY='$(tested)' $(GO) test $(RACE) -count=1 -timeout 20m -parallel 8
 
-.PHONY: help build install image demo test compat tested lint test-matrix test-release robustness robustness-broken bench servers clean
+.PHONY: help build install image demo test compat tested lint test-matrix test-node test-release robustness robustness-broken bench servers clean
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -63,11 +63,14 @@ tested:
 
 lint: ## Run the linter and go vet
 	linter=$$(tools/install.sh golangci-lint) && for module in $(modules); do \
-		(cd $$module && "$$linter" run --allow-serial-runners ./... && $(GO) vet -tags release ./...) || exit; \
+		(cd $$module && "$$linter" run --allow-serial-runners ./... && $(GO) vet -tags release,node ./...) || exit; \
 	done
 
 test-matrix: ## Run the integration tests on older servers; needs micromamba (PAIRS=1.33/v2.11.17)
 	tools/matrix.sh $(PAIRS)
+
+test-node: servers ## Test on a real one-node cluster; needs root, containerd and micromamba (RUN=regexp)
+	$(GO) test -tags node -count=1 -timeout 15m -parallel 16 -run '$(RUN)' ./test/node
 
 test-release: servers ## Test `go install`, the release archive and the image, from the last commit
 	$(GO) test -tags release -count=1 -timeout 30m -run '^TestRelease[A-Z]' ./test/deploy

@@ -2,6 +2,7 @@
 # Prints the path of each named tool. A server comes from $KUBEBUILDER_ASSETS or PATH if one there fits,
 # and etcd and kube-apiserver next from an envtest archive. Anything else is built from Go modules into a
 # cache outside the checkout, once. `nats-server@v2.10.27` builds another version.
+# `kubernetes` is a folder with all the programs of one release, from conda-forge.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -111,7 +112,26 @@ ready_made_goreleaser() {
 	if [ -x "$prefix/bin/goreleaser" ]; then bin=$prefix/bin/goreleaser; fi
 }
 
+# Prints the folder with the programs of a node. They take too long to compile, so they come from conda-forge.
+kubernetes() {
+	release=1.34
+	prefix=$cache/kubernetes-$release
+	if [ ! -x "$prefix/bin/kubelet" ]; then
+		if ! command -v micromamba >/dev/null; then
+			echo "Kubernetes $release comes from conda-forge: install micromamba, or put its server and node programs in $prefix/bin" >&2
+			exit 1
+		fi
+		micromamba create -y -q --no-deps -p "$prefix" --override-channels -c conda-forge \
+			"kubernetes-server=$release" "kubernetes-node=$release" "kubernetes-client=$release" >&2
+	fi
+	echo "$prefix/bin"
+}
+
 for spec; do
+	if [ "$spec" = kubernetes ]; then
+		kubernetes
+		continue
+	fi
 	name=${spec%@*}
 	lookup "$name"
 	case $spec in *@*) version=${spec#*@} ;; esac

@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"crypto/rand"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,8 +17,8 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// Kube is a kube-apiserver with RBAC and its own etcd. No controller runs, so pods
-// stay pending and nothing is garbage-collected.
+// Kube is a kube-apiserver with RBAC and its own etcd. Unless it is part of a [Node], no controller
+// runs, so pods stay pending and nothing is garbage-collected.
 type Kube struct {
 	server
 	Etcd *Etcd
@@ -31,17 +32,28 @@ type Kube struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
 
-	key   []byte
-	flags []string
-	users *users
+	key []byte
+	// accountKey is the path of the key that signs ServiceAccount tokens.
+	accountKey string
+	flags      []string
+	users      *users
 }
 
 // StartKube starts etcd and an API server with the extra flags, such as --watch-cache=false.
 func StartKube(t TB, flags ...string) *Kube {
 	t.Helper()
+	return startKube(t, nil, append([]string{
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+		"--disable-admission-plugins=ServiceAccount", // no controller makes the default accounts
+	}, flags...))
+}
+
+// startKube starts an API server whose certificate names these addresses beside loopback.
+func startKube(t TB, addresses []net.IP, flags []string) *Kube {
+	t.Helper()
 	k := &Kube{Etcd: startEtcd(t), Addr: FreeAddr(t), AdminToken: rand.Text(), users: &users{}}
 	var err error
-	k.CA, k.key, err = cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"})
+	k.CA, k.key, err = cert.GenerateSelfSignedCertKey("127.0.0.1", addresses, []string{"localhost"})
 	Must(t, err)
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	Must(t, err)
@@ -51,21 +63,19 @@ func StartKube(t TB, flags ...string) *Kube {
 		Must(t, os.WriteFile(path, content, 0o600))
 		return path
 	}
+	k.accountKey = file("sa.key", signingKey)
 	k.flags = append([]string{
-		"--etcd-servers=" + k.Etcd.Endpoint,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + portOf(k.Addr),
+		"--etcd-servers=" + k.Etcd.Endpoint, "--secure-port=" + portOf(k.Addr),
 		"--cert-dir=" + dir, "--tls-cert-file=" + file("tls.crt", k.CA), "--tls-private-key-file=" + file("tls.key", k.key),
 		"--authorization-mode=RBAC",
 		"--token-auth-file=" + file("tokens.csv", []byte(k.AdminToken+",admin,admin,system:masters\n")),
 		"--authentication-token-webhook-config-file=" + k.users.serve(t),
 		"--authentication-token-webhook-version=v1", "--authentication-token-webhook-cache-ttl=0",
 		"--service-account-issuer=https://" + k.Addr,
-		"--service-account-key-file=" + file("sa.key", signingKey),
-		"--service-account-signing-key-file=" + filepath.Join(dir, "sa.key"),
+		"--service-account-key-file=" + k.accountKey, "--service-account-signing-key-file=" + k.accountKey,
 		"--service-cluster-ip-range=10.0.0.0/16",
-		"--disable-admission-plugins=ServiceAccount", // no controller makes the default accounts
 		"--etcd-compaction-interval=0", "--etcd-db-metric-poll-interval=0",
-		"--endpoint-reconciler-type=none", "--enable-priority-and-fairness=false", "--profiling=false",
+		"--enable-priority-and-fairness=false", "--profiling=false",
 	}, flags...)
 	k.begin(t)
 	return k

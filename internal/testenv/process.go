@@ -32,6 +32,18 @@ func StartProcess(t TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
+// Output runs a command that must succeed, and returns its standard output.
+func Output(t TB, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s\n%s", cmd, err, lastLines(string(stdout), 40), &stderr)
+	}
+	return string(stdout)
+}
+
 func launch(t TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{name: filepath.Base(cmd.Path), cmd: cmd, done: make(chan struct{})}

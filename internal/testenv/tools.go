@@ -44,7 +44,7 @@ func once(name string, find func() string) string {
 // $KUBEWAKE_TEST_<NAME> (KUBEWAKE_TEST_NATS_SERVER) comes first, whatever its version.
 func Tool(t TB, name string) string {
 	t.Helper()
-	if path := os.Getenv("KUBEWAKE_TEST_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))); path != "" {
+	if path := os.Getenv(toolVariable(name)); path != "" {
 		return path
 	}
 	return once(name, func() string {
@@ -56,6 +56,10 @@ func Tool(t TB, name string) string {
 		}
 		return string(bytes.TrimSpace(path))
 	})
+}
+
+func toolVariable(name string) string {
+	return "KUBEWAKE_TEST_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
 // Binary returns the path of the bridge: $KUBEWAKE_TEST_BINARY, or else a fresh build of cmd/bridge.
