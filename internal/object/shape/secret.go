@@ -12,7 +12,7 @@ var safeAnnotations = []string{
 	"kubernetes.io/service-account.name", "kubernetes.io/service-account.uid",
 
 	"meta.helm.sh/release-name", "meta.helm.sh/release-namespace",
-	"helm.sh/hook", "helm.sh/hook-severity", "helm.sh/hook-delete-policy", "helm.sh/resource-policy",
+	"helm.sh/hook", "helm.sh/hook-weight", "helm.sh/hook-delete-policy", "helm.sh/resource-policy",
 
 	"cert-manager.io/certificate-name", "cert-manager.io/common-name",
 	"cert-manager.io/alt-names", "cert-manager.io/ip-sans", "cert-manager.io/uri-sans",
