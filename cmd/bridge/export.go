@@ -2,11 +2,11 @@ package main
 
 import (
 	"math"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/export"
 	"github.com/kubewake/kubewake/internal/history"
 )
 
@@ -19,35 +19,46 @@ It strips what the server sets. Unless it is named, it leaves out a finished Job
 With -n it has that Namespace, and nothing else cluster-scoped.
 It never prints an object that was cut, such as a Secret without its values: it names each, and exits 1.
 It prints nothing for a time that the stream did not follow, or in the middle of a namespace's deletion.
+To put objects back in their cluster, use restore.
 
 ` + queryHelp,
-		Example: `  kubewake export -n shop --at 14:00 | kubectl apply -f -
+		Example: `  kubewake export -n shop --at 14:00 > shop.yaml
   kubewake export deploy cm -n shop --at 2h > before.yaml
   kubewake export cm shop/flags --at 14:00`,
-		Args: sourceArgs(0, math.MaxInt),
-		ValidArgsFunction: func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-			return g.completeSource(cmd, nil, typed)
-		},
 	}
-	var query history.Query
-	var at time.Time
-	addQueryFlags(cmd, &query)
-	addMomentFlag(cmd, &at, "at", "the state at `TIME` instead of now")
-	incomplete := cmd.Flags().Bool("incomplete", false, "print what there is of an incomplete state, and still exit 1")
-	addHubFlag(cmd)
+	var options cli.ExportOptions
+	readSelection := g.addSelection(cmd, &options.Selection, "the state at `TIME` instead of now")
+	cmd.Flags().BoolVar(&options.Incomplete, "incomplete", false, "print what there is of an incomplete state, and still exit 1")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withSession(cmd, func(s *cli.Session) error {
-			// With two arguments, the second is a NAME unless it names a source.
-			if _, err := cli.Source(s.Whole, argument(args, 1)); err != nil && len(args) == 2 {
-				if err := readName(&query, args[1]); err != nil {
-					return err
-				}
-				args = args[:1]
+			if err := readSelection(s, args); err != nil {
+				return err
 			}
-			return s.Export(cmd.Context(), cli.ExportOptions{
-				Sources: args, Namespace: query.Namespace, Name: query.Name, Labels: query.Labels, At: at, Incomplete: *incomplete,
-			})
+			return s.Export(cmd.Context(), options)
 		})
 	}
 	return cmd
+}
+
+// addSelection gives cmd the arguments and flags with which export and restore select. It returns the function that reads them.
+func (g *globals) addSelection(cmd *cobra.Command, selection *export.Selection, atUsage string) func(*cli.Session, []string) error {
+	cmd.Args = sourceArgs(0, math.MaxInt)
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return g.completeSource(cmd, nil, typed)
+	}
+	var query history.Query
+	addQueryFlags(cmd, &query)
+	addMomentFlag(cmd, &selection.At, "at", atUsage)
+	addHubFlag(cmd)
+	return func(s *cli.Session, args []string) error {
+		// With two arguments, the second is a NAME unless it names a source.
+		if _, err := cli.Source(s.Whole, argument(args, 1)); err != nil && len(args) == 2 {
+			if err := readName(&query, args[1]); err != nil {
+				return err
+			}
+			args = args[:1]
+		}
+		selection.Sources, selection.Namespace, selection.Name, selection.Labels = args, query.Namespace, query.Name, query.Labels
+		return nil
+	}
 }

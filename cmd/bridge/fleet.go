@@ -104,7 +104,7 @@ Running Mirrors, Reconcilers and Postgres routes drop the cluster's objects abou
 				if *yes {
 					return nil
 				}
-				return confirm(cmd, question)
+				return confirm(cmd, question, "nothing was removed")
 			})
 		})
 	}
@@ -145,7 +145,7 @@ func addWaitFlag(cmd *cobra.Command, wait *time.Duration) {
 }
 
 // confirm asks on standard error, and returns nil for a yes on standard input.
-func confirm(cmd *cobra.Command, question string) error {
+func confirm(cmd *cobra.Command, question, otherwise string) error {
 	fmt.Fprint(cmd.ErrOrStderr(), question+" [y/N] ")
 	answer := make(chan string, 1)
 	// A read of standard input cannot be interrupted. After a signal, this goroutine ends with the process.
@@ -161,7 +161,7 @@ func confirm(cmd *cobra.Command, question string) error {
 			fmt.Fprintln(cmd.ErrOrStderr())
 		}
 		if word := strings.ToLower(strings.TrimSpace(line)); word != "y" && word != "yes" {
-			return errors.New("nothing was removed; answer y, or pass --yes")
+			return errors.New(otherwise + "; answer y, or pass --yes")
 		}
 		return nil
 	}

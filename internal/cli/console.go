@@ -1,5 +1,5 @@
 // Package cli prints what the commands find. It decides nothing about what is true, and needs NATS alone.
-// The commands that also ask the cluster are in the packages below it.
+// The commands that also ask the cluster are in the packages below it, or are handed that cluster, as restore is.
 //
 // Results go to standard output and remarks to standard error. All text passes through render,
 // so nothing from a cluster can steer a terminal. JSON field names are promises; text may change.

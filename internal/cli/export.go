@@ -1,46 +1,60 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/export"
 	"github.com/kubewake/kubewake/internal/object/manifest"
 	"github.com/kubewake/kubewake/internal/words"
 )
 
-// ExportOptions say what to export. A field that is empty selects all.
+// ExportOptions say what to export or restore. Its Sources are as the user typed them.
 type ExportOptions struct {
-	// Sources are as the user typed them.
-	Sources         []string
-	Namespace, Name string
-	Labels          labels.Selector
-	// At is a past time on the NATS server's clock. Zero is now.
-	At time.Time
-	// Incomplete prints a state that has a hole.
+	export.Selection
+	// Incomplete goes on with a state that has a hole.
 	Incomplete bool
+}
+
+// readExport puts the stream's names for the sources in the options, and returns the selected objects and the holes in their state.
+func (s *Session) readExport(ctx context.Context, options *ExportOptions) (objects []*manifest.Object, holes []string, err error) {
+	options.Sources = slices.Clone(options.Sources)
+	for i, typed := range options.Sources {
+		if options.Sources[i], err = Source(s.Whole, typed); err != nil {
+			return nil, nil, err
+		}
+	}
+	read, err := export.Read(ctx, s.Whole, options.Selection)
+	if err != nil {
+		return nil, nil, err
+	}
+	return read.Objects, slices.Compact(slices.Sorted(slices.Values(s.judge(read.Problems, options.At)))), nil
+}
+
+// nothingTo is the error for a selection with no object.
+func (o ExportOptions) nothingTo(verb string) error {
+	if o.Name != "" {
+		return fmt.Errorf("%q is neither a source nor an object of %s%s", words.ObjectName(o.Namespace, o.Name), o.Sources[0], atTime(o.At))
+	}
+	return errors.New("there is nothing to " + verb + atTime(o.At))
 }
 
 // Export prints manifests, in an order in which they can be applied. It leaves out each object that was cut, and then fails.
 // A pipe ignores that failure, so of a state with a hole it prints nothing unless it is told to.
 func (s *Session) Export(ctx context.Context, options ExportOptions) error {
-	x, err := s.readExport(ctx, options)
+	objects, holes, err := s.readExport(ctx, &options)
 	if err != nil {
 		return err
 	}
-	holes := slices.Compact(slices.Sorted(slices.Values(s.judge(x.problems, options.At))))
 	if len(holes) > 0 && !options.Incomplete {
 		s.Notice("nothing is printed, since applying an incomplete state can undo or lose changes; --incomplete prints what there is")
 		return incomplete(holes)
 	}
 	by := map[manifest.Omission][]*manifest.Object{}
-	for _, o := range x.objects {
+	for _, o := range objects {
 		by[o.Omission] = append(by[o.Omission], o)
 	}
 	if err := s.printManifests(by[manifest.Exported]); err != nil {
@@ -48,8 +62,8 @@ func (s *Session) Export(ctx context.Context, options ExportOptions) error {
 	}
 	s.noticeOmissions(by)
 	s.noticeHazards(by[manifest.Exported])
-	hasNamespace := slices.ContainsFunc(x.objects, func(o *manifest.Object) bool { return manifest.Kind(o.Ref) == "Namespace" })
-	if options.Namespace != "" && options.Name == "" && len(x.objects) > 0 && !hasNamespace {
+	hasNamespace := slices.ContainsFunc(objects, func(o *manifest.Object) bool { return manifest.Kind(o.Ref) == "Namespace" })
+	if options.Namespace != "" && options.Name == "" && len(objects) > 0 && !hasNamespace {
 		// A bare one in its place would strip the labels of a live one that kubectl has applied.
 		s.Notice(fmt.Sprintf("the stream does not have the Namespace itself; if it is gone, first run `kubectl create namespace %s`", options.Namespace))
 	}
@@ -60,29 +74,24 @@ func (s *Session) Export(ctx context.Context, options ExportOptions) error {
 	if len(holes) > 0 {
 		problems = append(problems, incomplete(holes))
 	}
-	switch {
-	case len(x.objects) > 0 || len(problems) > 0:
-		return errors.Join(problems...)
-	case options.Name != "":
-		return fmt.Errorf("%q is neither a source nor an object of %s%s", words.ObjectName(options.Namespace, options.Name), options.Sources[0], atTime(options.At))
+	if len(objects)+len(problems) == 0 {
+		return options.nothingTo("export")
 	}
-	return errors.New("there is nothing to export" + atTime(options.At))
+	return errors.Join(problems...)
 }
 
-// printManifests prints all of them or none.
+// printManifests holds the text of one object at a time.
 func (s *Session) printManifests(objects []*manifest.Object) error {
-	var text bytes.Buffer
 	for _, o := range objects {
 		body, err := o.Manifest()
 		if err == nil {
-			err = render.YAML(&text, body)
+			err = render.YAML(s.Out, body)
 		}
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", o.Source, words.ObjectName(o.Ref.Namespace, o.Ref.Name), err)
 		}
 	}
-	_, err := text.WriteTo(s.Out)
-	return err
+	return nil
 }
 
 func (s *Session) noticeOmissions(by map[manifest.Omission][]*manifest.Object) {

@@ -19,6 +19,14 @@ var serverFinalizers = []string{
 
 // Manifest returns an object without what the server sets, so that it can be created again or applied over a live one.
 func (o *Object) Manifest() (json.RawMessage, error) {
+	d, err := o.document()
+	if err != nil {
+		return nil, err
+	}
+	return d.encode()
+}
+
+func (o *Object) document() (*document, error) {
 	d, err := decode(o.Body)
 	if err != nil {
 		return nil, err
@@ -39,7 +47,7 @@ func (o *Object) Manifest() (json.RawMessage, error) {
 		d.SetFinalizers(nil)
 	}
 	d.dropAllocations(Kind(o.Ref), gjson.ParseBytes(o.Body))
-	return d.encode()
+	return d, nil
 }
 
 // dropAllocations removes what the server or a controller chose for an object of one of Kubernetes' own kinds.
@@ -68,7 +76,8 @@ func (d *document) dropAllocations(kind string, object gjson.Result) {
 		d.drop("spec.claimRef", "uid", "resourceVersion")
 		d.drop("metadata.annotations", "pv.kubernetes.io/bound-by-controller")
 	case "Pod":
-		d.drop("spec", "nodeName", "ephemeralContainers")
+		// Admission refuses a priority or an overhead that is not the one which the pod's class has now.
+		d.drop("spec", "nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead")
 	case "ClusterRole.rbac.authorization.k8s.io":
 		if object.Get("aggregationRule").Exists() {
 			d.drop("", "rules")

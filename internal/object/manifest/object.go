@@ -30,7 +30,7 @@ type Object struct {
 	Source   string
 	Ref      event.Ref
 	Omission Omission
-	// Body is set only if it is exported.
+	// Body is set only if it is exported, or is a default ServiceAccount, from which a restore takes what was added since.
 	Body json.RawMessage
 	// Cut and Certain are as [CutOf] returns them.
 	Cut     string
@@ -49,7 +49,9 @@ func Judge(descriptions wire.Descriptions, e *wire.Event, at time.Time, named bo
 	o.Cut, o.Certain = CutOf(descriptions, e)
 	switch {
 	case !named && Remade(e.Ref, e.Object):
-		o.Omission = OmitRemade
+		if o.Omission = OmitRemade; Kind(e.Ref) == "ServiceAccount" && e.Ref.Name == "default" && o.Cut == "" {
+			o.Body = e.Object
+		}
 	case !named && Finished(e.Ref, e.Object):
 		o.Omission = OmitFinished
 	case o.Cut != "":
@@ -84,16 +86,20 @@ type Hindsight struct {
 	Kinds map[string]bool
 	// running has Jobs and pods by UID, and claims those that a controller bound, by their volume's name.
 	running, claims map[string]*Object
+	// volumes has the exported ones by UID.
+	volumes map[string]*Object
 }
 
 // NewHindsight takes the objects that it is to revise.
 func NewHindsight(objects []*Object) *Hindsight {
-	h := &Hindsight{Kinds: map[string]bool{}, running: map[string]*Object{}, claims: map[string]*Object{}}
+	h := &Hindsight{Kinds: map[string]bool{}, running: map[string]*Object{}, claims: map[string]*Object{}, volumes: map[string]*Object{}}
 	for _, o := range objects {
 		switch kind := Kind(o.Ref); {
 		case o.Omission != Exported:
 		case (kind == "Job.batch" || kind == "Pod") && !o.named:
 			h.running[o.Ref.UID], h.Kinds[kind] = o, true
+		case kind == "PersistentVolume" && !o.named:
+			h.volumes[o.Ref.UID], h.Kinds[kind] = o, true
 		case o.Volume() != "" && gjson.GetBytes(o.Body, `metadata.annotations.pv\.kubernetes\.io/bound-by-controller`).Exists():
 			h.claims[o.Volume()], h.Kinds["PersistentVolume"] = o, true
 		}
@@ -106,8 +112,16 @@ func (h *Hindsight) See(e *wire.Event) {
 	if o := h.running[e.Ref.UID]; o != nil && Finished(e.Ref, e.Object) {
 		o.Omission, o.Body = OmitFinished, nil
 	}
-	if o := h.claims[e.Ref.Name]; o != nil && Kind(e.Ref) == "PersistentVolume" {
-		// An inferred deletion has an old form, and the policy may have changed to Retain after that.
-		o.VolumeGone = e.Type == event.TypeDeleted && !e.Inferred && gjson.GetBytes(e.Object, "spec.persistentVolumeReclaimPolicy").Str == "Delete"
+	if Kind(e.Ref) != "PersistentVolume" {
+		return
+	}
+	// An inferred deletion has an old form, and the policy may have changed to Retain after that.
+	wiped := e.Type == event.TypeDeleted && !e.Inferred && gjson.GetBytes(e.Object, "spec.persistentVolumeReclaimPolicy").Str == "Delete"
+	if o := h.claims[e.Ref.Name]; o != nil {
+		o.VolumeGone = wiped
+	}
+	// Its claim would bind to a disk that is gone. Without it, the provisioner makes another.
+	if o := h.volumes[e.Ref.UID]; o != nil && wiped && gjson.GetBytes(e.Object, "status.phase").Str == "Released" {
+		o.Omission, o.Body = OmitRemade, nil
 	}
 }
