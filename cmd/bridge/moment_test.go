@@ -1,8 +1,10 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 )
 
 func TestParseMoment(t *testing.T) {
@@ -19,9 +21,40 @@ func TestParseMoment(t *testing.T) {
 			t.Errorf("%s: got %s, %v; want %s", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "10", "d", "-", "yesterday", "25:00", "2026-13-01", "1w", "99999999h"} {
+	for _, text := range []string{"", "10", "d", "-", "yesterday", "25:00", "2026-13-01", "99999999h", "12/01/2026 10:00", "2:30 PM", "179820900"} {
 		if at, err := parseMoment(text, now); err == nil {
 			t.Errorf("%q was read as %s", text, at)
+		}
+	}
+}
+
+func TestPastedTimes(t *testing.T) {
+	want := time.Date(2026, 12, 25, 14, 30, 5, 0, time.UTC)
+	for _, text := range []string{
+		"1798209005", "1798209005000", "1798209005000000000", "1798209005.0", `"2026-12-25T14:30:05Z"`, "2026-12-25T14:30:05z",
+		"2026-12-25 14:30:05 +0000 UTC", "2026-12-25 15:30:05 +0100 CET m=+0.01", "2026-12-25 14:30:05 UTC", "2026-12-25 14:30:05+00", "2026-12-25T20:00:05+0530",
+		"Fri, 25 Dec 2026 20:00:05 +0530", "Fri, 25 Dec 2026 14:30:05 GMT", "Fri Dec 25 14:30:05 UTC 2026", "Fri Dec 25 2026 06:30:05 GMT-0800 (Pacific Standard Time)",
+		"25/Dec/2026:14:30:05 +0000", "14:30:05 UTC", "now-1h", "now - 60m",
+	} {
+		if at, err := parseMoment(text, want.Add(time.Hour).In(time.FixedZone("", -7200))); err != nil || !at.Equal(want) {
+			t.Errorf("%s: got %s, %v", text, at, err)
+		}
+	}
+	if at, err := parseMoment("1w", want); err != nil || want.Sub(at) != 7*24*time.Hour {
+		t.Errorf("a week ago is %s, %v", at, err)
+	}
+}
+
+func TestATimeThatCanMeanTwoMomentsIsRefusedWithTheFix(t *testing.T) {
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]string{
+		"2026-12-25 14:30:05 IST": "such as +0100", "Fri Dec 25 14:30:05 CST 2026": "CST can mean several zones", "2026-10-25 02:30": "2026-10-25T02:30:00+02:00",
+	} {
+		if at, err := parseMoment(text, time.Now().In(berlin)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %s, %v", text, at, err)
 		}
 	}
 }

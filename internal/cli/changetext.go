@@ -3,8 +3,11 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -18,6 +21,8 @@ import (
 
 const (
 	maxValueShown = 40
+	// maxListed is how many changes are listed below a line that has no room for them. More are summed up.
+	maxListed = 8
 	// maxLinesShown and maxLineShown bound what is shown of one value that has many lines.
 	maxLinesShown = 12
 	maxLineShown  = 160
@@ -26,8 +31,8 @@ const (
 	nothingPublished  = "(no published field changed)"
 )
 
-// changeText tells a modification in one line, and returns apart from it the lines that differ in values that have many.
-func changeText(entry history.Entry, most int) (text string, below []render.Cell) {
+// changeText tells a modification in a line of so many characters. Below that go the changes that do not fit, and the lines that differ in values that have many.
+func changeText(entry history.Entry, room int) (text string, below []render.Cell) {
 	switch {
 	case entry.Changes == nil:
 		return "(the earlier form has left the stream)", nil
@@ -49,11 +54,13 @@ func changeText(entry history.Entry, most int) (text string, below []render.Cell
 		changes = slices.DeleteFunc(changes, func(c event.Change) bool { return c.Path == "metadata.deletionGracePeriodSeconds" })
 	}
 	var shown []string
-	for _, c := range changes[:min(len(changes), most)] {
+	for _, c := range changes {
 		from, to := gjson.ParseBytes(c.From), gjson.ParseBytes(c.To)
 		switch {
 		case startsDeletion(c):
 			shown = append(shown, "deletion requested")
+		case history.IsRestart(c):
+			shown = append(shown, "restart requested")
 		case history.IsSecret(entry.Event.Ref, c):
 			shown = append(shown, c.Path)
 		case c.Cut && string(c.From) == string(c.To):
@@ -69,10 +76,24 @@ func changeText(entry history.Entry, most int) (text string, below []render.Cell
 			shown = append(shown, fmt.Sprintf("%s: %s → %s", c.Path, old, current))
 		}
 	}
-	if more := len(changes) - len(shown) + entry.Omitted; more > 0 {
-		shown = append(shown, fmt.Sprintf("and %d more", more))
+	if entry.Omitted > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more", entry.Omitted))
 	}
-	return strings.Join(shown, ", "), below
+	switch text = strings.Join(shown, ", "); {
+	case utf8.RuneCountInString(text) <= room:
+		return text, below
+	case len(shown) <= maxListed:
+		return words.Counted(len(changes)+entry.Omitted, "field") + ", below,", append(render.Cells(shown...), below...)
+	}
+	// An image is what people look for first.
+	below = nil
+	for i, c := range changes {
+		if strings.HasSuffix(c.Path, "].image") && len(below) < maxListed {
+			below = append(below, render.Cell{Text: shown[i]})
+		}
+	}
+	const hint = " (`kubewake diff` shows them)"
+	return words.Shorten(sumUp(changes, entry.Omitted), room-len(hint)) + hint, below
 }
 
 func startsDeletion(c event.Change) bool {
@@ -110,4 +131,20 @@ func shortValue(value string) string {
 		return string(runes[:maxValueShown/2-1]) + "…" + string(runes[len(runes)-maxValueShown/2:])
 	}
 	return cmp.Or(value, "none")
+}
+
+// section matches the start of a path, up to the part that tells what it is about.
+var section = regexp.MustCompile(`^((spec\.)?(template\.)?(spec\.|metadata\.))?[^.[]*`)
+
+// sumUp counts changes by the part of the object that they are in.
+func sumUp(changes []event.Change, omitted int) string {
+	counts := map[string]int{}
+	for _, c := range changes {
+		counts[section.FindString(c.Path)]++
+	}
+	var parts []string
+	for _, name := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }) {
+		parts = append(parts, fmt.Sprintf("%d in %s", counts[name], name))
+	}
+	return fmt.Sprintf("%d fields: %s", len(changes)+omitted, strings.Join(parts, ", "))
 }

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -27,19 +29,24 @@ var eventColors = map[event.Type]render.Color{
 	event.TypeResyncBegin: render.Cyan, event.TypeResyncEnd: render.Cyan,
 }
 
+var storyColors = map[history.StoryKind]render.Color{history.Finished: render.Green, history.Up: render.Green, history.Helm: render.Cyan}
+
+// lineWidth is what a line is kept within, unless its names alone are longer.
+const lineWidth = 220
+
 // lines prints a line for each entry: the time, what happened, the source, the object or feed, and the details.
 // With -o json it prints the events themselves, and holes as remarks.
 type lines struct {
 	*Session
 	// layout is that of each line's time.
 	layout string
-	// maxChanges is how many of a modification's changes a line has.
-	maxChanges int
-	columns    render.Columns
+	// folds means that repeats are folded, and whole that no line is kept short.
+	folds, whole bool
+	columns      render.Columns
 }
 
 // lines starts wide enough for most lines, so that they do not shift as they come.
-func (s *Session) lines(scopes []history.Scope, since time.Time, maxChanges int) *lines {
+func (s *Session) lines(scopes []history.Scope, since time.Time) *lines {
 	sourceWidth, clusterWidth, first := len(scopes[0].Source), 0, time.Now()
 	for _, scope := range scopes {
 		if clusterWidth = max(clusterWidth, len(scope.View.Cluster)); scope.View.First.Before(first) {
@@ -51,7 +58,7 @@ func (s *Session) lines(scopes []history.Scope, since time.Time, maxChanges int)
 			sourceWidth = min(max(sourceWidth, len(name)), 24)
 		}
 	}
-	l := &lines{Session: s, layout: "15:04:05.000", maxChanges: maxChanges, columns: render.Columns{0, len("resync.begin"), sourceWidth, 28}}
+	l := &lines{Session: s, layout: "15:04:05.000", columns: render.Columns{0, len("resync.begin"), sourceWidth, 28}}
 	if today := time.Now().Format(time.DateOnly); max(since.Local().Format(time.DateOnly), first.Local().Format(time.DateOnly)) != today {
 		l.layout = time.DateOnly + " " + l.layout
 	}
@@ -61,32 +68,82 @@ func (s *Session) lines(scopes []history.Scope, since time.Time, maxChanges int)
 	return l
 }
 
+// line is an entry as text.
+type line struct {
+	cells, below []render.Cell
+	// remark ends the line, and is kept whole if the details must be cut.
+	remark string
+	// isHole means that its text takes the place of the source, the object and the details.
+	isHole bool
+}
+
 func (l *lines) print(entry history.Entry) error {
+	switch {
+	case l.Format == Text:
+		return l.write(l.format(entry))
+	case entry.Hole != nil:
+		l.Notice(l.about(entry.Cluster, entry.Hole.Text))
+		return nil
+	}
+	return render.JSONLine(l.Out, l.cloudEvent(entry))
+}
+
+func (l *lines) write(line line) error {
+	if line.isHole {
+		columns := slices.Clone(l.columns[:len(line.cells)-1])
+		return l.Out.Row(&columns, line.cells...)
+	}
+	detail := &line.cells[len(line.cells)-1].Text
+	if l.folds {
+		*detail = words.Shorten(*detail, l.room(line.cells[:len(line.cells)-1])-len(line.remark))
+	}
+	*detail = strings.TrimSpace(*detail + line.remark)
+	return cmp.Or(l.Out.Row(&l.columns, line.cells...), l.Out.Lines(strings.Repeat(" ", len(l.layout)+4), line.below))
+}
+
+// room returns how many characters are left for the details of a line that starts with some cells.
+func (l *lines) room(cells []render.Cell) int {
+	room := lineWidth
+	for i, cell := range cells {
+		width := utf8.RuneCountInString(cell.Text)
+		if width <= render.MaxLiveColumn {
+			l.columns[i] = max(l.columns[i], width)
+		}
+		room -= max(width, l.columns[i]) + 2
+	}
+	return max(room, 80)
+}
+
+func (l *lines) format(entry history.Entry) line {
 	cells := []render.Cell{{Text: entry.Time.Local().Format(l.layout), Color: render.Dim}}
 	if l.allClusters() {
 		cells = append(cells, render.Cell{Text: entry.Cluster})
 	}
-	switch {
-	case entry.Hole != nil && l.Format == JSON:
-		l.Notice(l.about(entry.Cluster, entry.Hole.Text))
-		return nil
-	case entry.Hole != nil:
-		columns := slices.Clone(l.columns[:len(cells)+1])
-		return l.Out.Row(&columns, append(cells, render.Cell{Text: string(entry.Hole.Kind), Color: render.Red}, render.Cell{Text: entry.Hole.Text})...)
-	case l.Format == JSON:
-		return render.JSONLine(l.Out, l.cloudEvent(entry))
+	if entry.Hole != nil {
+		return line{cells: append(cells, render.Cell{Text: string(entry.Hole.Kind), Color: render.Red}, render.Cell{Text: entry.Hole.Text}), isHole: true}
 	}
 	e := entry.Event
 	what := render.Cell{Text: strings.TrimPrefix(strings.TrimPrefix(string(e.Type), "io.kubewake."), "object."), Color: eventColors[e.Type]}
 	who := render.Cell{Text: words.ObjectName(e.Feed.Namespace, "*")}
 	var detail render.Cell
 	var below []render.Cell
+	source, late := render.Cell{Text: e.Feed.Source}, ""
+	if !entry.LateSince.IsZero() {
+		late = " (seen late: at some time since " + words.Clock(entry.LateSince) + ")"
+	}
 	switch {
 	case e.Type != event.TypeSnapshot && e.Type.Puts() && manifest.IsEvent(e.Ref) && gjson.GetBytes(e.Object, "reason").Exists():
 		what, who.Text, detail.Text = kubernetesEvent(e)
+		if _, count := history.Message(e.Object); count > 1 && !l.folds {
+			late = fmt.Sprintf(" (%d times)", count) + late
+		}
+	case entry.Story != nil && entry.Story.Whole:
+		who.Text = words.ObjectName(e.Ref.Namespace, e.Ref.Name)
+		what, detail.Text = render.Cell{Text: string(entry.Story.Kind), Color: cmp.Or(storyColors[entry.Story.Kind], render.Red)}, entry.Story.Text
 	case e.IsObject():
 		who.Text = words.ObjectName(e.Ref.Namespace, e.Ref.Name)
-		detail.Text, below = l.objectDetail(entry)
+		// A later line may widen the last column before this one is written.
+		detail.Text, below = l.objectDetail(entry, l.room(append(cells, what, source, who))-len(late)-max(render.MaxLiveColumn-l.columns[len(cells)+2], 0))
 	case e.Type == event.TypeResyncBegin && e.Marker.Reason == event.ReasonInitial:
 		detail.Text = firstSync
 	case e.Type == event.TypeResyncBegin:
@@ -98,13 +155,7 @@ func (l *lines) print(entry history.Entry) error {
 	case e.Heartbeat != nil:
 		what, who.Text, detail = render.Cell{Text: "bridge", Color: render.Cyan}, e.Heartbeat.Instance, heartbeatDetail(*e.Heartbeat)
 	}
-	if !entry.LateSince.IsZero() {
-		detail.Text = strings.TrimSpace(detail.Text + " (seen late: at some time since " + words.Clock(entry.LateSince) + ")")
-	}
-	if err := l.Out.Row(&l.columns, append(cells, what, render.Cell{Text: e.Feed.Source}, who, detail)...); err != nil {
-		return err
-	}
-	return l.Out.Lines(strings.Repeat(" ", len(l.layout)+4), below)
+	return line{cells: append(cells, what, source, who, detail), below: below, remark: late}
 }
 
 // cloudEvent is an event as -o json prints it. The added fields are extension attributes, so their names are in lower case.
@@ -147,29 +198,36 @@ func markerDetail(m event.Marker) string {
 	return fmt.Sprintf("%s, %s, %s, %s, digest %s", m.Reason, m.Mode, gap, words.Counted(m.Count, "object"), m.Digest)
 }
 
-func (l *lines) objectDetail(entry history.Entry) (detail string, below []render.Cell) {
+func (l *lines) objectDetail(entry history.Entry, room int) (detail string, below []render.Cell) {
 	var notes []string
-	e, managers := entry.Event, entry.Event.Managers
+	e, managers, by := entry.Event, entry.Event.Managers, ""
 	if e.Inferred {
 		notes = append(notes, "(inferred)")
 	}
 	if e.Reason != "" {
 		notes = append(notes, "reason: "+string(e.Reason))
 	}
-	if e.Type == event.TypeModified && e.Object != nil {
-		if entry.StatusIsNoise && len(entry.Changes) > 0 {
-			entry.Changes = slices.DeleteFunc(slices.Clone(entry.Changes), func(c event.Change) bool { return manifest.IsStatus(c.Path) })
-		}
-		detail, below = changeText(entry, l.maxChanges)
-		notes, managers = append(notes, detail), change.Managers(entry.Changes)
+	if entry.Story != nil {
+		notes = append(notes, entry.Story.Text+":")
+	}
+	modified := e.Type == event.TypeModified && e.Object != nil
+	if modified {
+		entry.Changes = entry.Content()
+		managers = change.Managers(entry.Changes)
 	}
 	if len(managers) > 0 {
-		notes = append(notes, "by "+strings.Join(managers, ", "))
+		by = " by " + strings.Join(managers, ", ")
 	}
-	return strings.Join(notes, " "), below
+	if room -= len(strings.Join(notes, " ")) + 1 + len(by); l.whole {
+		room = math.MaxInt
+	}
+	if modified {
+		detail, below = changeText(entry, room)
+	}
+	return strings.TrimSpace(strings.Join(append(notes, detail), " ")) + by, below
 }
 
-// kubernetesEvent tells an Event by what it says, and of which object. The two API groups name its fields differently.
+// kubernetesEvent tells an Event by what it says, and of which object.
 func kubernetesEvent(e *wire.Event) (what render.Cell, who, detail string) {
 	get := func(path string) gjson.Result { return gjson.GetBytes(e.Object, path) }
 	what = render.Cell{Text: strings.ToLower(cmp.Or(get("type").Str, "Normal")), Color: render.Dim}
@@ -178,9 +236,8 @@ func kubernetesEvent(e *wire.Event) (what render.Cell, who, detail string) {
 	}
 	about := history.Regarding(e.Object)
 	who = words.ObjectName(about.Get("namespace").Str, about.Get("name").Str)
-	detail = fmt.Sprintf("%s %s: %s", about.Get("kind").Str, get("reason").Str, cmp.Or(get("message").Str, get("note").Str))
-	if count := max(get("count").Int(), get("deprecatedCount").Int(), get("series.count").Int()); count > 1 {
-		detail += fmt.Sprintf(" (%d times)", count)
-	}
-	return what, who, strings.TrimSpace(detail)
+	message, _ := history.Message(e.Object)
+	// The kubelet spells a pod as name_namespace(uid), which the line has no room for.
+	message = strings.ReplaceAll(message, "_"+about.Get("namespace").Str+"("+about.Get("uid").Str+")", "")
+	return what, who, strings.TrimSpace(fmt.Sprintf("%s %s: %s", about.Get("kind").Str, get("reason").Str, message))
 }

@@ -11,12 +11,6 @@ import (
 	"github.com/kubewake/kubewake/internal/words"
 )
 
-// The most changes that one line has.
-const (
-	maxChangesInHistory = 20
-	maxChangesInTail    = 6
-)
-
 // History prints the changes in a window, and where the stream has a hole in it.
 // A window with no start has all of a named object's life, and else the hour before its end.
 func (s *Session) History(ctx context.Context, query history.Query, options history.Options) error {
@@ -28,8 +22,14 @@ func (s *Session) History(ctx context.Context, query history.Query, options hist
 		options.Since = cmp.Or(options.Until, s.Whole.Now).Add(-time.Hour)
 	}
 	s.noticeLateStarts(scopes, options.Since)
-	summary, err := history.Read(ctx, scopes, options, s.lines(scopes, options.Since, maxChangesInHistory).print)
-	switch {
+	out := &folder{lines: s.lines(scopes, options.Since), open: map[string]*heldLine{}}
+	out.whole, out.folds = options.All, s.Format == Text && !options.All
+	emit := out.lines.print
+	if out.folds {
+		emit = out.print
+	}
+	summary, err := history.Read(ctx, scopes, options, emit)
+	switch err := cmp.Or(err, out.flush(time.Time{})); {
 	case err != nil:
 		return err
 	case summary.Shown == 0 && len(summary.Hidden) == 0 && options.Window == state.Window{} && query.Labels == nil:
@@ -61,7 +61,7 @@ func (s *Session) Tail(ctx context.Context, query history.Query, options history
 		}
 	}
 	options.Raw = s.Format == JSON
-	return history.Tail(ctx, s.Whole, scopes, options, s.lines(scopes, cmp.Or(options.Since, time.Now()), maxChangesInTail).print)
+	return history.Tail(ctx, s.Whole, scopes, options, s.lines(scopes, cmp.Or(options.Since, time.Now())).print)
 }
 
 // noticeLateStarts says of which clusters the stream lacks the start of a window.

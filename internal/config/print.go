@@ -65,6 +65,9 @@ func (r Route) node() *yaml.Node {
 	putIfSet(n, "clusters", nodeOf(r.Clusters))
 	putIfSet(n, "types", nodeOf(r.Types))
 	putIfSet(n, "when", nodeOf(r.When))
+	if r.Debounce > 0 {
+		putIfSet(n, "debounce", nodeOf(r.Debounce))
+	}
 	if r.Throttle.For > 0 {
 		putIfSet(n, "throttle.for", nodeOf(r.Throttle.For))
 		putIfSet(n, "throttle.by", nodeOf(r.Throttle.By))

@@ -17,6 +17,8 @@ type Route struct {
 	// When is CEL, or empty for every event.
 	When     string
 	Throttle Throttle
+	// Debounce is how long an event waits. It is dropped if the route takes a later one of its object meanwhile.
+	Debounce time.Duration
 	// Changed has each path that When or Throttle.By gives to changed(), by its text.
 	Changed map[string]change.Pattern
 

@@ -23,7 +23,7 @@ const (
 
 // routeKeys are the keys of a route. Tests check the schema and docs/routes.md against them.
 var routeKeys = []string{
-	"name", "sources", "namespaces", "clusters", "types", "when", "throttle.for", "throttle.by",
+	"name", "sources", "namespaces", "clusters", "types", "when", "debounce", "throttle.for", "throttle.by",
 	"webhook.url", "webhook.urlFile", "webhook.body", "webhook.headers", "webhook.secretFile", "webhook.tokenFile", "webhook.caFile", "webhook.timeout", "webhook.rate",
 	"slack.url", "slack.urlFile", "slack.text",
 	"postgres.url", "postgres.urlFile", "postgres.table",
@@ -140,6 +140,7 @@ func (e routeEntry) route(sources []Source) Route {
 		Namespaces: e.words("namespaces", parseRouteNamespace),
 		Clusters:   e.words("clusters", ParseToken),
 		Types:      e.words("types", parseEventType),
+		Debounce:   value(e, "debounce", parseDuration),
 		Throttle:   Throttle{For: value(e, "throttle.for", parseDuration)},
 	}
 	if len(r.Clusters) > 0 {
@@ -158,7 +159,7 @@ func (e routeEntry) route(sources []Source) Route {
 	if r.Postgres == nil && r.Types == nil {
 		r.Types = defaultTypes
 	}
-	for _, key := range []string{"when", "types", "throttle.for"} {
+	for _, key := range []string{"when", "types", "debounce", "throttle.for"} {
 		if r.Postgres != nil && e.has(key) {
 			e.refuse(key, "a table holds all of its selection; remove this, and choose with sources and namespaces, or with a source's filter")
 		}

@@ -63,7 +63,12 @@ func Diff(ctx context.Context, scopes []Scope, window state.Window, all bool) (N
 func (d *differ) run(ctx context.Context) error {
 	v := d.scope.View
 	d.Hidden = Hidden{}
-	d.forms = Forms{Reader: v.Reader, FromStart: d.window.Since.Before(v.First), Keep: func(e *wire.Event) bool { return d.wants(e.Ref, e.Object) }}
+	d.forms = Forms{Reader: v.Reader, FromStart: d.window.Since.Before(v.First), Keep: func(e *wire.Event) json.RawMessage {
+		if !d.wants(e.Ref, e.Object) {
+			return nil
+		}
+		return e.Object
+	}}
 	timeline := &state.Timeline{View: v, Window: d.window, OnEvent: d.event, OnOutage: func(p state.Problem) error {
 		// An outage between the ends has been caught up with, and a feed that closes says so through its objects.
 		if atAnEnd := p.From.Before(d.window.Since) || p.To.IsZero() || d.window.Passed(p.To); atAnEnd && p.Cause != state.FeedClosed {
@@ -96,6 +101,10 @@ func (d *differ) sum() error {
 		switch difference, err := o.difference(key, d.all); {
 		case err != nil:
 			return fmt.Errorf("%s %s: %w", key.Source, words.ObjectName(key.Namespace, key.Name), err)
+		case o.holdsStatus && difference.Action == Changed:
+			d.Hidden[statusOnlyDiffs]++
+		case o.controlled && (difference.Action != Changed || !difference.Unpublished && (len(difference.Changes) == 0 || !changesContent(difference.Changes))):
+			d.Hidden[controlled]++
 		case difference.Action != Changed || len(difference.Changes) > 0 || difference.Unpublished:
 			d.Differences = append(d.Differences, difference)
 		case len(change.Between(o.before, o.after)) > 0:

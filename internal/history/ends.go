@@ -27,6 +27,8 @@ type ends struct {
 	unpublished bool
 	// statusIsData is [manifest.StatusIsData] for the window.
 	statusIsData bool
+	// controlled and holdsStatus are reasons to hide it, depending on what has changed.
+	controlled, holdsStatus bool
 	// creators are the managers of its added event, and setters the manager of each path's last change.
 	creators []string
 	setters  map[string]string
@@ -51,6 +53,8 @@ func (d *differ) noise(ref event.Ref, body json.RawMessage) Noise {
 		return 0
 	case manifest.IsEvent(ref) && d.scope.Source == "":
 		return anyEvents
+	case !manifest.IsEvent(ref) && !isDerived(ref):
+		return 0 // Its controller may have changed its data.
 	}
 	return objectNoise(ref, body)
 }
@@ -73,6 +77,9 @@ func (d *differ) event(ctx context.Context, e *wire.Event, _ time.Time) (err err
 			return err
 		}
 		o.statusIsData = manifest.StatusIsData(d.scope.View.Descriptions, e, d.window.Since)
+		if !d.all && d.scope.Name == "" {
+			o.controlled, o.holdsStatus = manifest.Controlled(e.Ref, e.Object), holdsStatus(e)
+		}
 		d.objects[e.Key] = o
 	}
 	d.advance(o, e)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/object/change"
+	"github.com/kubewake/kubewake/internal/object/manifest"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
@@ -28,6 +29,10 @@ type Entry struct {
 	Before json.RawMessage
 	// StatusIsNoise means that the changes to status are not worth a line.
 	StatusIsNoise bool
+	// Story is what the event means, if a [Narrator] knows more than its changes say.
+	Story *Story
+
+	changesFound bool
 }
 
 func entryOf(e *wire.Event, lateSince time.Time) Entry {
@@ -40,14 +45,23 @@ type lookup func(context.Context, *wire.Event) (json.RawMessage, error)
 // findChanges sets a modification's changes. An empty list may hide a change that only the earlier form can show.
 func (en *Entry) findChanges(ctx context.Context, earlier lookup) (err error) {
 	e := en.Event
-	if e.Type != event.TypeModified {
+	if e.Type != event.TypeModified || en.changesFound {
 		return nil
 	}
 	if e.Object != nil && (len(e.Changes) == 0 || !HasAllChanges(e.ObjectData)) {
 		en.Before, err = earlier(ctx, e)
 	}
 	en.Changes, en.Omitted = Changes(e.ObjectData, en.Before)
+	en.changesFound = true
 	return err
+}
+
+// Content returns the changes that are worth showing.
+func (en *Entry) Content() []event.Change {
+	if !en.StatusIsNoise || len(en.Changes) == 0 {
+		return en.Changes
+	}
+	return slices.DeleteFunc(slices.Clone(en.Changes), func(c event.Change) bool { return manifest.IsStatus(c.Path) })
 }
 
 // HasAllChanges reports whether the bridge published a modification's changes, and cut nothing from them.

@@ -21,9 +21,9 @@ const (
 // It must be shown every event of an object, in order, since the last [Forms.Reset].
 type Forms struct {
 	Reader log.Reader
-	// Keep, if set, chooses the objects to cache, and then all of those are kept. After the first few lookups in a source, that
+	// Keep, if set, returns what to cache of an object, or nil. None of that is evicted. After the first few lookups in a source, that
 	// source's state is read once. Without it the latest objects are cached, and the methods are safe for concurrent use.
-	Keep func(*wire.Event) bool
+	Keep func(*wire.Event) json.RawMessage
 	// FromStart says that the events began with the log's first message, so there is nothing earlier to read.
 	FromStart bool
 
@@ -58,9 +58,13 @@ func (f *Forms) See(e *wire.Event) {
 	}
 	delete(f.young, e.Key)
 	delete(f.old, e.Key)
-	if e.Type.Puts() && (f.Keep == nil || f.Keep(e)) {
+	body := e.Object
+	if f.Keep != nil {
+		body = f.Keep(e)
+	}
+	if e.Type.Puts() && body != nil {
 		// An object keeps its whole message in memory.
-		f.young[e.Key], f.bytes = form{e.Offset, e.Ref.UID, e.Object}, f.bytes+len(e.Data)+256
+		f.young[e.Key], f.bytes = form{e.Offset, e.Ref.UID, body}, f.bytes+len(e.Data)+256
 	}
 }
 

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -66,7 +67,10 @@ type reader struct {
 	scope   Scope
 	options Options
 	// family, if it is set, narrows the scope.
-	family *family
+	family   *family
+	narrator *Narrator
+	// pods has the brief forms of pods, whose whole ones are seldom needed.
+	pods Forms
 }
 
 func newReader(ctx context.Context, scope Scope, options Options) (_ *reader, err error) {
@@ -78,7 +82,20 @@ func newReader(ctx context.Context, scope Scope, options Options) (_ *reader, er
 		r.scope, r.Problems = r.family.scope, r.family.problems
 	}
 	r.start(r.scope.View, options.Window, r.event)
-	r.forms.FromStart, r.forms.Keep = options.Since.Before(scope.View.First), func(e *wire.Event) bool { return r.selects(e) && r.objectNoise(e) == 0 }
+	r.narrator = NewNarrator(scope.View.Reader, func(context.Context, *wire.Event) (wire.Descriptions, error) { return scope.View.Descriptions, nil })
+	r.forms.FromStart, r.forms.Keep = options.Since.Before(scope.View.First), func(e *wire.Event) json.RawMessage {
+		// What is hidden whatever its changes needs no earlier form.
+		if noise := objectNoise(e.Ref, e.Object); !r.selects(e) || !r.asked() && (noise == normalEvents || noise == controlled && isDerived(e.Ref)) {
+			return nil
+		}
+		return e.Object
+	}
+	r.pods = Forms{Reader: r.forms.Reader, FromStart: r.forms.FromStart, Keep: func(e *wire.Event) json.RawMessage {
+		if options.All || manifest.Kind(e.Ref) != "Pod" || !r.selects(e) {
+			return nil
+		}
+		return briefPod(e.Object)
+	}}
 	return r, nil
 }
 
@@ -89,13 +106,8 @@ func (r *reader) selects(e *wire.Event) bool {
 	return r.scope.Selects(e)
 }
 
-// objectNoise is none for an object that was asked for, by name or as a relative.
-func (r *reader) objectNoise(e *wire.Event) Noise {
-	if r.options.All || r.family != nil || r.scope.Name != "" {
-		return 0
-	}
-	return objectNoise(e.Ref, e.Object)
-}
+// asked reports whether the objects were asked for: all, by name, or as relatives.
+func (r *reader) asked() bool { return r.options.All || r.family != nil || r.scope.Name != "" }
 
 func (r *reader) event(ctx context.Context, e *wire.Event, lateSince time.Time) (err error) {
 	if !e.IsObject() {
@@ -105,6 +117,8 @@ func (r *reader) event(ctx context.Context, e *wire.Event, lateSince time.Time) 
 		return r.holes.marker(e)
 	}
 	defer r.forms.See(e)
+	defer r.pods.See(e)
+	defer r.narrator.See(e)
 	selected := r.selects(e)
 	if !selected && r.family == nil {
 		selected, err = r.scope.selectsEither(ctx, e, r.forms.kept)
@@ -112,18 +126,14 @@ func (r *reader) event(ctx context.Context, e *wire.Event, lateSince time.Time) 
 	if err != nil || !selected || !r.options.Holds(e, lateSince) {
 		return err
 	}
-	entry, noise := entryOf(e, lateSince), r.objectNoise(e)
-	if !r.options.All {
-		noise = cmp.Or(eventNoise(e), noise)
+	entry, noise := entryOf(e, lateSince), Noise(0)
+	if r.options.All {
+		err = entry.findChanges(ctx, r.forms.Before)
+	} else {
+		noise, err = r.narrator.Judge(ctx, &entry, Lookups{r.forms.Before, r.pods.Before}, r.asked())
 	}
-	if noise == 0 {
-		if err := entry.findChanges(ctx, r.forms.Before); err != nil {
-			return err
-		}
-		entry.StatusIsNoise = !r.options.All && !manifest.StatusIsData(r.scope.View.Descriptions, e, e.At)
-		if entry.StatusIsNoise && entry.statusAlone() {
-			noise = statusChanges
-		}
+	if err != nil {
+		return err
 	}
 	if noise != 0 {
 		r.Hidden[noise]++

@@ -47,14 +47,18 @@ func (h *holes) add(at time.Time, hole Hole) error {
 	return h.emit(Entry{Cluster: h.cluster, Time: at, Hole: &hole})
 }
 
-// addForFeed gives what strikes the feeds of many namespaces at once one entry, and a second that says so.
+// addForFeed gives what strikes many feeds at once one entry, and a second that says so.
+// That is a source's feeds in many namespaces, and at a bridge's first start all.
 func (h *holes) addForFeed(at time.Time, hole Hole) error {
 	const together = time.Minute
-	if hole.Feed.Namespace == "" {
+	group, likewise := hole.Feed.Source, "the same holds for "+hole.Feed.Source+" in other namespaces"
+	if hole.Kind == FirstSync {
+		group, likewise = "", "the same holds for other feeds"
+	} else if hole.Feed.Namespace == "" {
 		return h.add(at, hole)
 	}
-	for i, text := range []string{hole.Text, "the same holds for " + hole.Feed.Source + " in other namespaces"} {
-		if key := fmt.Sprint(hole.Feed.Source, hole.Kind, i); at.Sub(h.told[key]).Abs() > together {
+	for i, text := range []string{hole.Text, likewise} {
+		if key := fmt.Sprint(group, hole.Kind, i); at.Sub(h.told[key]).Abs() > together {
 			h.told[key], hole.Text = at, text
 			return h.add(at, hole)
 		}

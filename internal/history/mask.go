@@ -65,9 +65,10 @@ func PublicMessage(e gjson.Result) string {
 	return cmp.Or(e.Get("message").Str, e.Get("note").Str)
 }
 
-// IsSecret reports whether a change's values are hidden even on a terminal. An annotation can repeat a Secret's values.
+// IsSecret reports whether a change's values are hidden even on a terminal. An annotation can repeat a Secret's values,
+// and Helm's record of a release has that release's.
 func IsSecret(of event.Ref, c event.Change) bool {
-	return manifest.IsSecret(of) && !strings.HasPrefix(c.Path, "metadata.labels")
+	return (manifest.IsSecret(of) || strings.HasPrefix(of.Name, "sh.helm.release.v1.")) && !strings.HasPrefix(c.Path, "metadata.labels")
 }
 
 // Forms returns the forms that were compared, each nil where the object was not there, and with a Secret's values masked.

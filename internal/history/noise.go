@@ -22,6 +22,7 @@ const (
 	statusChanges
 	statusOnlyDiffs
 	controlled
+	helmRecords
 	normalEvents
 	anyEvents
 	configReleases
@@ -32,6 +33,7 @@ var noiseNames = map[Noise]struct{ one, many string }{
 	statusChanges:   {"change to status alone", "changes to status alone"},
 	statusOnlyDiffs: {"object that differs only in status or UID", "objects that differ only in status or UID"},
 	controlled:      {"change to an object with a controller", "changes to objects with a controller"},
+	helmRecords:     {"change to Helm's records", "changes to Helm's records"},
 	normalEvents:    {"Normal or expired Event", "Normal or expired Events"},
 	anyEvents:       {"change to an Event", "changes to Events"},
 	configReleases:  {"object that left with a change of config", "objects that left with a change of config"},
@@ -100,4 +102,30 @@ func (en *Entry) statusAlone() bool {
 func sameGeneration(before, after json.RawMessage) bool {
 	generation := gjson.GetBytes(before, "metadata.generation")
 	return generation.Exists() && generation.Raw == gjson.GetBytes(after, "metadata.generation").Raw
+}
+
+// isDerived reports whether controllers write all of an object, once it has one. Any other has data or a spec that matters, whoever owns it.
+func isDerived(ref event.Ref) bool {
+	return slices.Contains([]string{
+		"Pod", "ReplicaSet.apps", "ControllerRevision.apps", "Endpoints", "EndpointSlice.discovery.k8s.io", "Lease.coordination.k8s.io", "IPAddress.networking.k8s.io",
+	}, manifest.Kind(ref))
+}
+
+// editedByHand reports whether kubectl has changed an object, as far as its event says.
+func editedByHand(e *wire.Event) bool {
+	return slices.ContainsFunc(e.Managers, func(manager string) bool { return strings.HasPrefix(manager, "kubectl") })
+}
+
+// changesContent reports whether a change is to data or a spec. With no changes at all, it is to what is not published.
+func changesContent(changes []event.Change) bool {
+	return len(changes) == 0 || slices.ContainsFunc(changes, func(c event.Change) bool {
+		return !manifest.IsStatus(c.Path) && !strings.HasPrefix(c.Path, "metadata.")
+	})
+}
+
+// holdsStatus reports whether an object is one in which a controller keeps its status, for lack of a resource of its own.
+func holdsStatus(e *wire.Event) bool {
+	return manifest.Kind(e.Ref) == "ConfigMap" && (e.Ref.Name == "cluster-autoscaler-status" ||
+		gjson.GetBytes(e.Object, `metadata.annotations.cluster-autoscaler\.kubernetes\.io/last-updated`).Exists() ||
+		e.Ref.Namespace == "kube-system" && e.Ref.Name == "gke-common-webhook-heartbeat")
 }

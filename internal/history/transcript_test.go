@@ -98,8 +98,12 @@ func (r *rig) ask(verb string, words []string) (out []string) {
 		query.Labels, _ = labels.Parse(flags["labels"])
 	}
 	whole, scopes := r.scopes(query)
+	var repeats Repeats
 	emit := func(entry Entry) error {
 		out = append(out, describe(entry, len(scopes) > 1))
+		if repeats.IsMinor(entry) {
+			out[len(out)-1] += " (minor)"
+		}
 		return nil
 	}
 	var summary Summary
@@ -138,6 +142,11 @@ func describe(entry Entry, withCluster bool) string {
 		return fmt.Sprintf("%s %s: %s", text, entry.Hole.Kind, entry.Hole.Text)
 	}
 	text += strings.TrimRight(fmt.Sprintf(" %s %s", strings.TrimPrefix(strings.TrimPrefix(string(e.Type), "io.kubewake."), "object."), e.Ref.Name), " ") + describeChanges(e.Ref, entry.Changes)
+	if story := entry.Story; story != nil && story.Whole {
+		text = fmt.Sprintf("%s %s %s %s", entry.Time.Local().Format(time.TimeOnly), story.Kind, e.Ref.Name, story.Text)
+	} else if story != nil {
+		text += " (" + string(story.Kind) + ")"
+	}
 	if !entry.LateSince.IsZero() {
 		text += " (late since " + entry.LateSince.Format(time.TimeOnly) + ")"
 	}

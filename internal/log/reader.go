@@ -173,19 +173,6 @@ func (r Reader) read(ctx context.Context, span Span, each func(*wire.Event) erro
 	return err
 }
 
-// ReadDescriptions reads those of the selected sources.
-func (r Reader) ReadDescriptions(ctx context.Context) (wire.Descriptions, error) {
-	return Try(ctx, r, func() (wire.Descriptions, error) {
-		all := wire.Descriptions{}
-		return all, r.Events(ctx, Span{Filters: r.descriptions()}, func(e *wire.Event) error {
-			if e.Description != nil {
-				all[e.Feed] = append(all[e.Feed], wire.Described{Description: *e.Description, Stored: e.At})
-			}
-			return nil
-		})
-	})
-}
-
 // Newest returns the record of the selected cluster's last message, or a zero one.
 func (r Reader) Newest(ctx context.Context) (newest wire.Record, _ error) {
 	err := r.Retry(ctx, func(func()) error {

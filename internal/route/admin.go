@@ -178,7 +178,7 @@ func (d *Admin) Test(ctx context.Context, name string, since time.Time, remark f
 	if err != nil {
 		return tally, err
 	}
-	chooser, err := newChooser(route, selected, format.Need, func(key string, n *rule.Notice, err error) {
+	chooser, err := newChooser(route, selected, format, func(key string, n *rule.Notice, err error) {
 		remark(fmt.Sprintf("%s: %s: %v", expressionWarning(key), n.Title(), err))
 	})
 	if err != nil {

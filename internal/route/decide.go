@@ -53,7 +53,7 @@ func (d *delivery) choose(ctx context.Context, e *wire.Event, p *message) error 
 	if p.notice == nil {
 		chosen, err := d.chooser.choose(ctx, e)
 		if err != nil {
-			return fmt.Errorf("cannot read an object's earlier form: %w", err)
+			return fmt.Errorf("cannot read an object's other events: %w", err)
 		}
 		p.choice = chosen
 		d.newest.Store(e.Stored.UnixNano())

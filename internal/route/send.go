@@ -89,7 +89,7 @@ func (r *runner) send(ctx context.Context, selected log.Reader) (err error) {
 	}
 	defer d.sender.Close()
 	d.requests, d.retries = semaphore.NewWeighted(int64(d.sender.Workers)), semaphore.NewWeighted(int64(d.sender.Workers+1)/2)
-	if d.chooser, err = newChooser(r.route, selected, d.sender.Need, d.expressionFailed); err != nil {
+	if d.chooser, err = newChooser(r.route, selected, d.sender.Format, d.expressionFailed); err != nil {
 		return err
 	}
 	presence, err := r.store.Presence(ctx, r.route.Name)
@@ -160,6 +160,10 @@ func (d *delivery) begin(locked context.Context, workers *sync.WaitGroup) error 
 
 // handle makes one try, and asks for the event again if that fails. So the subscription checks before each try that it still has the lock.
 func (d *delivery) handle(ctx context.Context, e *wire.Event) error {
+	// The whole route runs that far behind, so that an event knows what follows it.
+	if early := time.Until(e.Stored.Add(d.route.Debounce)); d.route.Debounce > 0 && early > 0 {
+		return jslog.Later(early)
+	}
 	d.mu.Lock()
 	p := d.waiting[e]
 	d.mu.Unlock()

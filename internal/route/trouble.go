@@ -73,6 +73,7 @@ func (d *delivery) describeFailing(progress *store.Progress) {
 func (d *delivery) behind(ctx context.Context) error {
 	d.log.Error("the route fell behind the stream's retention, and has missed events")
 	d.chooser.forms.Reset()
+	d.chooser.narrator.Reset()
 	d.health.update(func(c *condition) { c.behind, c.progress.Behind = c.behind+1, time.Now() })
 	if !d.chooser.rule.Sends(rule.Gap) {
 		return nil

@@ -48,9 +48,9 @@ type liveKey struct {
 }
 
 type liveResource struct {
-	reader log.Reader
-	guard  guard
-	stop   context.CancelFunc
+	reader       log.Reader
+	descriptions log.DescriptionCache
+	stop         context.CancelFunc
 	// lookups lets the watchers that resume from one version share the work.
 	lookups singleflight.Group
 	// ready is closed once there is a state, or err says why there never will be.
@@ -86,7 +86,7 @@ func (l *liveResources) open(key liveKey, reader log.Reader) *liveResource {
 	if l.all == nil {
 		l.all = map[liveKey]*liveResource{}
 	}
-	r := &liveResource{reader: reader, guard: guard{reader: reader}, ready: make(chan struct{})}
+	r := &liveResource{reader: reader, descriptions: log.DescriptionCache{Reader: reader}, ready: make(chan struct{})}
 	l.all[key] = r
 	r.stop = l.start(func(ctx context.Context) {
 		r.run(ctx, func() {
@@ -132,7 +132,7 @@ func (r *liveResource) run(ctx context.Context, forget func()) {
 			return nil
 		})
 		building := store.New(r.reader.Sources, markers)
-		return state.Handler{Step: r.guard.before(ctx, building.Step), Ended: r.lose, Changed: func(outline state.Outline) {
+		return state.Handler{Step: r.guard(ctx, building.Step), Ended: r.lose, Changed: func(outline state.Outline) {
 			building.Follow(outline.Feeds)
 			r.serve(building, outline.Problems())
 			ready()

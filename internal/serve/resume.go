@@ -82,7 +82,7 @@ func (s *Server) lookUp(ctx context.Context, st loaded, version string) (store.H
 		return history, store.ErrTooFar
 	}
 	return st.Extend(found.First, func(until uint64, step state.Step) error {
-		return state.Replay(ctx, st.live.reader, found, until, st.live.guard.before(ctx, step))
+		return state.Replay(ctx, st.live.reader, found, until, st.live.guard(ctx, step))
 	})
 }
 

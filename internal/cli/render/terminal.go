@@ -68,7 +68,7 @@ func Cells(texts ...string) []Cell {
 // A longer cell sticks out, so that one long name does not push every other line aside.
 const (
 	maxColumn     = 64
-	maxLiveColumn = 40
+	MaxLiveColumn = 40
 )
 
 // Columns aligns lines that come one at a time: a column grows when it must, and never shrinks.
@@ -90,7 +90,7 @@ func (s Screen) Row(columns *Columns, cells ...Cell) error {
 	for len(cells) > 0 && cells[len(cells)-1].Text == "" {
 		cells = cells[:len(cells)-1]
 	}
-	columns.fit(cells, maxLiveColumn)
+	columns.fit(cells, MaxLiveColumn)
 	var line strings.Builder
 	for i, cell := range cells {
 		text := Text(cell.Text)

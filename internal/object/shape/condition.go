@@ -25,7 +25,9 @@ type Facts struct {
 
 var (
 	// EventFields are the keys of [Facts.Event].
-	EventFields = []string{"type", "cluster", "source", "time", "inferred", "managers", "id", "kind", "namespace", "name", "reason"}
+	EventFields = []string{"type", "cluster", "source", "time", "inferred", "managers", "id", "kind", "namespace", "name", "reason", "notable", "minor", "story"}
+	// StoryFields are those of them that take a look at the object's past.
+	StoryFields = []string{"notable", "minor", "story"}
 	// EventTypes are the values of its type.
 	EventTypes = []string{"added", "modified", "deleted", "released", "gap"}
 )
@@ -46,6 +48,8 @@ type Expression struct {
 	Paths []string
 	// ReadsPrevious and ReadsChanges say what the result can depend on. A call of changed() reads the changes.
 	ReadsPrevious, ReadsChanges bool
+	// ReadsStory is set if it may read one of [StoryFields].
+	ReadsStory bool
 
 	// References are the object's fields that it reads.
 	References []Reference
@@ -103,7 +107,9 @@ func (x *Expression) note(part ast.NavigableExpr) error {
 	case "changes", changedName:
 		x.ReadsChanges = true
 	case "event":
+		outer, _ := part.Parent()
 		x.readsEvent = true
+		x.ReadsStory = x.ReadsStory || outer == nil || eventField(outer) == "" || slices.Contains(StoryFields, eventField(outer))
 	}
 	if field := eventField(part); field != "" && !slices.Contains(EventFields, field) {
 		return fmt.Errorf("event has no field %s, only %s; the object's own fields start with `object.`", field, strings.Join(EventFields, ", "))

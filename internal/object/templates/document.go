@@ -28,7 +28,7 @@ func (d *Document) add(name string, r gjson.Result, options Options) error {
 		if err != nil {
 			return err
 		}
-		d.Uses = Uses{Earlier: d.Earlier || t.Earlier, Summary: d.Summary || t.Summary, Token: d.Token || t.Token}
+		d.Uses = Uses{Earlier: d.Earlier || t.Earlier, Summary: d.Summary || t.Summary, Story: d.Story || t.Story, Token: d.Token || t.Token}
 		d.templates = append(d.templates, placedTemplate{t, r.Index, r.Index + len(r.Raw)})
 	case gjson.JSON:
 		for key, child := range r.ForEach {

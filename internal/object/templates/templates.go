@@ -37,8 +37,8 @@ type Template struct {
 type Uses struct {
 	// Earlier is set if it may read previous or changes.
 	Earlier bool
-	// Summary is set if it may read summary.
-	Summary bool
+	// Summary is set if it may read summary, and Story if that or one of [shape.StoryFields].
+	Summary, Story bool
 	// Token is set if it calls the function token.
 	Token bool
 }
@@ -133,13 +133,15 @@ func (t *Template) prepareBranch(n parse.BranchNode, top, topInside bool) error 
 func (t *Template) read(fields []string) error {
 	switch {
 	case len(fields) == 0:
-		t.Earlier, t.Summary = true, true
+		t.Earlier, t.Summary, t.Story = true, true, true
 	case fields[0] == "previous" || fields[0] == "changes":
 		t.Earlier = true
 	case fields[0] == "summary" && len(fields) > 1:
 		return errors.New(".summary is text, and has no fields; write {{ .summary }}")
 	case fields[0] == "summary":
-		t.Summary = true
+		t.Summary, t.Story = true, true
+	case fields[0] == "event" && (len(fields) == 1 || slices.Contains(shape.StoryFields, fields[1])):
+		t.Story = true
 	case fields[0] != "object" && fields[0] != "event":
 		return fmt.Errorf("there is no .%s; start with .object, .previous, .changes, .event or .summary", fields[0])
 	case fields[0] == "event" && len(fields) > 1 && !slices.Contains(shape.EventFields, fields[1]):

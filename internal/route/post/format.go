@@ -15,6 +15,8 @@ import (
 type Format struct {
 	// Need is how much of an object's past Body reads.
 	Need rule.Need
+	// Story is set if it reads what a narrator makes of the event.
+	Story bool
 	// Body fails only if a template does.
 	Body func(*rule.Notice) ([]byte, error)
 
@@ -37,7 +39,7 @@ func NewFormat(route config.Route, token func() string) (*Format, error) {
 		return nil, err
 	}
 	body := func(n *rule.Notice) ([]byte, error) { return document.Run(dataOf(n, document.Uses)) }
-	return &Format{Need: needOf(document.Uses), Body: body, contentType: "application/json", usesToken: document.Token}, nil
+	return &Format{Need: needOf(document.Uses), Story: document.Story, Body: body, contentType: "application/json", usesToken: document.Token}, nil
 }
 
 func needOf(uses templates.Uses) rule.Need {

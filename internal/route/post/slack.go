@@ -43,15 +43,16 @@ type slackText struct {
 
 func slackFormat(custom string) (*Format, error) {
 	need, write := rule.NeedsChanges, func(n *rule.Notice) (string, error) { return slackMarkup.summary(n), nil }
+	story := true
 	if custom != "" {
 		t, err := templates.Compile("text", custom, templates.Options{Escape: escapeSlack})
 		if err != nil {
 			return nil, err
 		}
-		need = needOf(t.Uses)
+		need, story = needOf(t.Uses), t.Story
 		write = func(n *rule.Notice) (string, error) { return t.Run(dataOf(n, t.Uses)) }
 	}
-	return &Format{Need: need, contentType: "application/json", Body: func(n *rule.Notice) ([]byte, error) {
+	return &Format{Need: need, Story: story, contentType: "application/json", Body: func(n *rule.Notice) ([]byte, error) {
 		text, err := write(n)
 		if text = fitSection(strings.TrimSpace(text)); err != nil || text == "" {
 			return nil, cmp.Or(err, errors.New("the template text gave nothing, which Slack refuses; leave such events out with when"))

@@ -58,7 +58,17 @@ func (m markup) summary(n *rule.Notice) string {
 	case manifest.IsEvent(n.Data.Ref) && n.Envelope.Type.Puts() && gjson.GetBytes(n.Data.Object, "reason").Exists():
 		return cluster + m.event(gjson.ParseBytes(n.Data.Object))
 	}
-	head := cluster + m.object(n.Data.Ref.Kind, n.Key.Namespace, n.Key.Name) + " " + n.Type
+	head := cluster + m.object(n.Data.Ref.Kind, n.Key.Namespace, n.Key.Name)
+	switch {
+	case n.Story != nil && n.Story.Whole && strings.HasPrefix(n.Story.Text, "Helm "):
+		return cluster + m.text(n.Story.Text, shownMessage) + " in " + m.code(n.Key.Namespace, shownName)
+	case n.Story != nil && n.Story.Whole:
+		return head + " " + m.text(n.Story.Text, shownMessage)
+	case n.Story != nil && n.Story.Text != "":
+		head += " " + m.text(n.Story.Text, shownMessage)
+	default:
+		head += " " + n.Type
+	}
 	if managers := n.Data.Managers; len(managers) > 0 {
 		head += " by " + m.text(strings.Join(managers, ", "), shownName)
 	}
@@ -93,6 +103,9 @@ func (m markup) changes(n *rule.Notice) (lines []string) {
 	changes, room := leaves(whole), shownChanges
 	for _, c := range changes {
 		line := "• " + m.code(c.Path, shownName) + m.change(c, history.IsPublic(n.Data.Ref, c))
+		if history.IsRestart(c) {
+			line = "• restart requested"
+		}
 		if room -= utf8.RuneCountInString(line) + 1; room < 0 {
 			break
 		}

@@ -2,6 +2,7 @@ package rule
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -43,6 +44,12 @@ type Notice struct {
 	Data event.ObjectData `json:"-"`
 	// Previous is the form before a modification, or nil if that is gone or was not needed.
 	Previous json.RawMessage `json:"previous,omitempty"`
+	// Judged says that Notable, Minor and Story are set, which they are only if the route reads them.
+	Judged bool `json:"judged,omitempty"`
+	// Notable is true for what `history` shows by default.
+	Notable bool           `json:"notable,omitempty"`
+	Minor   bool           `json:"minor,omitempty"`
+	Story   *history.Story `json:"story,omitempty"`
 
 	// computed holds the changes between Previous and the object, once they were asked for.
 	computed []event.Change
@@ -115,17 +122,20 @@ func (n *Notice) Changes() (changes []event.Change, all bool) {
 
 // eventFacts has the fields of [shape.EventFields].
 type eventFacts struct {
-	Type      string    `json:"type"`
-	Cluster   string    `json:"cluster"`
-	Source    string    `json:"source"`
-	Time      time.Time `json:"time"`
-	Inferred  bool      `json:"inferred"`
-	Managers  []string  `json:"managers"`
-	ID        string    `json:"id"`
-	Kind      string    `json:"kind"`
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	Reason    string    `json:"reason"`
+	Type      string            `json:"type"`
+	Cluster   string            `json:"cluster"`
+	Source    string            `json:"source"`
+	Time      time.Time         `json:"time"`
+	Inferred  bool              `json:"inferred"`
+	Managers  []string          `json:"managers"`
+	ID        string            `json:"id"`
+	Kind      string            `json:"kind"`
+	Namespace string            `json:"namespace"`
+	Name      string            `json:"name"`
+	Reason    string            `json:"reason"`
+	Notable   bool              `json:"notable"`
+	Minor     bool              `json:"minor"`
+	Story     history.StoryKind `json:"story"`
 }
 
 // Facts returns what expressions and templates read.
@@ -133,6 +143,7 @@ func (n *Notice) Facts(need Need) shape.Facts {
 	facts := shape.Facts{Object: n.Data.Object, Previous: n.Previous, Event: wire.Encode(eventFacts{
 		Type: n.Type, Cluster: n.Key.Cluster, Source: n.Key.Source, Time: n.Envelope.Time, Inferred: n.Data.Inferred,
 		Managers: append([]string{}, n.Data.Managers...), ID: n.ID, Kind: n.Data.Ref.Kind, Namespace: n.Key.Namespace, Name: n.Key.Name, Reason: n.Reason(),
+		Notable: n.Notable || n.Type == Gap, Minor: n.Minor, Story: cmp.Or(n.Story, &history.Story{}).Kind,
 	})}
 	if need >= NeedsChanges {
 		changes, _ := n.Changes()

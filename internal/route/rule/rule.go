@@ -28,6 +28,8 @@ const (
 type Rule struct {
 	// Need is that of [Rule.Match] and [Rule.Key].
 	Need Need
+	// Story is set if those read what a narrator makes of the event.
+	Story bool
 
 	types, clusters, namespaces []string
 	// when and by are nil if the config has none.
@@ -36,9 +38,15 @@ type Rule struct {
 	patterns map[string]change.Pattern
 }
 
+// slackDefault is the condition of a Slack route that has none, since people read a channel.
+const slackDefault = "event.notable && !event.minor"
+
 // New compiles a route's rule.
 func New(route config.Route) (r *Rule, err error) {
 	r = &Rule{types: route.Types, clusters: route.Clusters, namespaces: route.Namespaces, patterns: route.Changed}
+	if route.Slack != nil && route.When == "" {
+		route.When = slackDefault
+	}
 	if r.when, err = r.compile(route.When, shape.CompileCondition); err != nil {
 		return nil, fmt.Errorf("when: %w", err)
 	}
@@ -56,7 +64,7 @@ func (r *Rule) compile(text string, compile func(string) (*shape.Expression, err
 	if err != nil {
 		return nil, err
 	}
-	if x.ReadsChanges {
+	if r.Story = r.Story || x.ReadsStory; x.ReadsChanges {
 		r.Need = max(r.Need, NeedsChanges)
 	}
 	if x.ReadsPrevious {
@@ -95,7 +103,7 @@ func (r *Rule) StillSends(n *Notice) bool {
 		return false
 	}
 	matches, _ := r.Match(n)
-	return matches || n.Lacks(r.Need)
+	return matches || n.Lacks(r.Need) || r.Story && !n.Judged
 }
 
 // Key returns what a throttle counts a notice under. That is its object, unless `by` gives a value.
