@@ -22,7 +22,7 @@ func gauge(name, help string, value func(condition) float64) metric {
 
 var metrics = []metric{
 	counter("kubewake_route_sent_total", "Events delivered, or rows written.", func(c condition) uint64 { return c.sent }),
-	counter("kubewake_route_throttled_total", "Events that a throttle held back.", func(c condition) uint64 { return c.throttled }),
+	counter("kubewake_route_throttled_total", "Events that a throttle or a debounce held back.", func(c condition) uint64 { return c.throttled }),
 	counter("kubewake_route_set_aside_total", "Events set aside.", func(c condition) uint64 { return c.setAside }),
 	counter("kubewake_route_failures_total", "Tries that failed.", func(c condition) uint64 { return c.failures }),
 	counter("kubewake_route_expression_errors_total", "Events on which when or throttle.by failed to evaluate.", func(c condition) uint64 { return c.whenErrors }),

@@ -22,7 +22,8 @@ import (
 // documented returns the routes of the page's examples, each pointed at the receiver under its name.
 func (r *rig) documented(names ...string) string {
 	files := strings.NewReplacer(
-		"/etc/kubewake/signing-key", testenv.WriteFile(r, "key", signingKey), "/etc/kubewake/pagerduty-key", testenv.WriteFile(r, "key", "integration-key\n"), "[shop]", "[$NS]")
+		"/etc/kubewake/signing-key", testenv.WriteFile(r, "key", signingKey), "/etc/kubewake/pagerduty-key", testenv.WriteFile(r, "key", "integration-key\n"), "[shop]", "[$NS]",
+		"debounce: 1m", "debounce: 1ms")
 	page, routes := strings.Join(blocks(r.T, "routes.md", "yaml"), ""), "routes:\n"
 	for _, name := range names {
 		route := regexp.MustCompile(`  - name: ` + name + `\n(    .*\n)+`).FindString(page)
@@ -51,8 +52,9 @@ func TestThePagesExamplesAndRecipes(t *testing.T) {
 	}
 	deploy("web:1.4", "@everyone "+strings.Repeat("é", 5000))
 	patch(`{"spec":{"template":{"spec":{"containers":[{"name":"web","image":"web:1.5","env":[{"name":"DB_PASSWORD","value":"hunter3"}]}]}}}}`)
-	for _, status := range []string{"False", "True", "False"} {
-		patch(`{"status":{"conditions":[{"type":"Available","status":"`+status+`"}]}}`, "status")
+	for _, ready := range []string{"1", "0", "1", "0"} {
+		available := map[string]string{"0": "False", "1": "True"}[ready]
+		patch(`{"status":{"observedGeneration":3,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":`+ready+`,"conditions":[{"type":"Available","status":"`+available+`"}]}}`, "status")
 	}
 	testenv.Must(t, deployments.Delete(t.Context(), "web", metav1.DeleteOptions{}))
 	for i, e := range [][2]string{{"Normal", "Pulled"}, {"Warning", "BackOff"}, {"Warning", "BackOff"}, {"Warning", "Failed"}} {
@@ -64,7 +66,7 @@ func TestThePagesExamplesAndRecipes(t *testing.T) {
 	r.counts(r.bridge, "throttled_total", "warnings", 1)
 	equal(t, []string{`BackOff: said "no"`, `Failed: said "no"`}, slices.Sorted(slices.Values(fields(r.accepted("/warnings", 2), "summary"))))
 
-	const events = 10
+	const events = 9
 	for _, d := range r.accepted("/teams", events) {
 		card := gjson.GetBytes(d.Body, `[type,attachments.0.contentType,attachments.0.content.type,attachments.0.content.version,attachments.0.content.body.0.inlines.#.type]`)
 		equal(t, `["message","application/vnd.microsoft.card.adaptive","AdaptiveCard","1.4",["TextRun","TextRun"]]`, card.Raw)
@@ -94,8 +96,8 @@ func TestThePagesExamplesAndRecipes(t *testing.T) {
 	}
 	equal(t, []string{`{"parse":[]}`}, slices.Compact(fields(discord, "allowed_mentions")))
 
-	pages := r.accepted("/pagerduty", 4)
-	equal(t, []string{"trigger", "resolve", "trigger", "resolve"}, fields(pages, "event_action"))
+	pages := r.accepted("/pagerduty", 5)
+	equal(t, []string{"resolve", "trigger", "resolve", "trigger", "resolve"}, fields(pages, "event_action"))
 	equal(t, []string{`["integration-key","prod/` + r.ns + `/web","prod","critical","Deployment ` + r.ns + `/web is not available"]`},
 		slices.Compact(fields(pages, "[routing_key,dedup_key,payload.source,payload.severity,payload.summary]")))
 	equal(t, "", pages[0].Header.Get("Authorization"))

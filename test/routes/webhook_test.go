@@ -322,3 +322,18 @@ func TestRetryAfterIsKept(t *testing.T) {
 		t.Errorf("tried again after %s", waited)
 	}
 }
+
+func TestDebounceDropsAnEventThatALaterOneReplaces(t *testing.T) {
+	r := newRig(t)
+	r.run(configMaps+`routes: [{name: r, when: 'object.data.v != "other"', debounce: 10s, webhook: {url: $URL/, body: ["{{ .event.name }}={{ .object.data.v }}"]}}]`, 1)
+	began := time.Now()
+	for _, change := range [][2]string{{"a", "down"}, {"b", "down"}, {"a", "up"}, {"b", "other"}} {
+		r.put(change[0], change[1])
+	}
+	got := r.accepted("/", 2)
+	equal(t, []string{"a=up", "b=down"}, slices.Sorted(slices.Values(fields(got, "0"))))
+	if early := got[0].At.Sub(began); early < 10*time.Second {
+		t.Errorf("the first came after %s", early)
+	}
+	r.counts(r.bridge, "throttled_total", "r", 1)
+}
