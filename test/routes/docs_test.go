@@ -23,7 +23,7 @@ import (
 func (r *rig) documented(names ...string) string {
 	files := strings.NewReplacer(
 		"/etc/kubewake/signing-key", testenv.WriteFile(r, "key", signingKey), "/etc/kubewake/pagerduty-key", testenv.WriteFile(r, "key", "integration-key\n"), "[shop]", "[$NS]",
-		"debounce: 1m", "debounce: 1ms")
+		"    debounce: 1m\n", "")
 	page, routes := strings.Join(blocks(r.T, "routes.md", "yaml"), ""), "routes:\n"
 	for _, name := range names {
 		route := regexp.MustCompile(`  - name: ` + name + `\n(    .*\n)+`).FindString(page)
