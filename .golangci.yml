@@ -41,6 +41,7 @@ linters:
             - github.com/kubewake/kubewake/internal/wire
             - github.com/kubewake/kubewake/internal/words
             - github.com/cenkalti/backoff/v4
+            - github.com/klauspost/compress/s2
             - github.com/nats-io/nats.go
             - github.com/tidwall/gjson
             - golang.org/x/sync

@@ -2,15 +2,12 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/manifest"
 	"github.com/kubewake/kubewake/internal/state"
@@ -27,26 +24,30 @@ type GetOptions struct {
 	Deleted bool
 }
 
-// Object is an object as it was last published.
-type Object struct {
-	// Cluster is set where a command reads several.
-	Cluster string    `json:"cluster,omitempty"`
-	Ref     event.Ref `json:"ref"`
-	// Time and Sequence are those of its last event.
-	Time     time.Time      `json:"time"`
-	Sequence event.Sequence `json:"sequence"`
-	// Cut says why Body is not all that the cluster had. It is empty if Body is whole, as far as can be known.
-	Cut string `json:"cut,omitempty"`
-	// Body is guarded against being applied unless it is known to be whole. It is empty if the object came in parts, and the stream has dropped one.
-	Body json.RawMessage `json:"object,omitempty"`
+// shelfBudget bounds the compressed objects that get holds. It may share a container's memory with the bridge.
+const shelfBudget = 32 << 20
 
-	// described is false if it is not known whether the object is cut.
+// listed is what get holds of each object until it is printed.
+type listed struct {
+	namespace, name string
+	// cut says why the object is not all that the cluster had. described is false if that is not known.
+	cut       string
 	described bool
-	// row is nil unless the format is a table.
-	row *tableRow
+	// By the format, one of these is set.
+	kind string
+	row  *tableRow
+	doc  state.Shelved
 }
 
-// getResult is the output of get -o json.
+// listing is one cluster's objects, sorted.
+type listing struct {
+	// cluster is set where a command reads several.
+	cluster string
+	objects []*listed
+	shelf   *state.Shelf
+}
+
+// getResult is the output of get -o json, but for the objects.
 type getResult struct {
 	Source string    `json:"source"`
 	At     time.Time `json:"at,omitzero"`
@@ -54,7 +55,19 @@ type getResult struct {
 	AsOf       time.Time `json:"asOf,omitzero"`
 	Complete   bool      `json:"complete"`
 	Incomplete []string  `json:"incomplete,omitempty"`
-	Objects    []*Object `json:"objects"`
+
+	listings []listing
+}
+
+// objects yields each object with its cluster.
+func (r getResult) objects(yield func(string, *listed) bool) {
+	for _, l := range r.listings {
+		for _, o := range l.objects {
+			if !yield(l.cluster, o) {
+				return
+			}
+		}
+	}
 }
 
 // Get prints objects as the stream has them. If the answer is incomplete, it prints what there is and fails.
@@ -63,52 +76,57 @@ func (s *Session) Get(ctx context.Context, options GetOptions) error {
 	if err != nil {
 		return err
 	}
-	states := make([]state.State[*Object], len(scopes))
-	err = state.ForEach(ctx, scopes, func(ctx context.Context, i int, scope history.Scope) (err error) {
-		read := state.Read[*Object]
+	listings, problems := make([]listing, len(scopes)), make([][]state.Problem, len(scopes))
+	err = state.ForEach(ctx, scopes, func(ctx context.Context, i int, scope history.Scope) error {
+		read := state.Read[*listed]
 		if options.Deleted {
-			read = state.ReadDeleted[*Object]
+			read = state.ReadDeleted[*listed]
 		}
-		states[i], err = read(ctx, scope.View, options.At, s.keeper(scope, options.At))
+		shelf := &state.Shelf{Reader: scope.View.Reader, Encode: s.encoder(scope.View), Budget: shelfBudget / len(scopes)}
+		found, err := read(ctx, scope.View, options.At, s.keeper(scope, options.At, shelf))
 		// A cluster that joined later must not keep the others from being shown.
 		if errors.Is(err, state.ErrTooEarly) && s.allClusters() {
-			states[i].Problems, err = []state.Problem{{Cause: state.BeforeStart, Feed: wire.Key{Cluster: scope.View.Cluster}, Detail: err.Error()}}, nil
+			found.Problems, err = []state.Problem{{Cause: state.BeforeStart, Feed: wire.Key{Cluster: scope.View.Cluster}, Detail: err.Error()}}, nil
 		}
+		selected := slices.DeleteFunc(found.Objects, func(o *listed) bool { return o == nil })
+		listings[i], problems[i] = listing{cluster: s.label(scope.View.Cluster), objects: selected, shelf: shelf}, found.Problems
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	result := getResult{Source: scopes[0].Source, At: options.At, Objects: []*Object{}}
-	for i, read := range states {
+	result := getResult{Source: scopes[0].Source, At: options.At, listings: listings}
+	for i, problems := range problems {
 		if v := scopes[i].View; options.Deleted && v.Dropped {
 			s.Notice(s.about(v.Cluster, v.StartProblem(time.Time{}).Error()+", with the objects that were deleted by then"))
 		}
-		result.Objects = append(result.Objects, slices.DeleteFunc(read.Objects, func(o *Object) bool { return o == nil })...)
-		result.Incomplete = append(result.Incomplete, s.judge(read.Problems, options.At)...)
-		for _, p := range read.Problems {
+		result.Incomplete = append(result.Incomplete, s.judge(problems, options.At)...)
+		for _, p := range problems {
 			if !p.From.IsZero() && (result.AsOf.IsZero() || p.From.Before(result.AsOf)) {
 				result.AsOf = p.From
 			}
 		}
 	}
-	return s.concludeGet(result, options)
+	return s.concludeGet(ctx, result, options)
 }
 
 // keeper returns what makes the part of an object that the format needs, or nil for one that is not selected.
-func (s *Session) keeper(scope history.Scope, at time.Time) func(*wire.Event) *Object {
+func (s *Session) keeper(scope history.Scope, at time.Time, shelf *state.Shelf) func(*wire.Event) *listed {
 	table := tabulator{view: scope.View, at: at, wide: s.Format == Wide}
-	return func(e *wire.Event) *Object {
+	return func(e *wire.Event) *listed {
 		// One whose content is lost may have any labels.
 		if e.Object != nil && !scope.Selects(e) {
 			return nil
 		}
-		object := &Object{Cluster: s.label(e.Key.Cluster), Ref: e.Ref, Time: e.Time, Sequence: e.Sequence}
-		object.Cut, object.described = manifest.CutOf(scope.View.Descriptions, e)
-		if s.Format == JSON || s.Format == YAML {
-			object.Body = manifest.Guarded(scope.View.Descriptions, e)
-		} else if s.Format.isTable() {
+		object := &listed{namespace: e.Key.Namespace, name: e.Key.Name}
+		object.cut, object.described = manifest.CutOf(scope.View.Descriptions, e)
+		switch {
+		case s.Format == Name:
+			object.kind = strings.ToLower(manifest.Kind(e.Ref))
+		case s.Format.isTable():
 			object.row = table.row(e)
+		default:
+			object.doc = shelf.Put(e)
 		}
 		return object
 	}
@@ -129,9 +147,9 @@ func (s *Session) judge(problems []state.Problem, at time.Time) (reasons []strin
 	return reasons
 }
 
-func (s *Session) concludeGet(result getResult, options GetOptions) error {
+func (s *Session) concludeGet(ctx context.Context, result getResult, options GetOptions) error {
 	result.Complete = len(result.Incomplete) == 0
-	if err := printObjects(s.Out, result, s.Format, options.Deleted); err != nil {
+	if err := s.printObjects(ctx, result, options.Deleted); err != nil {
 		return err
 	}
 	s.warnOfCuts(result)
@@ -139,7 +157,7 @@ func (s *Session) concludeGet(result getResult, options GetOptions) error {
 	if options.Deleted {
 		noun = "deleted object"
 	}
-	switch none := len(result.Objects) == 0; {
+	switch none := !slices.ContainsFunc(result.listings, func(l listing) bool { return len(l.objects) > 0 }); {
 	case !result.Complete:
 		return incomplete(result.Incomplete)
 	case none && options.Name != "":
@@ -168,10 +186,10 @@ func firstFew(reasons []string) string {
 // warnOfCuts is there because a cut object is often still a valid one, and a cell cannot tell a field that was cut from one that was never set.
 func (s *Session) warnOfCuts(result getResult) {
 	cut, why, described := map[string]bool{}, "", true
-	for _, o := range result.Objects {
+	for _, o := range result.objects {
 		// Redaction leaves a Secret all that its columns read.
-		if o.Cut != "" && (o.row == nil || !o.row.bare && o.Cut != "by redaction") {
-			cut[words.ObjectName(o.Ref.Namespace, o.Ref.Name)], why = true, o.Cut
+		if o.cut != "" && (o.row == nil || !o.row.bare && o.cut != "by redaction") {
+			cut[words.ObjectName(o.namespace, o.name)], why = true, o.cut
 		}
 		described = described && o.described
 	}
@@ -195,32 +213,4 @@ func atTime(at time.Time) string {
 		return ""
 	}
 	return " at " + at.Local().Format(time.RFC3339)
-}
-
-func printObjects(screen render.Screen, result getResult, format Format, deleted bool) (err error) {
-	switch {
-	case format == JSON:
-		return render.JSON(screen, result)
-	case format.isTable() && len(result.Objects) > 0:
-		return printTable(screen, result.Objects, deleted)
-	}
-	for _, o := range result.Objects {
-		var comments []string
-		if o.Cluster != "" {
-			comments = append(comments, "cluster: "+o.Cluster)
-		}
-		if o.Cut != "" {
-			comments = append(comments, "kubewake: this object was cut ("+o.Cut+"). Do not apply it: the API server refuses it, but --force deletes the live one first.")
-		}
-		switch {
-		case format == Name:
-			err = screen.Lines("", render.Cells(strings.TrimSpace(o.Cluster+" "+strings.ToLower(manifest.Kind(o.Ref))+"/"+o.Ref.Name)))
-		case o.Body != nil:
-			err = render.YAML(screen, o.Body, comments...)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

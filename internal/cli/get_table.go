@@ -18,8 +18,16 @@ func (f Format) isTable() bool { return f == Text || f == Wide }
 
 // tableRow is an object as kubectl would print it. It is kept in place of the object, which is far larger.
 type tableRow struct {
-	// headings has an entry for each of the cells.
-	headings, cells []string
+	*tableHead
+	cells []string
+	// changed is the time of its last event.
+	changed time.Time
+}
+
+// tableHead is shared by the rows of a table.
+type tableHead struct {
+	// headings has an entry for each of a row's cells.
+	headings []string
 	// bare is true if the table reads nothing but metadata.
 	bare bool
 }
@@ -32,17 +40,16 @@ type tabulator struct {
 	at time.Time
 
 	// These are set by the first object. shown has the indexes of the table's columns that the format asks for.
-	table    *columns.Table
-	shown    []int
-	headings []string
-	bare     bool
+	table *columns.Table
+	shown []int
+	tableHead
 }
 
 func (t *tabulator) row(e *wire.Event) *tableRow {
 	if t.table == nil {
 		t.chooseColumns(e)
 	}
-	row := &tableRow{headings: t.headings, cells: make([]string, len(t.shown)), bare: t.bare}
+	row := &tableRow{tableHead: &t.tableHead, cells: make([]string, len(t.shown)), changed: e.Time}
 	cells := t.table.Row(e.Object, cmp.Or(t.at, t.view.Now)).Cells
 	for i, column := range t.shown {
 		switch {
@@ -72,10 +79,13 @@ func (t *tabulator) chooseColumns(e *wire.Event) {
 }
 
 // printTable starts a new table wherever the columns change, as they can from one cluster to the next.
-func printTable(screen render.Screen, objects []*Object, deleted bool) error {
-	namespaced := slices.ContainsFunc(objects, func(o *Object) bool { return o.Ref.Namespace != "" })
-	line := func(o *Object, cluster, namespace string, middle []string, when string) (cells []render.Cell) {
-		if o.Cluster != "" {
+func printTable(screen render.Screen, result getResult, deleted bool) error {
+	namespaced := false
+	for _, o := range result.objects {
+		namespaced = namespaced || o.namespace != ""
+	}
+	line := func(l listing, cluster, namespace string, middle []string, when string) (cells []render.Cell) {
+		if l.cluster != "" {
 			cells = append(cells, render.Cell{Text: cluster})
 		}
 		if namespaced {
@@ -87,18 +97,31 @@ func printTable(screen render.Screen, objects []*Object, deleted bool) error {
 		}
 		return cells
 	}
-	var rows [][]render.Cell
-	for i, o := range objects {
-		if i > 0 && !slices.Equal(o.row.headings, objects[i-1].row.headings) {
-			if err := screen.Table(append(rows, nil)); err != nil {
-				return err
+	rest := slices.DeleteFunc(slices.Clone(result.listings), func(l listing) bool { return len(l.objects) == 0 })
+	for len(rest) > 0 {
+		headings, n := rest[0].objects[0].row.headings, 1
+		for n < len(rest) && slices.Equal(rest[n].objects[0].row.headings, headings) {
+			n++
+		}
+		err := screen.TableOf(func(yield func([]render.Cell) bool) {
+			if !yield(line(rest[0], "CLUSTER", "NAMESPACE", headings, "DELETED")) {
+				return
 			}
-			rows = nil
+			for _, l := range rest[:n] {
+				for _, o := range l.objects {
+					if !yield(line(l, l.cluster, o.namespace, o.row.cells, o.row.changed.Local().Format(time.DateTime))) {
+						return
+					}
+				}
+			}
+			if n < len(rest) {
+				yield(nil)
+			}
+		})
+		if err != nil {
+			return err
 		}
-		if rows == nil {
-			rows = append(rows, line(o, "CLUSTER", "NAMESPACE", o.row.headings, "DELETED"))
-		}
-		rows = append(rows, line(o, o.Cluster, o.Ref.Namespace, o.row.cells, o.Time.Local().Format(time.DateTime)))
+		rest = rest[n:]
 	}
-	return screen.Table(rows)
+	return nil
 }

@@ -3,7 +3,9 @@ package render
 import (
 	"fmt"
 	"io"
+	"iter"
 	"os"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -108,12 +110,15 @@ func (s Screen) Row(columns *Columns, cells ...Cell) error {
 }
 
 // Table writes aligned rows. An empty row is an empty line.
-func (s Screen) Table(rows [][]Cell) error {
+func (s Screen) Table(rows [][]Cell) error { return s.TableOf(slices.Values(rows)) }
+
+// TableOf is [Screen.Table] for rows that are too many to hold. It goes through them twice.
+func (s Screen) TableOf(rows iter.Seq[[]Cell]) error {
 	var columns Columns
-	for _, row := range rows {
+	for row := range rows {
 		columns.fit(row, maxColumn)
 	}
-	for _, row := range rows {
+	for row := range rows {
 		if err := s.Row(&columns, row...); err != nil {
 			return err
 		}

@@ -174,14 +174,16 @@ func (v *verifier) compare(ctx context.Context, source string) error {
 	for _, problem := range state.Only(state.Incomplete, read.Problems) {
 		v.progress(problem.Error(), true)
 	}
-	published := make(map[key]entry, len(read.Objects))
+	// Nothing else of the state is used below, so that it can be collected before the list comes.
+	inStream, offset := len(read.Objects), read.Offset
+	published := make(map[key]*Version, inStream)
 	for _, e := range read.Objects {
-		published[e.key] = e
+		published[e.key] = e.version
 	}
 	unlisted := map[string]bool{}
 	for _, namespace := range slices.Sorted(maps.Keys(v.feeds[source])) {
 		listed, err := v.list(ctx, v.feeds[source][namespace], "", func(n int) {
-			v.progress(fmt.Sprintf("%s: listed %d of about %d objects", result.Source, result.Objects+n, len(read.Objects)), false)
+			v.progress(fmt.Sprintf("%s: listed %d of about %d objects", result.Source, result.Objects+n, inStream), false)
 		})
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -191,21 +193,21 @@ func (v *verifier) compare(ctx context.Context, source string) error {
 		}
 		result.Objects += len(listed)
 		for k, e := range listed {
-			if was := published[k].version; !same(was, e.version) {
-				v.suspects[k] = newSuspect(was, e.version, read.Offset)
+			if was := published[k]; !same(was, e.version) {
+				v.suspects[k] = newSuspect(was, e.version, offset)
 			}
 			delete(published, k)
 		}
 	}
-	for k, e := range published {
+	for k, version := range published {
 		if !unlisted[""] && !unlisted[k.namespace] {
-			v.suspects[k] = newSuspect(e.version, nil, read.Offset)
+			v.suspects[k] = newSuspect(version, nil, offset)
 		}
 	}
 	// A closed source with nothing left is history.
-	if len(v.feeds[source])+len(read.Objects) > 0 || v.typed != "" {
+	if len(v.feeds[source])+inStream > 0 || v.typed != "" {
 		v.results[source] = result
-		v.progress(fmt.Sprintf("%s: %d in the cluster, %d in the stream", result.Source, result.Objects, len(read.Objects)), true)
+		v.progress(fmt.Sprintf("%s: %d in the cluster, %d in the stream", result.Source, result.Objects, inStream), true)
 	}
 	return nil
 }

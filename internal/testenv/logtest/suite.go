@@ -119,6 +119,32 @@ func Run(t *testing.T, open Open) {
 		}
 	})
 
+	t.Run("a shelf reads again what it could not hold", func(t *testing.T) {
+		reader := log.Reader{Log: l, Selection: selection, Logger: slog.New(slog.DiscardHandler)}
+		for budget := 0; budget < 1000; budget += 60 {
+			shelf := state.Shelf{Reader: reader, Budget: budget, Encode: func(e *wire.Event) []byte { return e.Object }}
+			var items []*state.Shelved
+			var got, want []string
+			testenv.Must(t, reader.Events(ctx, log.Span{}, func(e *wire.Event) error {
+				if e.IsObject() { // They are taken in reverse.
+					items, want = slices.Insert(items, 0, new(shelf.Put(e))), slices.Insert(want, 0, string(e.Object))
+				}
+				return nil
+			}))
+			collect := func(_ int, doc []byte) error {
+				got = append(got, string(doc))
+				return nil
+			}
+			if err := shelf.Take(ctx, items, collect); err != nil || len(got) != 6 || !slices.Equal(got, want) {
+				t.Errorf("with %d bytes: got %v, %v; want %v", budget, got, err, want)
+			}
+			shelf.Reader.Namespaces = []string{"b"} // as if retention had removed the rest
+			if err := shelf.Take(ctx, items, collect); err == nil || !strings.Contains(err.Error(), "lost objects") {
+				t.Errorf("with %d bytes and objects that are gone: got %v", budget, err)
+			}
+		}
+	})
+
 	t.Run("a cursor follows", func(t *testing.T) {
 		cursor, err := l.Open(ctx, log.Span{Start: log.Start{Offset: all[11].Offset}})
 		testenv.Must(t, err)
