@@ -7,6 +7,7 @@ ARCHS    ?= amd64 arm64
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 COMMIT   ?= $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
 
+arch    = $(shell $(GO) env GOHOSTARCH)
 gobin   = $(or $(shell $(GO) env GOBIN),$(firstword $(subst :, ,$(shell $(GO) env GOPATH)))/bin)
 # Go compiles every package again for another -trimpath or CGO_ENABLED. So all targets use its defaults,
 # and share what they compile, unless STATIC=1 asks for the flags of a release.
@@ -69,8 +70,11 @@ lint: ## Run the linter and go vet
 test-matrix: ## Run the integration tests on older servers; needs micromamba (PAIRS=1.33/v2.11.17)
 	tools/matrix.sh $(PAIRS)
 
-test-node: servers ## Test on a real one-node cluster; needs root, containerd and micromamba (RUN=regexp)
-	$(GO) test -tags node -count=1 -timeout 15m -parallel 16 -run '$(RUN)' ./test/node
+# The image's program is also the one that runs outside pods, which saves a link.
+test-node: ## Test the image and the chart on a real one-node cluster; needs root, containerd and micromamba (RUN=regexp)
+	$(MAKE) image VERSION=test ARCHS=$(arch) PUSH=
+	KUBEWAKE_TEST_IMAGE='$(CURDIR)/bin/image' KUBEWAKE_TEST_BINARY='$(CURDIR)/bin/linux-$(arch)/kubewake' \
+		$(GO) test -tags node -count=1 -timeout 15m -parallel 16 -run '$(RUN)' ./test/node
 
 test-release: servers ## Test `go install`, the release archive and the image, from the last commit
 	$(GO) test -tags release -count=1 -timeout 30m -run '^TestRelease[A-Z]' ./test/deploy

@@ -38,6 +38,8 @@ type NATSOptions struct {
 	Config string
 	// Version, such as "v2.10.27", overrides the default and $KUBEWAKE_TEST_NATS_SERVER.
 	Version string
+	// Host is the address to listen on in place of loopback, such as [HostIP].
+	Host string
 	// Name is the server's name.
 	Name string
 	// Silent is for a server that greets no client before a TLS handshake. It counts as started once it takes connections.
@@ -64,6 +66,7 @@ func StartNATSWith(t TB, options NATSOptions) *NATS {
 		binary:     Tool(t, tool),
 		silent:     options.Silent,
 	}
+	n.Addr = net.JoinHostPort(cmp.Or(options.Host, "127.0.0.1"), portOf(n.Addr))
 	n.Name = cmp.Or(options.Name, "nats-"+portOf(n.Addr))
 	n.ownedBy(t)
 	n.Start(t)
@@ -76,7 +79,8 @@ func (n *NATS) URL() string { return "nats://" + n.Addr }
 // Start starts the server again after Stop or Kill, and waits until it greets clients.
 func (n *NATS) Start(t TB) {
 	t.Helper()
-	n.launch(t, n.binary, "-c", n.ConfigPath, "-a", "127.0.0.1", "-p", portOf(n.Addr), "-n", n.Name, "-js", "-sd", n.Dir).
+	host, port, _ := net.SplitHostPort(n.Addr)
+	n.launch(t, n.binary, "-c", n.ConfigPath, "-a", host, "-p", port, "-n", n.Name, "-js", "-sd", n.Dir).
 		Eventually(t, "nats-server to greet", func() error {
 			conn, err := net.Dial("tcp", n.Addr)
 			if err != nil {

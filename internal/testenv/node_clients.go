@@ -3,7 +3,9 @@ package testenv
 import (
 	"context"
 	"os/exec"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -46,4 +48,12 @@ func (n *Node) Helm(t TB, args ...string) string {
 func (n *Node) KubeconfigOf(t TB, user string) string {
 	t.Helper()
 	return n.KubeconfigFor(t, n.Addr, n.UserToken(user))
+}
+
+// KillPod sends SIGKILL to a pod's containers, which the kubelet then starts again.
+func (*Node) KillPod(t TB, pod *corev1.Pod) {
+	t.Helper()
+	for _, container := range pod.Status.ContainerStatuses {
+		Output(t, ctr("tasks", "kill", "--signal=KILL", strings.TrimPrefix(container.ContainerID, "containerd://")))
+	}
 }
