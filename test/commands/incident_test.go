@@ -101,24 +101,20 @@ func (o *operator) specs() string {
 	return gjson.Get(list, "items.#.[kind,metadata.labels.team,data,spec.replicas,spec.ports,spec.resources,spec.template.spec]|@ugly").Raw
 }
 
+// TestIncident has no controllers. What they add to an incident is played in test/node.
 func TestIncident(t *testing.T) {
 	o := newOperator(t)
 	o.rig.start(shopConfig(), 11)
-	controllers := controllerManager{o.rig}
 	o.kubectl("", "label", "ns", "NS", "team=shop")
 	o.kubectl(shop, "apply", "-f", "-")
-	controllers.furnishNamespace()
-	controllers.bindClaim("data")
-	controllers.rollOut("web", 1)
+	// Nothing would take off the finalizer when the claim is deleted.
+	o.kubectl("", "patch", "pvc", "data", "--type=merge", "-p", `{"metadata": {"finalizers": null}, "spec": {"volumeName": "pv-1"}}`)
 	o.settle()
 	before, healthy := now(), o.specs()
 
 	o.kubectl("", "set", "image", "deploy/web", "web=web:1.5")
-	pod := controllers.rollOut("web", 2)
-	controllers.warn(pod, "BackOff", "Back-off restarting failed container")
 	o.settle()
 	o.kubectl("", "scale", "deploy/web", "--replicas=1")
-	controllers.churn("web", pod.Name)
 	o.settle()
 	o.kubectl("", "patch", "cm", "flags", "-p", `{"data": {"app.conf": "pool = 20\ntimeout = 1\nretries = 3\n"}}`)
 	o.settle()
@@ -127,18 +123,12 @@ func TestIncident(t *testing.T) {
 	history := o.run(0, "history", "-n", o.ns, "--since", before)
 	same(t, o.lines(history),
 		`modified deployments.apps NS/web spec.template.spec.containers[web].image: "web:1.4" → "web:1.5" by kubectl-set`,
-		"warning events NS/web-2-a Pod BackOff: Back-off restarting failed container",
 		"modified deployments.apps NS/web spec.replicas: 3 → 1 by kubectl",
 		`modified configmaps NS/flags data["app.conf"]: lines differ by kubectl-patch`, "- timeout = 30", "+ timeout = 1")
-	has(t, history.Stderr(), "hidden: 4 changes to status alone, 5 changes to objects with a controller, 1 Normal or expired Event;")
-	has(t, o.run(0, "history", "-n", o.ns, "--since", before, "--all").Stdout(), "status.readyReplicas", "added pods", "ScalingReplicaSet")
 	events := o.run(0, "history", "deploy", "--since", before, "-o", "json").Stdout()
 	if got := gjson.Get(events, "..#.data.changes.0.[to,manager]").Raw; got != `[["web:1.5","kubectl-set"],[1,"kubectl"]]` {
 		t.Errorf("changes in JSON: %s", got)
 	}
-	related := o.run(0, "history", "deploy", "web", "--related", "--since", before).Stdout()
-	has(t, related, "added replicasets.apps "+o.ns+"/web-2 ", "added pods "+o.ns+"/web-2-a", "BackOff", "ScalingReplicaSet")
-	lacks(t, related, "flags", "status.")
 
 	diff := o.run(1, "diff", "-n", o.ns, "--from", before)
 	var differing []string
@@ -150,8 +140,8 @@ func TestIncident(t *testing.T) {
 	same(t, differing, "- timeout = 30", "+ timeout = 1", "- replicas: 3", "+ replicas: 1", "- - image: web:1.4", "+ - image: web:1.5")
 	has(t, diff.Stdout(), "changed by kubectl, kubectl-set")
 
-	o.kubectl("", "delete", "ns", "NS", "--wait=false")
-	controllers.emptyNamespace()
+	o.kubectl("", "delete", "job", "migrate") // The namespace's deletion would wait for its pods to be orphaned.
+	kube.DeleteNamespace(t, o.ns)
 	o.stream.Wait(t, 0, testenv.Is(event.TypeDeleted), testenv.Named(o.ns))
 	o.settle()
 	got := o.lines(o.run(0, "history", "-n", o.ns, "--since", broken))
@@ -163,19 +153,20 @@ func TestIncident(t *testing.T) {
 		`[["changed","flags",["kubectl-patch"]],["changed","web",["kubectl","kubectl-set"]]]`)
 	gone := o.run(1, "diff", "-n", o.ns, "--from", broken)
 	has(t, gone.Stdout(), "--- namespaces "+o.ns, "password: (hidden)")
-	lacks(t, gone.Log(), "aHVudGVyMg", "kube-root-ca")
+	lacks(t, gone.Log(), "aHVudGVyMg")
 	has(t, o.run(0, "get", "cm", "-n", o.ns, "flags", "--deleted", "-o", "yaml").Stdout(), "timeout = 1")
 
 	export := o.run(0, "export", "-n", o.ns, "--at", before)
 	lacks(t, export.Stdout(), "uid", "status", "10.0.", "/revision")
 	has(t, export.Stdout(), "clusterIP: None", "volumeName: pv-1")
-	same(t, strings.Fields(strings.ReplaceAll(o.kubectl(export.Stdout(), "apply", "-f", "-", "-o", "name"), o.ns, "NS")),
-		"namespace/NS", "secret/db", "configmap/flags", "persistentvolumeclaim/data", "service/db", "service/web", "deployment.apps/web", "job.batch/migrate")
+	has(t, o.run(0, "restore", "-n", o.ns, "--at", before, "--dry-run").Stdout(), "+ replicas: 3", "Dry run: 1 accepted by the API server, 7 not checked")
+	has(t, o.run(0, "restore", "-n", o.ns, "--at", before, "--yes").Stdout(), "its volume pv-1 is gone", "Restored 8 objects.")
 	if restored := o.specs(); restored != healthy {
 		t.Errorf("restored:\n%s\nwant:\n%s", restored, healthy)
 	}
-	// It can be applied over live objects too.
-	o.kubectl(export.Stdout(), "apply", "-f", "-")
+	// An export can be applied over live objects.
+	same(t, strings.Fields(strings.ReplaceAll(o.kubectl(export.Stdout(), "apply", "-f", "-", "-o", "name"), o.ns, "NS")),
+		"namespace/NS", "secret/db", "configmap/flags", "persistentvolumeclaim/data", "service/db", "service/web", "deployment.apps/web", "job.batch/migrate")
 	o.settle()
 	o.run(0, "diff", "deploy", "--from", before)
 }

@@ -1,0 +1,4 @@
+# The test sets image.
+greeting: hello
+debug: true
+port: 80
