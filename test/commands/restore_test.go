@@ -130,7 +130,7 @@ func TestRestoreNeverDeletes(t *testing.T) {
 	o.apply(documents(fmt.Sprintf(frozen, "new"), fmt.Sprintf(service, "None")))
 	o.put("remade", "new")
 	for _, name := range []string{"-a $(b); c", "it's\x1b\n"} {
-		o.kubectl("", "create", "role", "--verb=get", "--resource=pods", "--", name)
+		o.apply(fmt.Sprintf("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: %q}}", name))
 	}
 
 	p := o.restore(1, before, "-o", "json")

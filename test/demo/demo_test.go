@@ -58,7 +58,7 @@ func TestDemo(t *testing.T) {
 	printed := strings.Join(strings.Fields(demo.Stdout()), " ")
 	for _, part := range []string{
 		`containers[web].image: "web:1.4" → "web:1.5" by deploy-bot`, "deleted configmaps shop/search",
-		"1 change to status alone", "- colour: black + colour: white", "no difference",
+		"1 change to status alone", "- colour: black + colour: white", "Restored 3 objects.", "no difference",
 	} {
 		if !strings.Contains(printed, part) {
 			t.Errorf("the incident does not show %q", part)

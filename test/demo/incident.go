@@ -65,10 +65,9 @@ func playIncident(t testenv.TB, kube *testenv.Kube, bridge *testenv.Bridge, stre
 	step("The net difference")
 	show(run(1, "diff", "-n", namespace, "--from", before))
 
-	step("The old state is exported and applied, as `| kubectl apply -f -` would")
-	for _, object := range kube.Apply(t, namespace, run(0, "export", "-n", namespace, "--at", before).Stdout()) {
-		fmt.Printf("  cluster     apply %s %s\n", object.GetKind(), object.GetName())
-		awaitVersion(object, nil)
-	}
+	step("The old state is put back")
+	show(run(0, "restore", "-n", namespace, "--at", before, "--yes"))
+	awaitVersion(deployments.Get(ctx, "web", metav1.GetOptions{}))
+	awaitVersion(kube.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "search", metav1.GetOptions{}))
 	show(run(0, "diff", "-n", namespace, "--from", before))
 }

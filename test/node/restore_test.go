@@ -74,14 +74,13 @@ func (s shop) helm(verb string, values string) {
 	node.Helm(s, verb, "shop", "testdata/shop", "-n", s.ns, "--set=image="+testenv.Busybox+","+values)
 }
 
-// servesOrders asks the Service at an address, from inside the cluster.
+// servesOrders asks the Service at an address.
 func (s shop) servesOrders(address, want string) {
 	s.Helper()
 	s.rolledOut("db")
 	testenv.Eventually(s, "the old data at "+address, func() error {
-		got, err := node.Command(s, "kubectl", "-n", s.ns, "exec", "deploy/db", "--", "wget", "-qO-", "-T2", "http://"+address+"/orders").CombinedOutput()
-		if string(got) != want {
-			return fmt.Errorf("got %q: %w", got, err)
+		if status, got := testenv.Get("http://" + address + "/orders"); got != want {
+			return fmt.Errorf("got %d %q", status, got)
 		}
 		return nil
 	})
