@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"slices"
 	"syscall"
 )
 
@@ -20,7 +21,7 @@ func runInSandbox(t TB, env []string) int {
 	Must(t, err)
 	cmd := exec.Command(self, os.Args[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.Env = append(env, sandboxVariable+"=1", "TMPDIR="+t.TempDir(), "NO_PROXY=*", "no_proxy=*")
+	cmd.Env = append(slices.Clip(env), sandboxVariable+"=1", "TMPDIR="+t.TempDir(), "NO_PROXY=*", "no_proxy=*")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID |
 		syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC | syscall.CLONE_NEWCGROUP}
 	var inner *Process

@@ -122,7 +122,7 @@ func TestIncident(t *testing.T) {
 
 	history := o.run(0, "history", "-n", o.ns, "--since", before)
 	same(t, o.lines(history),
-		`modified deployments.apps NS/web spec.template.spec.containers[web].image: "web:1.4" → "web:1.5" by kubectl-set`,
+		`modified deployments.apps NS/web rollout started: spec.template.spec.containers[web].image: "web:1.4" → "web:1.5" by kubectl-set`,
 		"modified deployments.apps NS/web spec.replicas: 3 → 1 by kubectl",
 		`modified configmaps NS/flags data["app.conf"]: lines differ by kubectl-patch`, "- timeout = 30", "+ timeout = 1")
 	events := o.run(0, "history", "deploy", "--since", before, "-o", "json").Stdout()
