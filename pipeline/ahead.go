@@ -58,7 +58,7 @@ func (f *Feed) follow(ctx, run context.Context, source Source) {
 	w.accept = func(change Change, found prefetched) error {
 		w.accepting <- struct{}{}
 		defer func() { <-w.accepting }()
-		f.withCore(func(c *core) { found.entry = c.index.entries[keyOf(change.Ref)] })
+		f.withCore(func(c *core) { found.entry, _ = c.index.entries.get(keyOf(change.Ref)) })
 		found.managedFields = change.ManagedFields
 		f.current = found
 		defer func() { f.current = prefetched{} }()
@@ -145,7 +145,7 @@ func (w *window) earlierBytes(key string, change Change) int {
 	var old entry
 	var known, compares bool
 	w.feed.withCore(func(c *core) {
-		old, known = c.index.entries[key]
+		old, known = c.index.entries.get(key)
 		compares = c.Resync.Compares()
 	})
 	uid, version := old.split()

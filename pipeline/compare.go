@@ -54,10 +54,10 @@ func (c *core) noteChange(key string) {
 // compare takes a listed object, which has a body if its content decides what is published. It reports whether that is a suspect.
 func (c *core) compare(listed Change) bool {
 	k, key := c.check, keyOf(listed.Ref)
-	e, known := c.index.entries[key]
+	e, known := c.index.entries.get(key)
 	if known {
 		e.list = k.list
-		c.index.entries[key] = e
+		c.index.entries.set(key, e)
 	}
 	uid, version := e.split()
 	same := known && uid == listed.Ref.UID && (version == listed.Ref.ResourceVersion || listed.Hash != [16]byte{} && listed.Hash == e.hash)

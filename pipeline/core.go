@@ -212,7 +212,7 @@ func (c *core) missingRefs() []event.Ref {
 	}
 	var refs []event.Ref
 	for _, key := range c.index.unlisted(c.list) {
-		refs = append(refs, refOf(key, c.index.entries[key]))
+		refs = append(refs, c.index.ref(key))
 	}
 	return refs
 }
@@ -220,7 +220,7 @@ func (c *core) missingRefs() []event.Ref {
 // endList removes what the list lacked, and ends the resync at the list's version.
 func (c *core) endList(version string, surviving map[string]bool) {
 	for _, key := range c.index.unlisted(c.list) {
-		data := event.ObjectData{Ref: refOf(key, c.index.entries[key]), Inferred: c.Resync.Reason != event.ReasonClosed}
+		data := event.ObjectData{Ref: c.index.ref(key), Inferred: c.Resync.Reason != event.ReasonClosed}
 		if surviving[data.Ref.UID] {
 			data.Reason = event.ReleasedBySelector
 		}
@@ -228,7 +228,7 @@ func (c *core) endList(version string, surviving map[string]bool) {
 	}
 	end := event.Marker{
 		Resync: c.begin, Reason: c.Resync.Reason, Mode: c.Resync.Mode, Gap: c.Resync.Gap,
-		ResourceVersion: version, Floor: c.Floor, Count: len(c.index.entries), Digest: c.index.digest,
+		ResourceVersion: version, Floor: c.Floor, Count: c.index.entries.count, Digest: c.index.digest,
 		Since: timeOf(c.Resync.Since), Unchanged: c.Resync.Unchanged,
 	}
 	if c.followed = c.now; c.listedPresent != 0 {

@@ -68,9 +68,10 @@ func envelope[T plain](a *attributes, data T) []byte {
 	return append(appendJSON(a.open(make([]byte, 0, 512)), data), '}')
 }
 
-func objectEnvelope(a *attributes, data *event.ObjectData) []byte {
+// setObject makes an object event the message's body.
+func (m *Message) setObject(a *attributes, data *event.ObjectData) {
 	size := 512 + len(a.source) + 2*len(a.subject) + len(data.Ref.APIVersion) + len(data.Object) + len(data.Previous) + changesBytes(data)
-	return append(appendObjectData(a.open(make([]byte, 0, size)), data), '}')
+	m.Body = append(appendObjectData(a.open(m.newBody(size)), data), '}')
 }
 
 func appendObjectData(b []byte, data *event.ObjectData) []byte {
@@ -141,7 +142,7 @@ type encoder struct {
 func (e *encoder) encode(messages []Message, c *core, d *decision) ([]Message, error) {
 	m := Message{Header: wire.Header{
 		Type:   d.typ,
-		Count:  strconv.Itoa(len(c.index.entries)),
+		Count:  strconv.Itoa(c.index.entries.count),
 		Digest: c.index.digest.String(),
 		Feed:   c.Header(e.scope),
 	}}
@@ -166,8 +167,8 @@ func (e *encoder) encode(messages []Message, c *core, d *decision) ([]Message, e
 			m.Header.Object = d.entry.stored().Header()
 		}
 		a.subject = subjectAttribute(d.data.Ref)
-		m.Subject, m.Body = e.subjects+d.key, objectEnvelope(&a, &d.data)
-		if m.Size() > e.limit {
+		m.Subject = e.subjects + d.key
+		if m.setObject(&a, &d.data); m.Size() > e.limit {
 			return e.split(messages, m, a, d)
 		}
 	}

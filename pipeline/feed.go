@@ -257,7 +257,7 @@ func (f *Feed) updateStatus(progress bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := &f.status
-	s.State, s.Objects, s.Bytes, s.SnapshotTime = c.health.State, len(c.index.entries), c.index.bytes, f.listTook
+	s.State, s.Objects, s.Bytes, s.SnapshotTime = c.health.State, c.index.entries.count, c.index.bytes, f.listTook
 	s.Closing, s.Checked, f.counter, f.schema = c.Resync.Reason == event.ReasonClosed, timeOf(c.Checked), c.Counter, c.Schema
 	if progress {
 		s.Progress = c.now

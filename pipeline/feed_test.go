@@ -39,7 +39,11 @@ func (s *memorySink) Commit(ctx context.Context, batch []Message) error {
 	if slices.ContainsFunc(batch, func(m Message) bool { return m.Size() > s.limit }) {
 		return errors.New("a message is too large")
 	}
-	s.stream, s.commits = append(s.stream, batch...), append(s.commits, len(batch))
+	for _, m := range batch {
+		m.Body = bytes.Clone(m.Body)
+		s.stream = append(s.stream, m)
+	}
+	s.commits = append(s.commits, len(batch))
 	return nil
 }
 

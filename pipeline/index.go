@@ -38,7 +38,7 @@ func (e entry) stored() *wire.IndexEntry {
 
 // index holds a feed's live objects by "<namespace>.<name>", their last two subject tokens.
 type index struct {
-	entries map[string]entry
+	entries table
 	digest  event.Digest
 	bytes   int64
 	oldest  int64 // no entry is older; recomputed only when it matters
@@ -57,21 +57,18 @@ func refOf(key string, e entry) event.Ref {
 }
 
 func (x *index) set(key string, e entry) {
-	if x.entries == nil {
-		x.entries = map[string]entry{}
-	}
-	if old, ok := x.entries[key]; ok {
+	if old, ok := x.entries.get(key); ok {
 		x.account(old, -1)
 	}
-	x.entries[key] = e
+	x.entries.set(key, e)
 	x.account(e, +1)
 	x.oldest = min(x.oldest, e.at)
 }
 
 func (x *index) remove(key string) {
-	if old, ok := x.entries[key]; ok {
+	if old, ok := x.entries.get(key); ok {
 		x.account(old, -1)
-		delete(x.entries, key)
+		x.entries.remove(key)
 	}
 }
 
@@ -83,9 +80,9 @@ func (x *index) account(e entry, sign int64) {
 // unlisted returns, sorted, the keys that the given list did not have.
 func (x *index) unlisted(list uint32) []string {
 	var keys []string
-	for key, e := range x.entries {
-		if e.list != list {
-			keys = append(keys, key)
+	for r := range x.entries.all {
+		if r.list() != list {
+			keys = append(keys, string(r.key()))
 		}
 	}
 	slices.Sort(keys)
@@ -98,8 +95,14 @@ func (x *index) hasOlder(unixMilli int64) bool {
 		return false
 	}
 	x.oldest = math.MaxInt64
-	for _, e := range x.entries {
-		x.oldest = min(x.oldest, e.at)
+	for r := range x.entries.all {
+		x.oldest = min(x.oldest, r.at())
 	}
 	return x.oldest < unixMilli
+}
+
+// ref is [refOf] for a key of the index.
+func (x *index) ref(key string) event.Ref {
+	e, _ := x.entries.get(key)
+	return refOf(key, e)
 }

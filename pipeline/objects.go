@@ -25,7 +25,7 @@ func (c *core) advance(version string) {
 func (c *core) put(change Change) {
 	key, listing := keyOf(change.Ref), c.Resync.Pending()
 	c.noteChange(key)
-	old, known := c.index.entries[key]
+	old, known := c.index.entries.get(key)
 	uid, version := old.split()
 	repeated := known && uid == change.Ref.UID && version == change.Ref.ResourceVersion
 	if !repeated {
@@ -52,7 +52,7 @@ func (c *core) put(change Change) {
 	switch {
 	case same && c.Resync.Mode != event.ModeFull:
 		old.list = c.list
-		c.index.entries[key] = old
+		c.index.entries.set(key, old)
 		return
 	case same, listing && !c.Resync.Compares():
 		d.typ = event.TypeSnapshot
@@ -81,7 +81,7 @@ func (c *core) leave(change Change) {
 	c.advance(change.Ref.ResourceVersion)
 	key := keyOf(change.Ref)
 	c.noteChange(key)
-	old, known := c.index.entries[key]
+	old, known := c.index.entries.get(key)
 	if uid, _ := old.split(); !known || uid != change.Ref.UID {
 		return
 	}

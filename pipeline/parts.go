@@ -55,11 +55,11 @@ func (e *encoder) split(messages []Message, m Message, a attributes, d *decision
 		m.Header.Object = stored.Header()
 	}
 	stub := event.ObjectData{Ref: d.data.Ref, Inferred: d.data.Inferred, Reason: d.data.Reason, Parts: &parts}
-	if m.Body = objectEnvelope(&a, &stub); m.Size() > e.limit {
+	if m.setObject(&a, &stub); m.Size() > e.limit {
 		// The name itself is too long. The parts have it whole.
 		stub.Ref.Name = name
 		a.subject = subjectAttribute(stub.Ref)
-		m.Body = objectEnvelope(&a, &stub)
+		m.setObject(&a, &stub)
 	}
 	if m.Size() > e.limit {
 		return nil, e.tooLarge(parts.Size)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -196,6 +197,7 @@ func (q *queue) acknowledge(took time.Duration) {
 			size := l.messages[i].Size()
 			l.bytes -= size
 			q.bytes -= size
+			l.messages[i].releaseBody()
 		}
 		if q.overLimit == l {
 			q.overLimit = nil
@@ -212,13 +214,13 @@ func (q *queue) acknowledge(took time.Duration) {
 	q.acked = make(chan struct{})
 }
 
-// last returns the body of the newest message for a subject in l.
+// last returns a copy of the body of the newest message for a subject in l.
 func (q *queue) last(l *lane, subject string) ([]byte, bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i := len(l.messages) - 1; i >= 0; i-- {
 		if l.messages[i].Subject == subject {
-			return l.messages[i].Body, true
+			return bytes.Clone(l.messages[i].Body), true
 		}
 	}
 	return nil, false

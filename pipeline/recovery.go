@@ -77,7 +77,7 @@ func (r *Recovery) core(feed *recovered) core {
 	state, err := wire.ParseFeed(feed.newest.Feed)
 	c := core{FeedState: state, index: feed.index}
 	c.Unclean = c.Unclean || r.Unclean
-	whole := err == nil && feed.newest.Count == strconv.Itoa(len(c.index.entries)) && feed.newest.Digest == c.index.digest.String()
+	whole := err == nil && feed.newest.Count == strconv.Itoa(c.index.entries.count) && feed.newest.Digest == c.index.digest.String()
 	for _, last := range feed.large {
 		whole = whole && r.hasParts(last)
 	}

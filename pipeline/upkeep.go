@@ -39,7 +39,7 @@ func (f *Feed) runUpkeep() {
 
 	var active, churned bool
 	f.writer.queue.withStats(&f.lane, func(t *laneStats) {
-		live := len(c.index.entries)
+		live := c.index.entries.count
 		active, churned = t.active, t.churn.needsSnapshot(live, t.snapshotBytes(live, c.index.bytes))
 	})
 	// Bookmarks alone leave the position at the newest version. They come every minute, and can wait for the next regular checkpoint.

@@ -1,6 +1,7 @@
 package sources
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -63,7 +64,7 @@ func (codec) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object
 	var err error
 	switch target := into.(type) {
 	case *metav1.WatchEvent:
-		err = decodeWatchEvent(data, target)
+		decodeWatchEvent(data, target)
 	case *unstructured.UnstructuredList:
 		if err = decodePage(data, target); err != nil {
 			if status := decodeStatus(data); status != nil {
@@ -82,28 +83,14 @@ func (codec) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object
 	return into, nil, err
 }
 
-func decodeWatchEvent(data []byte, into *metav1.WatchEvent) error {
-	if !gjson.ValidBytes(data) {
-		return errNotJSON
-	}
-	gjson.Parse(view(data)).ForEach(func(key, value gjson.Result) bool {
-		// The caller reuses data, so what is kept is copied.
-		switch key.Str {
-		case "type":
-			into.Type = strings.Clone(value.Str)
-		case "object":
-			into.Object.Raw = []byte(value.Raw)
-		}
-		return true
-	})
-	return nil
+// decodeWatchEvent reads a frame of the [framer]. The caller reuses it, so what is kept is copied.
+func decodeWatchEvent(frame []byte, into *metav1.WatchEvent) {
+	end := bytes.LastIndexByte(frame, '\n')
+	into.Object.Raw, into.Type = bytes.Clone(frame[:end]), string(frame[end+1:])
 }
 
 // decodePage reads the version and the continue token of a list whose items the transport has taken.
 func decodePage(data []byte, into *unstructured.UnstructuredList) error {
-	if !gjson.ValidBytes(data) {
-		return errNotJSON
-	}
 	list := gjson.ParseBytes(data)
 	items := list.Get("items")
 	if !items.IsArray() && (items.Type != gjson.Null || !strings.HasSuffix(list.Get("kind").Str, "List")) {

@@ -53,7 +53,7 @@ func TestAnyValidJSONIsRead(t *testing.T) {
 func TestWhatIsNotAWholeListIsRefused(t *testing.T) {
 	for body, want := range map[string]error{
 		`{"kind":"PodList","metadata":{"resourceVersion":"1"},"items":[{"metadata":{}}`: io.ErrUnexpectedEOF,
-		`{"metadata":{"resourceVersion":"1"},"items":[{}]`:                              errNotJSON,
+		`{"metadata":{"resourceVersion":"1"},"items":[{}]`:                              io.ErrUnexpectedEOF,
 		`{"metadata":{"resourceVersion":"1"},"items":[{},]}`:                            errNotJSON,
 		`{"metadata":{"resourceVersion":"1"},"items":[{"a":b}]}`:                        errNotJSON,
 		`{"metadata":{"resourceVersion":"1"},"items":[],"items":[{}]}`:                  errNotAList,

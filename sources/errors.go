@@ -17,6 +17,7 @@ var (
 	errStuck      = errors.New("the API server cannot watch from the feed's position")
 	errClosed     = errors.New("the watch ended at once: the API server may be unreachable")
 	errSilent     = errors.New("the watch went silent, and did not end at the agreed time: a proxy or the connection to the API server hangs")
+	errNoBookmark = errors.New("a bookmark is overdue")
 	errIncomplete = errors.New("the API server sent an object with no name or no resourceVersion, so this resource cannot be followed; leave it out of the config")
 )
 

@@ -3,116 +3,125 @@ package sources
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 )
 
 const (
 	// idleBuffer is small, since each of thousands of watches has one.
 	idleBuffer = 4 << 10
 	// busyBuffer is for a backlog. HTTP/2 sends the server a window update after each read.
-	busyBuffer = 32 << 10
+	busyBuffer = 64 << 10
 )
 
-// framer cuts a watch's body into its events. The stock one parses each event to find its end.
+// newDecoder returns one that finds the end of a value and validates it in one pass. It takes what encoding/json takes.
+func newDecoder(r io.Reader) *jsontext.Decoder {
+	return jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// eachMember reads one JSON object. visit must read the member's value.
+func eachMember(d *jsontext.Decoder, visit func(name string) error) error {
+	if open, err := d.ReadToken(); err != nil {
+		return readError(err)
+	} else if open.Kind() != '{' {
+		return errNotAList
+	}
+	for {
+		name, err := d.ReadToken()
+		if err != nil || name.Kind() == '}' {
+			return readError(err)
+		}
+		if err := visit(name.String()); err != nil {
+			return err
+		}
+	}
+}
+
+// readError returns the connection's own error, which client-go looks for, and never the decoder's, which quotes the response.
+func readError(err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return io.ErrUnexpectedEOF
+	}
+	if _, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return errNotJSON
+	}
+	return cmp.Or(errors.Unwrap(err), err)
+}
+
+// framer cuts a watch's body into its events. A frame is the event's object, a line break and its type, so that the codec need not parse it again.
 type framer struct{}
 
 func (framer) NewFrameWriter(w io.Writer) io.Writer { return w }
 
 func (framer) NewFrameReader(body io.ReadCloser) io.ReadCloser {
-	return &watchBody{body: body, frames: frameReader{in: bufio.NewReaderSize(body, idleBuffer)}}
+	w := &watchBody{ReadCloser: body, in: bufio.NewReaderSize(body, idleBuffer)}
+	w.events = newDecoder(w.in)
+	return w
 }
 
-// watchBody fits its buffer to the traffic.
 type watchBody struct {
-	body   io.ReadCloser
-	frames frameReader
+	io.ReadCloser
+	in     *bufio.Reader
+	events *jsontext.Decoder
+	// unread is what Read has yet to return of frame.
+	frame, unread []byte
 }
 
-func (w *watchBody) Close() error { return w.body.Close() }
-
+// Read returns one whole frame, or as much as fits in p with [io.ErrShortBuffer].
 func (w *watchBody) Read(p []byte) (int, error) {
-	n, err := w.frames.Read(p)
-	in := w.frames.in
-	// More than a line break after an event means that the next had already arrived.
-	behind := in.Buffered() > 1
-	switch {
-	case err != nil:
-	case behind && in.Size() < busyBuffer:
-		w.resize(busyBuffer)
-	case !behind && in.Size() > idleBuffer && n < idleBuffer/4: // such as a bookmark
-		w.resize(idleBuffer)
-	}
-	return n, err
-}
-
-func (w *watchBody) resize(size int) {
-	unread, _ := w.frames.in.Peek(w.frames.in.Buffered())
-	w.frames.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(unread), w.body), size)
-	_, _ = w.frames.in.Peek(len(unread)) // so that the next resize finds it all here
-}
-
-// frameReader reads JSON objects one by one. Unlike gjson, it finds their ends in text that is still arriving.
-type frameReader struct {
-	in                *bufio.Reader
-	depth             int
-	inString, escaped bool
-}
-
-// Read returns one whole JSON object, or as much as fits in p with [io.ErrShortBuffer].
-func (r *frameReader) Read(p []byte) (int, error) {
-	n := 0
-	for n < len(p) {
-		if _, err := r.in.Peek(1); err != nil {
-			if errors.Is(err, io.EOF) && r.depth > 0 {
-				err = io.ErrUnexpectedEOF
-			}
+	if len(w.unread) == 0 {
+		if err := w.nextFrame(); err != nil {
 			return 0, err
 		}
-		chunk, _ := r.in.Peek(min(r.in.Buffered(), len(p)-n))
-		used, done := r.scan(chunk)
-		n += copy(p[n:], chunk[:used])
-		_, _ = r.in.Discard(used) // they are buffered
-		if done {
-			return n, nil
-		}
 	}
-	return n, io.ErrShortBuffer
+	n := copy(p, w.unread)
+	if w.unread = w.unread[n:]; len(w.unread) > 0 {
+		return n, io.ErrShortBuffer
+	}
+	w.fitBuffers()
+	return n, nil
 }
 
-// appendFrame appends one whole JSON object to b.
-func (r *frameReader) appendFrame(b []byte) ([]byte, error) {
-	for {
-		b = slices.Grow(b, idleBuffer)
-		n, err := r.Read(b[len(b):cap(b)])
-		if b = b[:len(b)+n]; !errors.Is(err, io.ErrShortBuffer) {
-			return b, err
+func (w *watchBody) nextFrame() error {
+	var typ string
+	w.frame = w.frame[:0]
+	err := eachMember(w.events, func(name string) error {
+		value, err := w.events.ReadValue()
+		switch name {
+		case "type":
+			typ = gjson.ParseBytes(value).Str
+		case "object":
+			w.frame = append(w.frame[:0], value...)
 		}
+		return readError(err)
+	})
+	if err == nil {
+		w.frame = append(append(w.frame, '\n'), typ...)
+		w.unread = w.frame
 	}
+	return err
 }
 
-// scan returns how much of chunk belongs to the current object, and whether that ends it.
-func (r *frameReader) scan(chunk []byte) (int, bool) {
-	for i := 0; i < len(chunk); i++ {
-		switch c := chunk[i]; {
-		case r.escaped:
-			r.escaped = false
-		case r.inString:
-			for c != '"' && c != '\\' && i+1 < len(chunk) {
-				i++
-				c = chunk[i]
-			}
-			r.inString, r.escaped = c != '"', c == '\\'
-		case c == '"':
-			r.inString = true
-		case c == '{':
-			r.depth++
-		case c == '}':
-			if r.depth = max(r.depth-1, 0); r.depth == 0 {
-				return i + 1, true
-			}
-		}
+// fitBuffers makes them large behind a backlog, and small again after a small event such as a bookmark.
+func (w *watchBody) fitBuffers() {
+	// More than a line break after an event means that the next had already arrived.
+	behind, size := len(w.events.UnreadBuffer())+w.in.Buffered() > 1, 0
+	switch {
+	case behind && w.in.Size() < busyBuffer:
+		size = busyBuffer
+	case !behind && len(w.frame) < idleBuffer/4 && (w.in.Size() > idleBuffer || cap(w.frame) > idleBuffer):
+		size, w.frame, w.unread = idleBuffer, nil, nil
+	default:
+		return
 	}
-	return len(chunk), false
+	buffered, _ := w.in.Peek(w.in.Buffered())
+	ahead := slices.Concat(w.events.UnreadBuffer(), buffered)
+	w.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(ahead), w.ReadCloser), max(size, len(ahead)))
+	_, _ = w.in.Peek(len(ahead)) // so that the next call finds it all here
+	w.events = newDecoder(w.in)
 }

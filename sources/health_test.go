@@ -46,6 +46,15 @@ func TestAQuietFeedWithNoBookmarksKeepsItsPositionUntilThatExpires(t *testing.T)
 	})
 }
 
+// bookmarked is a watch's body with a bookmark each minute and one at its end.
+func bookmarked(r *http.Request) io.Reader {
+	var body []io.Reader
+	for left := asked(r); left > 0; left -= time.Minute {
+		body = append(body, delay{r, min(left, time.Minute)}, watchLine("BOOKMARK", pod("", "2")))
+	}
+	return io.MultiReader(body...)
+}
+
 func TestAWatchThatLacksItsBookmarkAsksForACheck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		watches := 0
@@ -56,10 +65,13 @@ func TestAWatchThatLacksItsBookmarkAsksForACheck(t *testing.T) {
 			if watches++; watches == 3 || watches == 4 {
 				return http.StatusOK, delay{r, asked(r)}
 			}
-			return http.StatusOK, io.MultiReader(watchLine("BOOKMARK", pod("", "2")), delay{r, asked(r)})
+			return http.StatusOK, bookmarked(r)
 		})
 		if asked := len(changes.of(pipeline.Resumed)); asked != 3 {
 			t.Errorf("%d checks were asked for, want one at the start and one for each of the two", asked)
+		}
+		if failures := changes.of(pipeline.Failing); len(failures) > 0 || watches > 16 {
+			t.Errorf("%d watches in an hour, with the failures %v", watches, failures)
 		}
 	})
 }

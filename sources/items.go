@@ -3,13 +3,13 @@ package sources
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A page can be far larger than all that the bridge keeps, so its items must be handled as they arrive.
@@ -50,66 +50,45 @@ func (t itemTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 
 // takeItems visits a list's items, and returns the list without them.
 func takeItems(body io.Reader, visit func([]byte) error) ([]byte, error) {
-	var rest []byte
-	outer := frameReader{in: bufio.NewReaderSize(body, busyBuffer)}
-	for {
-		c, err := outer.in.ReadByte()
-		if errors.Is(err, io.EOF) {
-			return rest, nil
+	d, rest, taken := newDecoder(bufio.NewReaderSize(body, busyBuffer)), []byte("{"), false
+	err := eachMember(d, func(name string) error {
+		if len(rest) > 1 {
+			rest = append(rest, ',')
 		}
-		if err != nil {
-			return nil, err
+		rest, _ = jsontext.AppendQuote(rest, name) // it replaces what is not UTF-8
+		if rest = append(rest, ':'); name == "items" && !taken && d.PeekKind() == '[' {
+			rest, taken = append(rest, "[]"...), true
+			return eachItem(d, visit)
 		}
-		rest = append(rest, c)
-		outer.scan(rest[len(rest)-1:])
-		if c == '[' && outer.depth == 1 && !outer.inString && endsAtItems(rest[:len(rest)-1]) {
-			if err := eachItem(outer.in, visit); err != nil {
-				return nil, err
+		value, err := d.ReadValue()
+		rest = append(rest, value...)
+		return readError(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
+		return nil, cmp.Or(readError(err), errNotJSON)
+	}
+	return append(rest, '}'), nil
+}
+
+// eachItem reads an array of objects.
+func eachItem(d *jsontext.Decoder, visit func([]byte) error) error {
+	_, err := d.ReadToken()
+	for err == nil && d.PeekKind() == '{' {
+		var object jsontext.Value
+		if object, err = d.ReadValue(); err == nil {
+			if err := visit(object); err != nil {
+				return err
 			}
-			rest = append(rest, ']')
 		}
 	}
-}
-
-// endsAtItems reports whether the next value of an unfinished JSON object is its "items".
-func endsAtItems(text []byte) bool {
-	const mark = "-0.0"
-	finished := string(text) + mark + "}"
-	items := gjson.Get(finished, "items")
-	return items.Raw == mark && items.Index == len(text)
-}
-
-// eachItem reads an array of objects, from after its opening bracket.
-func eachItem(in *bufio.Reader, visit func([]byte) error) error {
-	objects := frameReader{in: in}
-	var object []byte
-	for expected := "{]"; ; {
-		c, err := in.ReadByte()
-		switch {
-		case errors.Is(err, io.EOF):
-			return io.ErrUnexpectedEOF
-		case err != nil:
-			return err
-		case c == ' ', c == '\n', c == '\r', c == '\t':
-			continue
-		case strings.IndexByte(expected, c) < 0:
-			return errNotJSON
-		case c == ']':
-			return nil
-		case c == ',':
-			expected = "{"
-			continue
-		}
-		_ = in.UnreadByte() // it was just read
-		if object, err = objects.appendFrame(object[:0]); err != nil {
-			return err
-		}
-		if !gjson.ValidBytes(object) {
-			return errNotJSON
-		}
-		if err := visit(object); err != nil {
-			return err
-		}
-		expected = ",]"
+	if err != nil {
+		return readError(err)
 	}
+	if end, err := d.ReadToken(); err != nil || end.Kind() != ']' {
+		return cmp.Or(readError(err), errNotJSON)
+	}
+	return nil
 }

@@ -125,7 +125,7 @@ func (l *loop) stream(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	unanswered := time.AfterFunc(pageTimeout, cancel)
-	w, err := openWatch(ctx, l.watcher, options, listingWatch)
+	w, err := openWatch(ctx, l.watcher, options, longWatch)
 	unanswered.Stop()
 	if err != nil {
 		return "", err

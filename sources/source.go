@@ -50,6 +50,8 @@ type loop struct {
 	failing, relisted bool
 	// overruns counts the watches in a row that stayed silent past their agreed end.
 	overruns int
+	// length is that of the next watch.
+	length timeoutRange
 	// lastWasSilent says that the last watch ran to its end with no event and no bookmark.
 	lastWasSilent bool
 	stuck         stuck
@@ -66,7 +68,7 @@ func newBackoff() *backoff.ExponentialBackOff {
 func (s *source) Run(ctx context.Context, start func() pipeline.Start, emit func(pipeline.Change) error) {
 	// client-go would log each retry's error; the feed reports a change of state once.
 	ctx = klog.NewContext(ctx, klog.Logger{})
-	l := loop{source: s, start: start, emit: emit, retry: newBackoff()}
+	l := loop{source: s, start: start, emit: emit, retry: newBackoff(), length: bareWatch}
 	for ctx.Err() == nil {
 		var err error
 		switch from := start(); {

@@ -15,15 +15,20 @@ import (
 // timeoutRange is how long a watch is asked to last, in seconds. It is a range, so that feeds do not reopen together.
 type timeoutRange struct{ least, most int64 }
 
-// Nothing but a watch's end at the agreed time proves that it was alive: not every resource gets
-// bookmarks, HTTP/1.1 has no pings, and a proxy answers those of HTTP/2 itself. So watches are short.
+// HTTP/1.1 has no pings, and a proxy answers those of HTTP/2 itself. So only two things prove that a watch is alive:
+// what it brings, and its end at the agreed time. Not every resource gets bookmarks, and the API server leaves
+// them out while its cache stands at the watch's start. So a watch is long only after one that had a bookmark.
 var (
-	bookmarkedWatch = timeoutRange{70, 95}
-	// bareWatch is for a resource that gets no bookmarks. It stays below the idle limit of most load balancers, a minute.
+	// longWatch is given up after bookmarkSilence. A streaming list has its own limit on silence.
+	longWatch = timeoutRange{300, 600}
+	// bareWatch stays below the idle limit of most load balancers, a minute.
 	bareWatch = timeoutRange{46, 57}
-	// listingWatch is for a streaming list, which has its own limit on silence.
-	listingWatch = timeoutRange{300, 600}
+	// testWatch follows a long watch that went silent, so that a dead one is reported within two minutes.
+	testWatch = timeoutRange{15, 25}
 )
+
+// bookmarkSilence is a little more than the minute between two bookmarks.
+const bookmarkSilence = 75 * time.Second
 
 // watchGrace is how long after its agreed end a watch is considered dead.
 const watchGrace = 15 * time.Second

@@ -35,11 +35,8 @@ type watchResult struct {
 
 // watch follows one watch to its end. With no error, the next one opens at once.
 func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
-	options, length := l.selectors(), bareWatch
-	options.ResourceVersion = from.Position
-	if l.bookmarks {
-		length = bookmarkedWatch
-	}
+	options, length := l.selectors(), l.length
+	options.ResourceVersion, l.length = from.Position, bareWatch
 	w, err := openWatch(ctx, l.watcher, options, length)
 	if err != nil {
 		return l.watchFailed(ctx, from, 0, err)
@@ -50,6 +47,9 @@ func (l *loop) watch(ctx context.Context, from pipeline.Start) error {
 	switch late := w.late(); {
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case errors.Is(err, errNoBookmark):
+		l.verified, l.length = false, testWatch
+		return nil
 	case errors.Is(err, errClosed) && late > -time.Second && late < watchGrace/2:
 		// Only an end at the agreed time rules out a lost connection, and with it a restore.
 		l.verified, l.compacted, l.overruns, l.stuck = true, false, 0, stuck{}
@@ -88,19 +88,25 @@ func (l *loop) follow(ctx context.Context, w *watchStream, from pipeline.Start) 
 	if !l.failing {
 		err = l.emit(pipeline.Change{Kind: pipeline.Watching})
 	}
-	healthyTimer, tooEarly := time.After(healthyAfter), true
+	idle, tooEarly := time.NewTimer(healthyAfter), true
+	defer idle.Stop()
 	// The first event repeats the newest one. A bookmark before it comes from a server
 	// that lags, and would take the feed back behind what it has published.
 	behind := from.Position != from.Newest
 	for err == nil {
 		waiting := time.Now()
 		var e watchEvent
-		e, err = w.next(healthyTimer)
+		if !tooEarly && w.timeout > bookmarkSilence {
+			idle.Reset(bookmarkSilence)
+		}
+		e, err = w.next(idle.C)
 		switch {
 		case err != nil:
 			outcome.silence = time.Since(waiting)
-		case e.item == nil:
+		case e.item == nil && tooEarly:
 			tooEarly = false
+		case e.item == nil:
+			err = errNoBookmark
 		case !behind || e.typ != watch.Bookmark:
 			e.replayed = behind && time.Since(w.opened) < replayWithin
 			behind, outcome.received, l.overruns = false, true, 0
@@ -162,7 +168,7 @@ func gather(w *watchStream, first watchEvent) ([]watchEvent, error) {
 func (l *loop) emitEvent(e watchEvent, left map[event.Ref]bool) error {
 	switch {
 	case e.typ == watch.Bookmark:
-		l.bookmarks = true
+		l.bookmarks, l.length = true, longWatch
 		return l.emit(pipeline.Change{Kind: pipeline.Bookmark, Ref: event.Ref{ResourceVersion: e.item.version}})
 	case e.typ != watch.Deleted:
 		return l.emitObject(pipeline.Change{Kind: pipeline.Put, Replayed: e.replayed}, e.item)

@@ -103,6 +103,7 @@ func Run(ctx context.Context, options Options) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	b.Routes.Attach(natsConfig, b.metrics)
+	go tuneCollector(ctx)
 	group.Go(func() error { return http.Serve(ctx) })
 	group.Go(func() error { return natsClosed(ctx, conn) })
 	group.Go(func() error { return b.follow(ctx) })

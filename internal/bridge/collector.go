@@ -5,49 +5,30 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
-	"sync"
 	"time"
 
 	"github.com/kubewake/kubewake/internal/wait"
 )
 
-// How far the heap may grow past what is live, in percent. Go's default is 100.
+// The heap may grow past what is live by about maxGarbage, and within these percentages. Go's default is 100.
+// A large heap is mostly the index, which has no pointers, so collecting it often costs little.
 const (
-	// The live heap is small and quick to mark, so collecting often costs little.
-	gcRunning = 50
-	// Reading the stream's records makes much garbage while nothing is being published.
-	gcClaiming = 200
+	maxGarbage      = 32 << 20
+	gcLeast, gcMost = 25, 100
 )
 
-// claimGarbage bounds what gcClaiming allows, so that a large index needs little more memory at a restart than while it runs.
-const claimGarbage = 100 << 20
-
-// setCollector does nothing if the operator has set GOGC.
-func setCollector(percent int) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
-	}
+func collectorPercent(live uint64) int {
+	return int(max(gcLeast, min(gcMost, 100*maxGarbage/max(live, 1))))
 }
 
-// claimPercent returns how far a heap with so many live bytes may grow during a claim.
-func claimPercent(live uint64) int {
-	return max(gcRunning, int(min(gcClaiming, 100*claimGarbage/max(live, 1))))
-}
-
-// relaxCollector suits the collector to a claim, until the returned function is called.
-func relaxCollector() (restore func()) {
-	ctx, stop := context.WithCancel(context.Background())
-	var tuner sync.WaitGroup
-	tuner.Go(func() {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		for again := true; again; again = wait.Sleep(ctx, 100*time.Millisecond) {
-			metrics.Read(live)
-			setCollector(claimPercent(live[0].Value.Uint64()))
+// tuneCollector runs until ctx ends. It does nothing if the operator has set GOGC.
+func tuneCollector(ctx context.Context) {
+	live, percent := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, gcMost
+	for os.Getenv("GOGC") == "" && wait.Sleep(ctx, time.Second) {
+		metrics.Read(live)
+		if next := collectorPercent(live[0].Value.Uint64()); next != percent {
+			percent = next
+			debug.SetGCPercent(percent)
 		}
-	})
-	return func() {
-		stop()
-		tuner.Wait()
-		setCollector(gcRunning)
 	}
 }

@@ -1,25 +1,36 @@
 package bridge
 
 import (
+	"context"
+	"runtime"
 	"runtime/debug"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
-func TestAClaimAllowsLessGrowthToALargerHeap(t *testing.T) {
-	for live, want := range map[uint64]int{0: 200, 50 << 20: 200, 100 << 20: 100, 200 << 20: 50, 8 << 30: 50} {
-		if got := claimPercent(live); got != want {
-			t.Errorf("%d live bytes may grow by %d%%, want %d%%", live, got, want)
+func TestALargeHeapMakesLittleGarbage(t *testing.T) {
+	for live, want := range map[uint64]int{0: 100, 10 << 20: 100, 64 << 20: 50, 1 << 30: 25} {
+		if got := collectorPercent(live); got != want {
+			t.Errorf("%d live bytes give %d%%, want %d%%", live, got, want)
 		}
 	}
 }
 
-func TestTheCollectorIsStrictAgainAfterAClaimUnlessTheOperatorHasSetIt(t *testing.T) {
+func TestGOGCOverridesTheCollector(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(123))
-	for setting, want := range map[string]int{"": gcRunning, "123": 123} {
+	ballast := make([]byte, 200<<20)
+	runtime.GC()
+	for setting, want := range map[string]int{"": gcLeast, "123": 123} {
 		t.Setenv("GOGC", setting)
-		relaxCollector()()
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			defer cancel()
+			tuneCollector(ctx)
+		})
 		if got := debug.SetGCPercent(123); got != want {
-			t.Errorf("with GOGC=%q the heap may grow by %d%%, want %d%%", setting, got, want)
+			t.Errorf("with GOGC=%q the setting is %d, want %d", setting, got, want)
 		}
 	}
+	runtime.KeepAlive(ballast)
 }

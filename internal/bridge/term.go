@@ -78,8 +78,6 @@ func (b *bridge) claim(ctx context.Context, held func(context.Context) error, pa
 	stream := cfg.NATS.Stream
 	options := pipeline.WriterOptions{Prefix: cfg.NATS.SubjectPrefix, Cluster: cfg.Cluster, Committed: t.committed}
 	var recovery *pipeline.Recovery
-	restoreCollector := relaxCollector()
-	defer restoreCollector()
 	t.sink, recovery, err = nats.Claim(ctx, b.js, nats.Options{
 		Stream: stream.Name, Prefix: options.Prefix, Cluster: options.Cluster,
 		Manage: stream.Manage, Replicas: stream.Replicas, MaxAge: stream.MaxAge, MaxBytes: b.maxBytes,

@@ -112,7 +112,7 @@ func (d *differ) start(ctx context.Context, e *wire.Event) (_ *ends, err error) 
 		return nil, nil
 	case !wasWanted && e.Type != event.TypeSnapshot:
 		// Its earlier events in the window were passed over, so the form that is needed is from before all of them.
-		if before, err = earlier(ctx, d.scope.View.Reader, e, d.first); err != nil {
+		if before, err = formBefore(ctx, d.scope.View.Reader, e, func() (wire.Message, error) { return lastOf(ctx, d.scope.View.Reader, e, d.first) }); err != nil {
 			return nil, err
 		}
 	}

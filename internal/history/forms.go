@@ -33,6 +33,7 @@ type Forms struct {
 	bytes int
 	// lookups counts those of each source. One that has reached lookupsPerLoad has been read.
 	lookups map[string]int
+	ahead   ahead
 }
 
 // form is an object as it was put at an offset.
@@ -101,13 +102,13 @@ func (f *Forms) find(ctx context.Context, e *wire.Event, evenUnkept bool) (json.
 		return body, nil
 	}
 	if f.Keep == nil || loaded {
-		return earlier(ctx, f.Reader, e, e.Offset)
+		return f.earlier(ctx, e)
 	}
 	if f.lookups == nil {
 		f.lookups = map[string]int{}
 	}
 	if f.lookups[e.Key.Source]++; f.lookups[e.Key.Source] < lookupsPerLoad {
-		return earlier(ctx, f.Reader, e, e.Offset)
+		return f.earlier(ctx, e)
 	}
 	if err := f.load(ctx, e); err != nil {
 		return nil, err
@@ -130,16 +131,15 @@ func (f *Forms) load(ctx context.Context, e *wire.Event) error {
 	})
 }
 
-// earlier reads the form that an event's object had before an offset. It returns nil if the log no longer has that.
-func earlier(ctx context.Context, r log.Reader, e *wire.Event, offset uint64) (json.RawMessage, error) {
+// earlier reads the form that an event's object had before it. It returns nil if the log no longer has that.
+func (f *Forms) earlier(ctx context.Context, e *wire.Event) (json.RawMessage, error) {
+	return formBefore(ctx, f.Reader, e, func() (wire.Message, error) { return f.ahead.find(ctx, f.Reader, e) })
+}
+
+// formBefore returns the object in the message that find gives, if that puts an event's object.
+func formBefore(ctx context.Context, r log.Reader, e *wire.Event, find func() (wire.Message, error)) (json.RawMessage, error) {
 	return log.Try(ctx, r, func() (json.RawMessage, error) {
-		var last wire.Message
-		err := log.SearchBack(ctx, r.Log, []string{e.Address}, offset, func(msg wire.Message) error {
-			if found, _ := wire.Parse(msg); found != nil && found.IsObject() {
-				last = msg
-			}
-			return nil
-		}, func() bool { return last.Msg != nil })
+		last, err := find()
 		if err != nil || last.Msg == nil {
 			return nil, err
 		}

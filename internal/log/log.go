@@ -8,6 +8,7 @@ package log
 import (
 	"context"
 	"errors"
+	"iter"
 	"time"
 
 	"github.com/kubewake/kubewake/event"
@@ -155,18 +156,31 @@ func Measure(ctx context.Context, l Log, span Span) (before, messages uint64, _ 
 	return at.Offset, messages, nil
 }
 
-// firstStretch is how many offsets [SearchBack] looks back at first.
+// firstStretch is how many offsets [Stretches] looks back at first.
 const firstStretch = 4096
 
-// SearchBack looks for something shortly before an offset. A log is read only forwards, so this scans ever longer
-// and earlier stretches, each in the log's order, until found says so after one or the log's start is reached.
+// Stretches yields the first and last offsets of ever longer and earlier stretches before an offset. A log is read only forwards, so that is how to look back.
+func Stretches(before uint64) iter.Seq2[uint64, uint64] {
+	return func(yield func(from, until uint64) bool) {
+		for stretch := uint64(firstStretch); before > 1; stretch *= 8 {
+			from := before - min(stretch, before-1)
+			if !yield(from, before-1) {
+				return
+			}
+			before = from
+		}
+	}
+}
+
+// SearchBack scans [Stretches], until found says so after one or the log's start is reached.
 func SearchBack(ctx context.Context, l Log, filters []string, before uint64, each func(wire.Message) error, found func() bool) error {
-	for stretch := uint64(firstStretch); before > 1 && !found(); stretch *= 8 {
-		from := before - min(stretch, before-1)
-		if err := Scan(ctx, l, Span{Filters: filters, Start: Start{Offset: from}, Until: before - 1}, each); err != nil {
+	for from, until := range Stretches(before) {
+		if found() {
+			break
+		}
+		if err := Scan(ctx, l, Span{Filters: filters, Start: Start{Offset: from}, Until: until}, each); err != nil {
 			return err
 		}
-		before = from
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ type bench struct {
 	// servers must be idle before a contender starts.
 	servers  []*testenv.NATS
 	programs string
+	idlers   *idlers
 	// released is the released program, or empty if there is no git history to build it from.
 	released string
 	streams  int
@@ -45,11 +46,8 @@ func newBench(t testenv.TB, o options) *bench {
 
 	if release, ok := testenv.Released(t); ok {
 		b.released = readAfresh(t, release.Binary)
-		build = exec.Command("go", "build", "-C", release.Tree, "-buildvcs=false", "-ldflags=-w", "-o", filepath.Join(b.programs, "released-mirror"), "./test/bench/internal/mirror")
-		build.Stderr = os.Stderr
-		testenv.Must(t, build.Run())
 	} else {
-		t.Logf("with no git history, the rows beside the released program are left out")
+		t.Logf("with no git history, the row beside the released program is left out")
 	}
 
 	t.Logf("starting the servers")
@@ -128,11 +126,8 @@ func (b *bench) awaitCache(t testenv.TB) {
 func (b *bench) settle(t testenv.TB) {
 	runtime.GC()
 	used := func() time.Duration {
-		sum := cpuSoFar(t, b.kube.Process().PID()) + cpuSoFar(t, b.kube.Etcd.Process().PID())
-		for _, server := range b.servers {
-			sum += cpuSoFar(t, server.Process().PID())
-		}
-		return sum
+		kube, nats := b.serversCPU(t)
+		return kube + nats
 	}
 	const window = 100 * time.Millisecond
 	for range 30 {
@@ -143,19 +138,12 @@ func (b *bench) settle(t testenv.TB) {
 	}
 }
 
-// besideRelease adds a trial of the released program to others, if there is one.
-func (b *bench) besideRelease(released func(testenv.TB), others ...func(testenv.TB)) []func(testenv.TB) {
-	if b.released == "" {
-		return others
+// serversCPU returns the CPU time so far of the API server with its etcd, and of NATS.
+func (b *bench) serversCPU(t testenv.TB) (kube, nats time.Duration) {
+	for _, server := range b.servers {
+		nats += cpuSoFar(t, server.Process().PID())
 	}
-	return append(others, released)
-}
-
-// compareRelease adds a row beside the released program, if that ran.
-func (b *bench) compareRelease(work, unit string, ours, released series, g target) {
-	if len(released) > 0 {
-		b.compare(work, unit, ours, "the release", released, g)
-	}
+	return cpuSoFar(t, b.kube.Process().PID()) + cpuSoFar(t, b.kube.Etcd.Process().PID()), nats
 }
 
 // scope runs body with cleanups of its own, so that its processes and streams go at once.

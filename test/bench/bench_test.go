@@ -29,18 +29,20 @@ func TestStatistics(t *testing.T) {
 
 func TestVerdicts(t *testing.T) {
 	var r report
-	r.compare("a", "/s", series{400}, "baseline", series{100}, atLeast(4))
+	r.compare("a", "/s", series{400, 800, 500}, "baseline", series{100, 200, 100}, atLeast(4))
 	r.compare("b", "/s", series{399.99}, "baseline", series{100}, atLeast(4))
-	r.compare("c", " s", series{1, 2, 90}, "baseline", series{16}, atMost(1.0/8))
+	r.compare("c", " s", series{1, 2, 64}, "baseline", series{16, 16, 16}, atMost(1.0/8))
 	r.compare("d", " s", series{1}, "plain", series{2}, noTarget)
 	r.bound("e", " MiB", series{150}, under(150))
+	r.bound("f", "", series{1, 2, 3, 4, 5, 6, 7, 8, 90}, under(9))
 	want := `| work | kubewake | beside | ratio | target | result |
 | --- | --- | --- | --- | --- | --- |
-| a | 400/s | baseline: 100/s | 4× | at least 4× | met |
+| a | 500/s | baseline: 100/s | 4× (4–5) | at least 4× | met |
 | b | 400/s | baseline: 100/s | 4× | at least 4× | **short** |
-| c | 2 s (1–90) | baseline: 16 s | 0.125× | at most 0.125× | met |
+| c | 2 s | baseline: 16 s | 0.125× (0.0625–4) | at most 0.125× | unclear |
 | d | 1 s | plain: 2 s | 0.5× |  |  |
 | e | 150 MiB |  |  | under 150 MiB | **short** |
+| f | 5 (2–8) |  |  | under 9 | met |
 `
 	if diff := cmp.Diff(want, r.table()); diff != "" {
 		t.Error(diff)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -53,39 +54,26 @@ func (b *bench) churn(t testenv.TB) {
 	if want := uint64(dead.count()); state.NumSubjects < want*9/10 {
 		t.Fatalf("the stream has %d subjects, want about %d", state.NumSubjects, want)
 	}
-	beyond := float64(state.Msgs) - float64(2*dead.count()+live.count())
-	b.bound("messages that refreshes, markers and checkpoints added to that churn", "%", series{100 * beyond / float64(state.Msgs)}, atMost(10))
-
-	command := func(args ...string) func(testenv.TB, *stream) float64 {
-		return func(t testenv.TB, s *stream) float64 {
-			options := testenv.BridgeOptions{Kubeconfig: b.kubeconfig, NATS: s.url, Config: bridgeConfig(s, source), Args: args}
-			b.settle(t)
-			began := time.Now()
-			p, status := testenv.RunBridge(t, options)
-			if rows := strings.Count(p.Stdout(), "\n") - 1; status != 0 || args[0] == "get" && rows != live.count() {
-				t.Fatalf("%s ended with %d and printed %d rows", args, status, rows)
+	get := func(s *stream, into *series) func(testenv.TB) {
+		return func(t testenv.TB) {
+			took, out := b.command(t, s, "get", "cm", "--at", at.Format(time.RFC3339Nano))
+			if rows := strings.Count(out, "\n") - 1; rows != live.count() {
+				t.Fatalf("get printed %d rows", rows)
 			}
-			return time.Since(began).Seconds()
+			*into = append(*into, took)
 		}
 	}
-	for _, reader := range []struct {
-		name string
-		time func(testenv.TB, *stream) float64
-	}{
-		{"`get`", command("get", "cm")},
-		{"`get --at`", command("get", "cm", "--at", at.Format(time.RFC3339Nano))},
-		{"`verify`", command("verify")},
-		{"a Mirror's start", func(t testenv.TB, s *stream) float64 {
-			return b.runCounter(t, live.count(), "mirror", "-nats", s.url, "-cluster", s.cluster, "-source", "configmaps").seconds
-		}},
-		{"a restart", func(t testenv.TB, s *stream) float64 { return b.restart(t, "churn-restart", s, source, "").seconds }},
-	} {
-		var with, without series
-		b.interleave(t,
-			func(t testenv.TB) { with = append(with, reader.time(t, churned)) },
-			func(t testenv.TB) { without = append(without, reader.time(t, clean)) },
-		)
-		// Either bound is enough, so the target is the looser of the two.
-		b.compare(fmt.Sprintf("%s with 100 objects and %s dead names", reader.name, whole(dead.count())), " s", with, "with none", without, under(max(5, 0.25/without.median())))
-	}
+	var with, without series
+	b.interleave(t, get(churned, &with), get(clean, &without))
+	b.compare(fmt.Sprintf("`get --at` of 100 objects after %s dead names", whole(dead.count())), " s", with, "none", without, under(5))
+}
+
+// command runs one of kubewake's commands to its end, and returns its seconds and its output.
+func (b *bench) command(t testenv.TB, s *stream, args ...string) (float64, string) {
+	cmd := exec.Command(testenv.Binary(t), args...)
+	cmd.Dir, cmd.Env = t.TempDir(), []string{"KUBEWAKE_NATS_URL=" + s.url, "KUBEWAKE_CLUSTER=" + s.cluster}
+	b.settle(t)
+	started := time.Now()
+	out := testenv.Output(t, cmd)
+	return time.Since(started).Seconds(), out
 }

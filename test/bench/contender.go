@@ -20,13 +20,25 @@ type contender struct {
 	// bridge and endProfiles are set if it is kubewake.
 	bridge      *testenv.Bridge
 	endProfiles func()
+	// servers returns the CPU seconds of the API server and of NATS since the start.
+	servers func() (kube, nats float64)
 }
 
 // cost is what a contender took for its work.
 type cost struct {
 	seconds, cpuSeconds, peakMiB float64
-	// dataMiB is the peak without the pages of the program's own file, which the system can drop and processes share.
-	dataMiB float64
+	// kubeSeconds and natsSeconds are the servers' CPU time meanwhile.
+	kubeSeconds, natsSeconds float64
+}
+
+// newContender waits until the servers are idle, and starts the clocks.
+func (b *bench) newContender(t testenv.TB) *contender {
+	b.settle(t)
+	kubeBefore, natsBefore := b.serversCPU(t)
+	return &contender{started: time.Now(), endProfiles: func() {}, servers: func() (float64, float64) {
+		kube, nats := b.serversCPU(t)
+		return (kube - kubeBefore).Seconds(), (nats - natsBefore).Seconds()
+	}}
 }
 
 // startBridge starts kubewake with sources, which are the items of a YAML list in brackets.
@@ -37,8 +49,7 @@ func (b *bench) startBridge(t testenv.TB, label string, s *stream, sources strin
 // startProgram is startBridge for another build of kubewake, or with none for this tree's.
 func (b *bench) startProgram(t testenv.TB, label string, s *stream, sources, binary string) *contender {
 	options := testenv.BridgeOptions{Binary: binary, Kubeconfig: b.kubeconfig, NATS: s.url, Config: bridgeConfig(s, sources), Env: b.env}
-	b.settle(t)
-	c := &contender{started: time.Now()}
+	c := b.newContender(t)
 	c.bridge = testenv.StartBridge(t, options)
 	c.Process = c.bridge.Process
 	c.endProfiles = b.startProfiles(t, c, label+"-"+s.cluster)
@@ -53,9 +64,9 @@ func bridgeConfig(s *stream, sources string) string {
 func (b *bench) start(t testenv.TB, program string, args ...string) *contender {
 	cmd := exec.Command(filepath.Join(b.programs, program), args...)
 	cmd.Env = []string{} // as the bridge has it: no GOGC or GOMAXPROCS from the caller
-	b.settle(t)
-	started := time.Now()
-	return &contender{Process: testenv.StartProcess(t, cmd), started: started, endProfiles: func() {}}
+	c := b.newContender(t)
+	c.Process = testenv.StartProcess(t, cmd)
+	return c
 }
 
 // runCounter runs a program that fills a cache, and checks its count.
@@ -68,8 +79,9 @@ func (b *bench) runCounter(t testenv.TB, want int, program string, args ...strin
 	return c.finish(t, done)
 }
 
-func (b *bench) startBaseline(t testenv.TB, s *stream, namespace string) *contender {
-	return b.start(t, "informer", "-kubeconfig", b.kubeconfig, "-namespace", namespace, "-nats", s.url, "-prefix", s.subject("pods"))
+// startInformer starts a baseline: the usual one, or with -tuned the fastest.
+func (b *bench) startInformer(t testenv.TB, s *stream, flags ...string) *contender {
+	return b.start(t, "informer", append(flags, "-kubeconfig", b.kubeconfig, "-nats", s.url, "-prefix", s.subject("pods"))...)
 }
 
 func (c *contender) until(t testenv.TB, what string, check func() error) {
@@ -93,20 +105,18 @@ func (c *contender) awaitReport(t testenv.TB) (done time.Time, count int) {
 
 // finish stops the process, whose work was done at the given time.
 func (c *contender) finish(t testenv.TB, done time.Time) cost {
-	// Not rusage's maximum: Linux starts that at the size of the parent.
-	memory := procFile(t, c.PID(), "status")
-	peak, file := number(t, memory, `VmHWM:\s*(\d+) kB`)/1024, number(t, memory, `RssFile:\s*(\d+) kB`)/1024
+	peak := peakMiB(t, c.PID())
+	kube, nats := c.servers()
 	c.endProfiles()
 	if status := c.Stop(t); status != 0 && c.bridge != nil {
 		t.Fatalf("the bridge ended with %s", c.State())
 	}
-	return cost{done.Sub(c.started).Seconds(), (c.State().UserTime() + c.State().SystemTime()).Seconds(), peak, peak - file}
+	return cost{done.Sub(c.started).Seconds(), (c.State().UserTime() + c.State().SystemTime()).Seconds(), peak, kube, nats}
 }
 
-// liveHeap returns the bridge's heap in bytes, after two collections: the second empties sync.Pools.
-func (c *contender) liveHeap(t testenv.TB) float64 {
-	c.debug(t, "heap?gc=1")
-	return number(t, c.debug(t, "heap?gc=1&debug=1"), `# HeapAlloc = (\d+)`)
+// peakMiB is not rusage's maximum, which Linux starts at the size of the parent.
+func peakMiB(t testenv.TB, pid int) float64 {
+	return number(t, procFile(t, pid, "status"), `VmHWM:\s*(\d+) kB`) / 1024
 }
 
 // cpuSoFar returns a running process's CPU time, which rusage tells only at its end.

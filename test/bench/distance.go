@@ -62,13 +62,3 @@ func delayed(to, from net.Conn, delay time.Duration) {
 	}
 	to.Close()
 }
-
-func (b *bench) farAway(t testenv.TB) {
-	n := b.loadPods(t).count()
-	far, proxied := b.nats, b.nats
-	far.url, proxied.url = distant(t, b.nats.url, 20*time.Millisecond), distant(t, b.nats.url, 0)
-	var near, away, through costs
-	b.interleave(t, b.bridgeTrial("near", b.nats, plainPods, &near), b.bridgeTrial("far", far, plainPods, &away), b.bridgeTrial("proxied", proxied, plainPods, &through))
-	b.compare("first sync with NATS 20 ms away", "/s", away.seconds.rates(n), "on loopback", near.seconds.rates(n), atLeast(0.7))
-	b.compare("the same", "/s", away.seconds.rates(n), "through the proxy with no delay", through.seconds.rates(n), noTarget)
-}

@@ -1,8 +1,8 @@
 // Bench measures kubewake against its targets, beside a baseline and a limit, on real servers.
 // Run it with `make bench`, on Linux and on an idle machine; ARGS=-h lists the flags.
 //
-// Each contender is a process of its own. They take turns, a figure is the median of its
-// runs, and a run whose stream is not complete fails. A time runs from the start of the
+// Each contender is a process of its own. They take turns in rounds, a ratio is the median of those
+// of the rounds, and a run whose stream is not complete fails. A time runs from the start of the
 // process to the moment at which NATS stored the last message.
 package main
 
@@ -25,25 +25,16 @@ var works = []struct {
 	name, about string
 	run         func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside the baseline and the limit", (*bench).firstSync},
-	{"shaping", "CPU with the default redaction, keep, drop and a filter", (*bench).shaping},
-	{"replicas", "first sync into three replicas", (*bench).threeReplicas},
-	{"far", "first sync with NATS 20 ms away", (*bench).farAway},
-	{"mirror", "a Mirror's cold start beside an informer's", (*bench).mirror},
-	{"serve", "the Kubernetes API from the stream, beside the API server", (*bench).serve},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", (*bench).firstSync},
+	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", (*bench).setups},
+	{"readers", "a Mirror beside an informer, and serve beside the API server", (*bench).readers},
 	{"delay", "from write to subscriber at 200 changes a second", (*bench).delay},
-	{"quiet", "a quiet feed's delay during another's first sync", (*bench).quietFeed},
-	{"catchup", "catching up on watch events", (*bench).catchUp},
-	{"changes", "catching up with changes, and with previous", (*bench).catchUpWithChanges},
-	{"routes", "a route beside a bare HTTP client", (*bench).routes},
-	{"expired", "a 410 with 1% changed", (*bench).expired},
-	{"many", "ten times the objects: time, live heap and a restart", (*bench).manyObjects},
-	{"durable", "a durable beside a plain consumer, and workers", (*bench).durables},
-	{"churn", "readers and a restart after 200,000 dead names", (*bench).churn},
-	{"history", "history of one object in a million messages, and the memory of history and diff", (*bench).history},
-	{"feeds", "a thousand feeds: memory, idle CPU and idle messages", (*bench).manyFeeds},
-	{"large", "objects of 500 kB: memory", (*bench).largeObjects},
+	{"catchup", "catching up on watch events, also with changes", (*bench).catchUp},
+	{"routes", "a route, and one that must look up earlier forms", (*bench).routes},
+	{"churn", "a past state after 200,000 dead names", (*bench).churn},
+	{"check", "the self-check of 200,000 objects", (*bench).selfCheck},
 	{"million", "a million small objects: memory and a restart", (*bench).million},
+	{"idle", "requests, CPU and memory of idle feeds", (*bench).idle},
 }
 
 type options struct {
@@ -73,7 +64,7 @@ func parseFlags() (options, error) {
 		about += fmt.Sprintf("\n  %-9s %s", w.name, w.about)
 	}
 	rows := flag.String("rows", "", about)
-	flag.IntVar(&o.runs, "runs", 3, "runs of each contender")
+	flag.IntVar(&o.runs, "runs", leastRuns, "rounds of each work")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the numbers of objects and feeds by this")
 	flag.Func("env", "set `KEY=value` for the bridge, such as GOGC=50; may be repeated", func(pair string) error {
 		o.env = append(o.env, pair)
@@ -117,6 +108,9 @@ func pageWith(path, text string) (string, error) {
 // run does the works. One that fails does not cost the others' results. A target that falls short is no failure.
 func (b *bench) run(t testenv.TB) {
 	var failed []string
+	if slices.Contains(b.picked, "idle") {
+		b.startIdling(t)
+	}
 	for _, w := range works {
 		if !slices.Contains(b.picked, w.name) || t.Context().Err() != nil {
 			continue

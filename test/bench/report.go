@@ -24,16 +24,16 @@ type row struct {
 	work, ours, theirs, ratio, target, verdict string
 }
 
-// compare adds a row whose target is on the ratio of our median to another's.
+// compare adds a row whose target is on our ratio to another contender in the same round.
 func (r *report) compare(work, unit string, ours series, other string, theirs series, g target) {
-	ratio := ours.median() / theirs.median()
+	ratio := ours.over(theirs)
 	words, verdict := g.judge(ratio, "×")
-	r.rows = append(r.rows, row{work, ours.show(unit), other + ": " + theirs.show(unit), figure(ratio) + "×", words, verdict})
+	r.rows = append(r.rows, row{work, figure(ours.median()) + unit, other + ": " + figure(theirs.median()) + unit, ratio.show("×"), words, verdict})
 }
 
 // bound adds a row whose target is on our median itself.
 func (r *report) bound(work, unit string, ours series, g target) {
-	words, verdict := g.judge(ours.median(), unit)
+	words, verdict := g.judge(ours, unit)
 	r.rows = append(r.rows, row{work: work, ours: ours.show(unit), target: words, verdict: verdict})
 }
 
@@ -60,9 +60,9 @@ func (b *bench) caption(t testenv.TB) string {
 	}
 	memory, err := os.ReadFile("/proc/meminfo")
 	testenv.Must(t, err)
-	text := fmt.Sprintf("Each figure is the median of %d runs, with their range in brackets. ", b.runs)
+	text := fmt.Sprintf("Each figure is the median of %d rounds, and a ratio that of the rounds' own ratios. Brackets hold its 90%% interval. ", b.runs)
 	if b.podBytes > 0 {
-		text += fmt.Sprintf("A pod has %s bytes as JSON; a plain source, like the baseline, publishes all of them (`managedFields: true`). ", whole(b.podBytes))
+		text += fmt.Sprintf("A pod has %s bytes as JSON; kubewake, like the informers, publishes all of them (`managedFields: true`). ", whole(b.podBytes))
 	}
 	text += fmt.Sprintf("All processes shared %d cores%s (%s) and %.0f GiB: kube-apiserver %s, nats-server %s, %s.",
 		runtime.NumCPU(), model, runtime.GOARCH, number(t, string(memory), `MemTotal:\s*(\d+)`)/(1<<20),
@@ -70,8 +70,8 @@ func (b *bench) caption(t testenv.TB) string {
 	if len(b.env) > 0 {
 		text += " The bridge ran with `" + strings.Join(b.env, " ") + "`."
 	}
-	if b.scale != 1 || b.runs < 3 || b.cpuProfiles+b.heapProfiles != "" {
-		text += " **The targets hold for full size, three runs or more and no profiling, which this was not.**"
+	if b.scale != 1 || b.runs < leastRuns || b.cpuProfiles+b.heapProfiles != "" {
+		text += " **The targets hold for full size, five rounds or more and no profiling, which this was not.**"
 	}
 	return text + "\n"
 }
@@ -97,15 +97,15 @@ type panel struct {
 	values [len(chartBars)]float64
 }
 
-var chartBars = [...]struct{ name, fill string }{{"kubewake", "#0969da"}, {"baseline", "#8c959f"}, {"limit", "#c4cbd3"}}
+var chartBars = [...]struct{ name, fill string }{{"kubewake", "#0969da"}, {"tuned informer", "#8c959f"}, {"usual informer", "#c4cbd3"}}
 
 // chart draws the panels as SVG, on linear scales from zero.
 func (r *report) chart() string {
-	const width, left, longest, step = 640, 96, 460, 24
+	const width, left, longest, step = 660, 116, 460, 24
 	height := len(r.panels)*step*(len(chartBars)+2) + step/2
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="sans-serif" font-size="13" fill="#1f2328">`+"\n", width, height)
-	svg.WriteString("<title>A first sync by kubewake, the baseline and the limit</title>\n" + `<rect width="100%" height="100%" fill="#fff"/>` + "\n")
+	svg.WriteString("<title>A first sync by kubewake and by two informers</title>\n" + `<rect width="100%" height="100%" fill="#fff"/>` + "\n")
 	y := step / 4
 	for _, p := range r.panels {
 		y += step

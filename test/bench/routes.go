@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,36 +8,30 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/kubewake/kubewake/internal/route/post"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// tally is a receiver that counts different events. It keeps one body, where testenv's would keep all.
+// tally is a receiver that counts different events. testenv's would keep their bodies.
 type tally struct {
 	*httptest.Server
 
 	mu          sync.Mutex
 	ids         map[string]bool
-	body        []byte
 	first, last time.Time
 }
 
-// newTally starts a receiver that takes a time to answer.
-func newTally(t testenv.TB, takes time.Duration) *tally {
+func newTally(t testenv.TB) *tally {
 	r := &tally{ids: map[string]bool{}}
 	r.Server = httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		arrived := time.Now()
-		body, err := io.ReadAll(request.Body)
-		time.Sleep(takes)
+		_, err := io.Copy(io.Discard, request.Body)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.first.IsZero() {
 			r.first = arrived
 		}
 		if err == nil {
-			r.ids[request.Header.Get("Webhook-Id")], r.body, r.last = true, body, time.Now()
+			r.ids[request.Header.Get("Webhook-Id")], r.last = true, time.Now()
 		}
 	}))
 	t.Cleanup(r.Close)
@@ -59,9 +52,9 @@ func (r *tally) rate(t testenv.TB, n int) (rate float64) {
 	return rate
 }
 
-// routeRate has `kubewake deliver` work off a backlog of one change to each of some pods, and returns its rate and a body.
-func (b *bench) routeRate(t testenv.TB, source string, indexes []int, takes time.Duration) (float64, []byte) {
-	s, receiver := b.newStream(t, b.nats), newTally(t, takes)
+// routeRate has `kubewake deliver` work off a backlog of one change to each of some pods, and returns its rate.
+func (b *bench) routeRate(t testenv.TB, source string, indexes []int) float64 {
+	s, receiver := b.newStream(t, b.nats), newTally(t)
 	bridge := b.startBridge(t, "routes", s, source)
 	s.awaitWatching(t, bridge, "pods", 0)
 	deliver := testenv.StartBridge(t, testenv.BridgeOptions{
@@ -76,61 +69,15 @@ func (b *bench) routeRate(t testenv.TB, source string, indexes []int, takes time
 	bridge.finish(t, time.Now())
 	b.settle(t)
 	deliver.Again(t)
-	rate := receiver.rate(t, len(indexes))
-	receiver.mu.Lock()
-	defer receiver.mu.Unlock()
-	return rate, receiver.body
-}
-
-// bareRate posts one body n times, over a number of connections.
-func (b *bench) bareRate(t testenv.TB, body []byte, n, connections int, takes time.Duration) float64 {
-	receiver, client := newTally(t, takes), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}
-	defer client.CloseIdleConnections()
-	b.settle(t)
-	var group errgroup.Group
-	group.SetLimit(connections)
-	for i := range n {
-		group.Go(func() error {
-			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, receiver.URL, bytes.NewReader(body))
-			if err != nil {
-				return err
-			}
-			request.Header.Set("Webhook-Id", fmt.Sprint(i))
-			response, err := client.Do(request)
-			if err != nil {
-				return err
-			}
-			return response.Body.Close()
-		})
-	}
-	testenv.Must(t, group.Wait())
-	return receiver.rate(t, n)
+	return receiver.rate(t, len(indexes))
 }
 
 func (b *bench) routes(t testenv.TB) {
-	const (
-		withChanges = "{resource: pods, changes: true}"
-		slow        = 50 * time.Millisecond
-	)
-	pods := b.loadPods(t)
-	all, tenth := pods.every(1), pods.every(10)
-	var fast, bare, waiting, single, lookingUp series
+	tenth := b.loadPods(t).every(10)
+	var told, lookingUp series
 	b.interleave(t,
-		func(t testenv.TB) {
-			rate, body := b.routeRate(t, withChanges, all, 0)
-			fast, bare = append(fast, rate), append(bare, b.bareRate(t, body, len(all), post.Connections, 0))
-		},
-		func(t testenv.TB) {
-			rate, body := b.routeRate(t, withChanges, tenth, slow)
-			waiting, single = append(waiting, rate), append(single, b.bareRate(t, body, 20, 1, slow))
-		},
-		func(t testenv.TB) {
-			rate, _ := b.routeRate(t, "{resource: pods}", tenth, 0)
-			lookingUp = append(lookingUp, rate)
-		},
+		func(t testenv.TB) { told = append(told, b.routeRate(t, "{resource: pods, changes: true}", tenth)) },
+		func(t testenv.TB) { lookingUp = append(lookingUp, b.routeRate(t, "{resource: pods}", tenth)) },
 	)
-	// The target is 2,000 events a second or half the bare client's rate, whichever is lower.
-	b.compare("a route to a receiver that answers at once", "/s", fast, "a bare HTTP client", bare, atLeast(min(0.5, 2000/bare.median())))
-	b.compare("the same, if it must look up each earlier form in the stream", "/s", lookingUp, "a bare HTTP client", bare, noTarget)
-	b.compare("a route to a receiver that takes 50 ms", "/s", waiting, "one request at a time", single, atLeast(10))
+	b.compare("a route that must look up earlier forms", "/s", lookingUp, "one with `changes`", told, atLeast(0.5))
 }

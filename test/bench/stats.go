@@ -27,23 +27,49 @@ func (s series) times(factor float64) series {
 	return scaled
 }
 
-// show gives the median and, in brackets, the range.
+// leastRuns is the fewest samples that have an interval.
+const leastRuns = 5
+
+// interval returns two samples between which the true median lies with a confidence of at least 90%, whatever
+// the noise is like. Each sample falls below that median with a chance of a half, so their count is binomial.
+func (s series) interval() (low, high float64) {
+	sorted, n, skipped := slices.Sorted(slices.Values(s)), len(s), 0
+	exactly := math.Pow(0.5, float64(n))
+	for tail := exactly; ; skipped++ {
+		exactly *= float64(n-skipped) / float64(skipped+1)
+		if tail += exactly; tail > 0.05 {
+			return sorted[skipped], sorted[n-1-skipped]
+		}
+	}
+}
+
+// over returns each round's ratio to another series.
+func (s series) over(other series) series {
+	ratios := make(series, len(s))
+	for i := range s {
+		ratios[i] = s[i] / other[i]
+	}
+	return ratios
+}
+
+// show gives the median and, in brackets, its interval.
 func (s series) show(unit string) string {
 	text := figure(s.median()) + unit
-	if low, high := figure(slices.Min(s)), figure(slices.Max(s)); low != high {
-		text += " (" + low + "–" + high + ")"
+	if low, high := s.interval(); figure(low) != figure(high) {
+		text += " (" + figure(low) + "–" + figure(high) + ")"
 	}
 	return text
 }
 
 // costs is one contender's runs.
 type costs struct {
-	seconds, cpuSeconds, peakMiB, dataMiB series
+	seconds, cpuSeconds, peakMiB, kubeSeconds, natsSeconds series
 }
 
 func (c *costs) add(run cost) {
 	c.seconds, c.cpuSeconds = append(c.seconds, run.seconds), append(c.cpuSeconds, run.cpuSeconds)
-	c.peakMiB, c.dataMiB = append(c.peakMiB, run.peakMiB), append(c.dataMiB, run.dataMiB)
+	c.kubeSeconds, c.natsSeconds = append(c.kubeSeconds, run.kubeSeconds), append(c.natsSeconds, run.natsSeconds)
+	c.peakMiB = append(c.peakMiB, run.peakMiB)
 }
 
 // rates turns the times for n objects into objects a second.
@@ -98,11 +124,13 @@ func under(bound float64) target {
 // noTarget marks a row that only informs.
 var noTarget target
 
-func (g target) judge(x float64, unit string) (words, verdict string) {
-	switch {
+func (g target) judge(s series, unit string) (words, verdict string) {
+	switch low, high := s.interval(); {
 	case g.holds == nil:
 		return "", ""
-	case g.holds(x):
+	case g.holds(low) != g.holds(high):
+		verdict = "unclear"
+	case g.holds(low):
 		verdict = "met"
 	default:
 		verdict = "**short**"

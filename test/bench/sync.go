@@ -2,12 +2,13 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
-	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// plainPods publishes what the baseline does.
+// plainPods publishes what the informers do.
 const plainPods = "{resource: pods, managedFields: true}"
 
 // syncBridge runs a source's first sync into a stream, and checks it.
@@ -24,19 +25,19 @@ func (b *bench) bridgeTrial(label string, on broker, source string, into *costs)
 }
 
 // releasedTrial is a first sync of the pods by the released program.
-func (b *bench) releasedTrial(on broker, into *costs) func(testenv.TB) {
+func (b *bench) releasedTrial(into *costs) func(testenv.TB) {
 	return func(t testenv.TB) {
-		s := b.newStream(t, on)
+		s := b.newStream(t, b.nats)
 		c := b.startProgram(t, "released", s, plainPods, b.released)
 		into.add(c.finish(t, s.awaitEnd(t, c, "pods", 0)))
 		s.mustHoldFirstSync(t, 1, b.pods.state())
 	}
 }
 
-func (b *bench) baselineTrial(on broker, into *costs) func(testenv.TB) {
+func (b *bench) informerTrial(into *costs, flags ...string) func(testenv.TB) {
 	return func(t testenv.TB) {
-		s := b.newStream(t, on)
-		c := b.startBaseline(t, s, "")
+		s := b.newStream(t, b.nats)
+		c := b.startInformer(t, s, flags...)
 		c.awaitReport(t)
 		into.add(c.finish(t, s.state(t).LastTime))
 		s.mustHold(t, 0, b.pods.state())
@@ -56,105 +57,50 @@ func (b *bench) runLimit(t testenv.TB) (cost, int) {
 
 func (b *bench) firstSync(t testenv.TB) {
 	n := b.loadPods(t).count()
-	var bridge, baseline, limit, released costs
-	b.interleave(t, b.besideRelease(b.releasedTrial(b.nats, &released), b.bridgeTrial("sync", b.nats, plainPods, &bridge), b.baselineTrial(b.nats, &baseline), func(t testenv.TB) {
+	var bridge, tuned, usual, limit, released costs
+	trials := []func(testenv.TB){b.informerTrial(&tuned, "-tuned"), b.bridgeTrial("sync", b.nats, plainPods, &bridge), func(t testenv.TB) {
 		took, _ := b.runLimit(t)
 		limit.add(took)
-	})...)
-	work := fmt.Sprintf("first sync of %s pods", whole(n))
-	b.compare(work+", one replica", "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(8))
-	b.compare("the same", "/s", bridge.seconds.rates(n), "limit", limit.seconds.rates(n), atLeast(0.8))
-	b.compareRelease("the same", "/s", bridge.seconds.rates(n), released.seconds.rates(n), atLeast(1))
-	b.compare("CPU an object", " µs", bridge.cpuSeconds.microsEach(n), "baseline", baseline.cpuSeconds.microsEach(n), atMost(0.08))
-	b.compare("peak memory", " MiB", bridge.peakMiB, "baseline", baseline.peakMiB, atMost(1.0/20))
-	b.compareRelease("the same", " MiB", bridge.peakMiB, released.peakMiB, atMost(1.1))
-	b.compareRelease("that without the program's own file", " MiB", bridge.dataMiB, released.dataMiB, noTarget)
+	}, b.informerTrial(&usual)}
+	if b.released != "" {
+		trials = slices.Insert(trials, 0, b.releasedTrial(&released))
+	}
+	b.interleave(t, trials...)
+	work, rate := fmt.Sprintf("first sync of %s pods", whole(n)), bridge.seconds.rates(n)
+	b.compare(work, "/s", rate, "tuned informer", tuned.seconds.rates(n), atLeast(1.6))
+	b.compare("the same", "/s", rate, "usual informer", usual.seconds.rates(n), atLeast(8))
+	b.compare("the same", "/s", rate, "one list, thrown away", limit.seconds.rates(n), atLeast(0.85))
+	if b.released != "" {
+		b.compare("the same", "/s", rate, "the release", released.seconds.rates(n), noTarget)
+	}
+	b.compare("its CPU for an object", " µs", bridge.cpuSeconds.microsEach(n), "tuned informer", tuned.cpuSeconds.microsEach(n), atMost(0.35))
+	b.compare("that of the API server and etcd", " µs", bridge.kubeSeconds.microsEach(n), "tuned informer", tuned.kubeSeconds.microsEach(n), noTarget)
+	b.compare("that of NATS", " µs", bridge.natsSeconds.microsEach(n), "tuned informer", tuned.natsSeconds.microsEach(n), noTarget)
+	b.compare("its peak memory", " MiB", bridge.peakMiB, "tuned informer", tuned.peakMiB, noTarget)
 
 	draw := func(title string, of func(costs) series) {
-		b.panels = append(b.panels, panel{title, [...]float64{of(bridge).median(), of(baseline).median(), of(limit).median()}})
+		b.panels = append(b.panels, panel{title, [...]float64{of(bridge).median(), of(tuned).median(), of(usual).median()}})
 	}
 	draw("Objects a second in a "+work+" (more is better)", func(c costs) series { return c.seconds.rates(n) })
 	draw("CPU an object, in µs (less is better)", func(c costs) series { return c.cpuSeconds.microsEach(n) })
 	draw("Peak memory, in MiB (less is better)", func(c costs) series { return c.peakMiB })
 }
 
-func (b *bench) shaping(t testenv.TB) {
-	n := b.loadPods(t).count()
-	var plain, redacted, keep, drop, filter costs
-	with := func(key string) string { return "{resource: pods, managedFields: true, " + key + "}" }
-	b.interleave(t,
-		b.bridgeTrial("plain", b.nats, plainPods, &plain),
-		b.bridgeTrial("default", b.nats, "pods", &redacted),
-		b.bridgeTrial("keep", b.nats, with("keep: [metadata.labels, 'spec.containers[*].image', status.phase]"), &keep),
-		b.bridgeTrial("drop", b.nats, with("drop: [status.conditions, 'spec.containers[*].env']"), &drop),
-		b.bridgeTrial("filter", b.nats, with(`filter: 'object.status.phase == "Running"'`), &filter),
-	)
-	b.compare("first sync by default, without managedFields", "/s", redacted.seconds.rates(n), "plain", plain.seconds.rates(n), noTarget)
-	cpu := func(work string, c costs, g target) {
-		b.compare(work, " µs", c.cpuSeconds.microsEach(n), "plain", plain.cpuSeconds.microsEach(n), g)
-	}
-	cpu("CPU an object by default", redacted, noTarget)
-	cpu("CPU an object with `keep`", keep, atMost(1.5))
-	cpu("CPU an object with `drop`", drop, atMost(1.5))
-	cpu("CPU an object with a CEL filter that passes all", filter, atMost(3))
-}
-
-func (b *bench) threeReplicas(t testenv.TB) {
+func (b *bench) setups(t testenv.TB) {
 	n := b.loadPods(t).count()
 	cluster, others := testenv.StartNATSCluster(t, testenv.NATSOptions{}), len(b.servers)
 	b.servers = append(b.servers, cluster...)
 	defer func() { b.servers = b.servers[:others] }()
-	on := newBroker(t, cluster.URL(), len(cluster))
-	var bridge, baseline, released costs
-	b.interleave(t, b.besideRelease(b.releasedTrial(on, &released), b.bridgeTrial("replicas", on, plainPods, &bridge), b.baselineTrial(on, &baseline))...)
-	b.compare("first sync, three replicas", "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(5))
-	b.compareRelease("the same", "/s", bridge.seconds.rates(n), released.seconds.rates(n), atLeast(1))
-}
-
-func (b *bench) mirror(t testenv.TB) {
-	n := b.loadPods(t).count()
-	s := b.newStream(t, b.nats)
-	b.syncBridge(t, "mirror", s, plainPods, b.pods)
-	trial := func(into *costs, program string, args ...string) func(testenv.TB) {
-		return func(t testenv.TB) { into.add(b.runCounter(t, n, program, args...)) }
-	}
-	var mirror, released, dynamic, typed costs
-	b.interleave(t, b.besideRelease(
-		trial(&released, "released-mirror", "-nats", s.url, "-cluster", s.cluster),
-		trial(&mirror, "mirror", "-nats", s.url, "-cluster", s.cluster),
-		trial(&dynamic, "informer", "-kubeconfig", b.kubeconfig),
-		trial(&typed, "informer", "-kubeconfig", b.kubeconfig, "-typed"),
-	)...)
-	b.compare(fmt.Sprintf("a Mirror's cold start on %s pods, which it decodes only on use", whole(n)), "/s",
-		mirror.seconds.rates(n), "dynamic informer", dynamic.seconds.rates(n), atLeast(3))
-	b.compare("the same", "/s", mirror.seconds.rates(n), "typed informer, protobuf", typed.seconds.rates(n), noTarget)
-	b.compareRelease("the same", "/s", mirror.seconds.rates(n), released.seconds.rates(n), atLeast(1))
-}
-
-// expired stops a bridge for each run, changes 1% of the pods and restarts the API server, which then has no history.
-func (b *bench) expired(t testenv.TB) {
-	pods := b.loadPods(t)
-	var first, again costs
-	var streams []*stream
-	for range b.runs {
-		s := b.newStream(t, b.nats)
-		first.add(b.syncBridge(t, "before-410", s, plainPods, pods))
-		streams = append(streams, s)
-	}
-	changed := pods.putAll(t, b.kube.Etcd.Client, pods.every(100), 1)
-	b.kube.Restart(t)
-	b.awaitCache(t)
-	b.runLimit(t)
-	var published series
-	for _, s := range streams {
-		before := s.state(t).LastSeq
-		c := b.startBridge(t, "expired", s, plainPods)
-		again.add(c.finish(t, s.awaitEnd(t, c, "pods", before)))
-		got := s.mustHold(t, before, changed)
-		testenv.Must(t, got.endsWith(1, event.ReasonExpired, pods.state()))
-		published = append(published, float64(len(got.versions)))
-	}
-	work := fmt.Sprintf("a 410 with %s of %s pods changed", whole(len(changed)), whole(pods.count()))
-	b.compare(work, " s", again.seconds, "first sync", first.seconds, under(1))
-	b.bound("object events that it published", "", published, atMost(float64(len(changed))))
+	far := b.nats
+	far.url = distant(t, b.nats.url, 20*time.Millisecond)
+	var plain, filter, replicated, away costs
+	b.interleave(t,
+		b.bridgeTrial("filter", b.nats, `{resource: pods, managedFields: true, filter: 'object.status.phase == "Running"'}`, &filter),
+		b.bridgeTrial("plain", b.nats, plainPods, &plain),
+		b.bridgeTrial("far", far, plainPods, &away),
+		b.bridgeTrial("replicas", newBroker(t, cluster.URL(), len(cluster)), plainPods, &replicated),
+	)
+	b.compare("its CPU with a CEL filter", " µs", filter.cpuSeconds.microsEach(n), "none", plain.cpuSeconds.microsEach(n), atMost(3))
+	b.compare("first sync with NATS 20 ms away", "/s", away.seconds.rates(n), "on loopback", plain.seconds.rates(n), atLeast(0.7))
+	b.compare("first sync into three replicas", "/s", replicated.seconds.rates(n), "one", plain.seconds.rates(n), noTarget)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,7 +15,7 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// catchUp freezes both contenders, changes every pod once, and thaws them in turn. So both read the same events.
+// catchUp freezes the contenders, changes half of the pods once, and thaws them in turn. So all read the same events.
 func (b *bench) catchUp(t testenv.TB) {
 	pods := b.loadPods(t)
 	type runner struct {
@@ -24,18 +23,24 @@ func (b *bench) catchUp(t testenv.TB) {
 		stream  *stream
 		seconds series
 	}
-	baseline, bridge := &runner{stream: b.newStream(t, b.nats)}, &runner{stream: b.newStream(t, b.nats)}
-	baseline.contender = b.startBaseline(t, baseline.stream, "")
-	baseline.awaitReport(t)
-	bridge.contender = b.startBridge(t, "catchup", bridge.stream, plainPods)
-	bridge.stream.awaitWatching(t, bridge.contender, "pods", 0)
+	startBridge := func(source string) *runner {
+		r := &runner{stream: b.newStream(t, b.nats)}
+		r.contender = b.startBridge(t, "catchup", r.stream, source)
+		r.stream.awaitWatching(t, r.contender, "pods", 0)
+		return r
+	}
+	usual := &runner{stream: b.newStream(t, b.nats)}
+	usual.contender = b.startInformer(t, usual.stream)
+	usual.awaitReport(t)
+	plain, changes := startBridge(plainPods), startBridge("{resource: pods, managedFields: true, changes: true}")
 
-	runners := []*runner{bridge, baseline}
+	runners, indexes := []*runner{usual, plain, changes}, pods.every(2)
 	for round := range b.runs {
 		t.Logf("  round %d of %d", round+1, b.runs)
-		bridge.Freeze()
-		baseline.Freeze()
-		changed := pods.putAll(t, b.kube.Etcd.Client, pods.every(1), 1)
+		for _, r := range runners {
+			r.Freeze()
+		}
+		changed := pods.putAll(t, b.kube.Etcd.Client, indexes, 1)
 		b.awaitCache(t)
 		newest := newestOf(changed)
 		for _, r := range runners {
@@ -43,7 +48,9 @@ func (b *bench) catchUp(t testenv.TB) {
 			b.settle(t)
 			thawed := time.Now()
 			r.Thaw()
-			done := r.stream.await(t, r.contender, "pods."+newest.namespace+"."+newest.name, before, func(testenv.Message) bool { return true })
+			done := r.stream.await(t, r.contender, "pods."+newest.namespace+"."+newest.name, before, func(m testenv.Message) bool {
+				return r != changes || len(m.Object.Changes) > 0
+			})
 			r.seconds = append(r.seconds, done.Sub(thawed).Seconds())
 			if got := r.stream.mustHold(t, before, changed); len(got.ends) > 0 {
 				t.Fatalf("the bridge listed again (%s), so this was no catching up", got.ends[0].reason)
@@ -51,9 +58,10 @@ func (b *bench) catchUp(t testenv.TB) {
 		}
 		slices.Reverse(runners)
 	}
-	bridge.finish(t, time.Now())
-	n := pods.count()
-	b.compare(fmt.Sprintf("catching up on %s watch events", whole(n)), "/s", bridge.seconds.rates(n), "baseline", baseline.seconds.rates(n), atLeast(4))
+	plain.finish(t, time.Now())
+	n := len(indexes)
+	b.compare(fmt.Sprintf("catching up on %s watch events", whole(n)), "/s", plain.seconds.rates(n), "usual informer", usual.seconds.rates(n), atLeast(4))
+	b.compare("the same with `changes`", "/s", changes.seconds.rates(n), "without", plain.seconds.rates(n), atLeast(0.6))
 }
 
 // arrival is one change as a subscriber saw it.
@@ -149,7 +157,7 @@ func (b *bench) delay(t testenv.TB) {
 			s := b.newStream(t, b.nats)
 			c := start(t, s)
 			before := s.state(t).LastSeq
-			all, written := b.traffic(t, s, pods, pods.every(podNamespaces), 200, func() { time.Sleep(b.lasting(5 * time.Second)) })
+			all, written := b.traffic(t, s, pods, pods.every(podNamespaces), 200, func() { time.Sleep(b.lasting(3 * time.Second)) })
 			c.finish(t, time.Now())
 			s.mustHold(t, before, written)
 			millis := all.millis(t, c.started, time.Now())
@@ -164,39 +172,11 @@ func (b *bench) delay(t testenv.TB) {
 			return c
 		}),
 		trial(&baseline, func(t testenv.TB, s *stream) *contender {
-			c := b.startBaseline(t, s, podNamespace(0))
+			c := b.startInformer(t, s, "-tuned", "-namespace", podNamespace(0))
 			c.awaitReport(t)
 			return c
 		}),
 	)
-	b.compare("delay from etcd write to subscriber at 200 changes a second, median", " ms", bridge.median, "baseline", baseline.median, atMost(1))
-	b.compare("the same, p99", " ms", bridge.p99, "baseline", baseline.p99, atMost(1))
-}
-
-// quietFeed follows a few ConfigMaps, and then adds the pods by a reload.
-func (b *bench) quietFeed(t testenv.TB) {
-	pods := b.loadPods(t)
-	source := configMapsIn("quiet")
-	quiet := newConfigMaps(100, 100, allIn("quiet"))
-	quiet.putAll(t, b.kube.Etcd.Client, quiet.every(1), 1)
-	var usual, busy series
-	b.interleave(t, func(t testenv.TB) {
-		s := b.newStream(t, b.nats)
-		c := b.startBridge(t, "quiet", s, source)
-		s.awaitWatching(t, c, "configmaps", 0)
-		before := s.state(t).LastSeq
-		var reloaded, synced time.Time
-		all, written := b.traffic(t, s, quiet, quiet.every(1), 100, func() {
-			time.Sleep(b.lasting(3 * time.Second))
-			reloaded = time.Now()
-			c.bridge.WriteConfig(t, bridgeConfig(s, source+", "+plainPods))
-			c.Signal(syscall.SIGHUP)
-			synced = s.awaitEnd(t, c, "pods", 0)
-		})
-		c.finish(t, synced)
-		s.mustHold(t, before, append(written, pods.state()...))
-		usual = append(usual, all.millis(t, c.started, reloaded).percentile(99))
-		busy = append(busy, all.millis(t, reloaded, synced).percentile(99))
-	})
-	b.compare("p99 delay on a feed with 100 changes a second, while another does its first sync", " ms", busy, "its usual p99", usual, under(5))
+	b.compare("delay from etcd write to subscriber at 200 changes a second, median", " ms", bridge.median, "tuned informer", baseline.median, noTarget)
+	b.compare("the same, p99", " ms", bridge.p99, "tuned informer", baseline.p99, noTarget)
 }

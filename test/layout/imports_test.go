@@ -42,7 +42,7 @@ func TestImportsAreAllowed(t *testing.T) {
 	for dir, allowed := range map[string][]string{
 		"event":      nil,
 		"pipeline":   {"event", "internal/wire", "internal/wait", backoff},
-		"sources":    {"pipeline", "event", "internal/wait", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson"},
+		"sources":    {"pipeline", "event", "internal/wait", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson", "github.com/go-json-experiment/json/jsontext"},
 		"sinks/nats": {"pipeline", "event", "internal/wire", "internal/log", "internal/wait", nats, backoff, errgroup},
 	} {
 		for _, path := range goList(t, "Imports", "./"+dir+"/...") {

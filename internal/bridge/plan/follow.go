@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// fastPoll is the time between readings of discovery while a CRD could matter, and slowPoll otherwise.
+	// fastPoll is the time between readings of discovery while a CRD that could matter may be changing, and slowPoll otherwise.
 	fastPoll, slowPoll = 1500 * time.Millisecond, time.Minute
 	// settleTime is how long a ready API server must leave out a resource before it counts as gone.
 	settleTime = 2500 * time.Millisecond
@@ -58,6 +58,7 @@ type follower struct {
 	client        metadata.ResourceInterface
 	watcher       *namespaceWatcher // nil while no source selects namespaces
 	schemaChecker *schemaChecker
+	definitions   definitions
 	in            inputs // its config is nil until the first plan
 	// complete says that in.catalog came from an API server that had finished
 	// starting. wasComplete says the same of the running plan's catalog.
@@ -79,6 +80,13 @@ func Follow(ctx context.Context, kube *rest.Config, first *config.Config, config
 	if f.client, err = namespaceClient(kube); err != nil {
 		return err
 	}
+	if f.definitions.client, err = metadata.NewForConfig(kube); err != nil {
+		return err
+	}
+	f.definitions.changed = make(chan struct{}, 1)
+	ctx, cancel := context.WithCancel(ctx)
+	defer f.definitions.workers.Wait()
+	defer cancel()
 	f.discovery = retryLog{log: f.log, about: "reading the API server's resources"}
 	defer f.stopNamespaces()
 	if f.schemaChecker, err = startSchemaChecker(ctx, kube); err != nil {
@@ -106,9 +114,7 @@ func Follow(ctx context.Context, kube *rest.Config, first *config.Config, config
 }
 
 func (f *follower) follow(ctx context.Context, configs <-chan *config.Config) {
-	poll := time.NewTimer(f.interval())
-	defer poll.Stop()
-	for {
+	for polled := time.Now(); ; {
 		var namespacesChanged <-chan struct{}
 		if f.watcher != nil {
 			namespacesChanged = f.watcher.changed
@@ -120,16 +126,16 @@ func (f *follower) follow(ctx context.Context, configs <-chan *config.Config) {
 			f.discover(ctx)
 			f.rebuild() // first, so that changes in the cluster are not attributed to the reload
 			f.reload(ctx, cfg)
-			poll.Reset(f.interval())
+		case <-f.definitions.changed:
 		case <-namespacesChanged:
 			f.rebuild()
 		case <-f.schemaChecker.changed:
 			f.rebuild()
-		case <-poll.C:
+		case <-time.After(f.interval(ctx) - time.Since(polled)):
 			if f.discover(ctx) {
 				f.rebuild()
 			}
-			poll.Reset(f.interval())
+			polled = time.Now()
 		}
 	}
 }
@@ -153,11 +159,11 @@ func (f *follower) discover(ctx context.Context) bool {
 	return true
 }
 
-// interval is slow only if no CRD can change the plan. A CRD's group has a dot.
-func (f *follower) interval() time.Duration {
+// interval is slow only if no CRD is about to change the plan. A CRD's group has a dot.
+func (f *follower) interval(ctx context.Context) time.Duration {
 	custom := slices.ContainsFunc(f.in.running.Sources, func(s Source) bool { return strings.Contains(s.Resource.GVR.Group, ".") })
 	wild := slices.ContainsFunc(f.in.config.Sources, func(s config.Source) bool { return catalog.ParseName(s.Resource).IsWildcard() })
-	if custom || wild || len(f.in.running.Waiting) > 0 || !f.reader.Settled() {
+	if (custom || wild || len(f.in.running.Waiting) > 0) && !f.definitions.quiet(ctx) || !f.reader.Settled() {
 		return fastPoll
 	}
 	return slowPoll

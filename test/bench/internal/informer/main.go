@@ -1,6 +1,6 @@
-// Informer is the benchmark's baseline, the usual way to write a bridge: a dynamic
-// informer, json.Marshal and a synchronous JetStream publish. Without -nats it
-// only fills its cache. Once synced it prints its object count, and runs on.
+// Informer is the benchmark's two baselines. The usual bridge is a dynamic informer, json.Marshal and
+// a synchronous JetStream publish. The tuned one is a typed informer over protobuf, and does not wait for NATS.
+// Without -nats it only fills its cache. Once synced it prints its object count, and runs on.
 package main
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -30,15 +31,15 @@ func main() {
 	namespace := flag.String("namespace", "", "only this namespace's pods")
 	url := flag.String("nats", "", "publish to this server")
 	prefix := flag.String("prefix", "", "the subjects' first tokens")
-	typed := flag.Bool("typed", false, "use a typed informer with protobuf; not with -nats")
+	tuned := flag.Bool("tuned", false, "be the tuned one")
 	flag.Parse()
 	ctx := context.Background()
 
 	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
 	must(err)
 	var informer cache.SharedIndexInformer
-	if *typed {
-		config.ContentType = runtime.ContentTypeProtobuf
+	if *tuned {
+		config.ContentType, config.DisableCompression = runtime.ContentTypeProtobuf, true
 		informer = coreinformers.NewPodInformer(kubernetes.NewForConfigOrDie(config), *namespace, 0, nil)
 	} else {
 		pods := corev1.SchemeGroupVersion.WithResource("pods")
@@ -46,14 +47,14 @@ func main() {
 	}
 	synced := informer.HasSynced
 	if *url != "" {
-		publish := publisher(ctx, *url, *prefix)
+		publish, stored := publisher(ctx, *url, *prefix, *tuned)
 		handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc:    publish,
 			UpdateFunc: func(_, object any) { publish(object) },
 			DeleteFunc: publish,
 		})
 		must(err)
-		synced = handler.HasSynced
+		synced = func() bool { return handler.HasSynced() && stored() }
 	}
 	go func() {
 		// cache.WaitForCacheSync looks only every 100 ms.
@@ -64,21 +65,29 @@ func main() {
 	informer.RunWithContext(ctx)
 }
 
-func publisher(ctx context.Context, url, prefix string) func(any) {
+func publisher(ctx context.Context, url, prefix string, async bool) (publish func(any), stored func() bool) {
 	conn, err := nats.Connect(url)
 	must(err)
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute),
+		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { must(err) }))
 	must(err)
 	return func(object any) {
 		if gone, ok := object.(cache.DeletedFinalStateUnknown); ok {
 			object = gone.Obj
 		}
-		pod := object.(*unstructured.Unstructured)
-		body, err := json.Marshal(pod.Object)
+		pod := object.(metav1.Object)
+		if generic, ok := object.(*unstructured.Unstructured); ok {
+			object = generic.Object
+		}
+		body, err := json.Marshal(object)
 		must(err)
-		_, err = js.Publish(ctx, prefix+"."+pod.GetNamespace()+"."+pod.GetName(), body)
+		if subject := prefix + "." + pod.GetNamespace() + "." + pod.GetName(); async {
+			_, err = js.PublishAsync(subject, body, jetstream.WithStallWait(time.Minute))
+		} else {
+			_, err = js.Publish(ctx, subject, body)
+		}
 		must(err)
-	}
+	}, func() bool { return js.PublishAsyncPending() == 0 }
 }
 
 func must(err error) {
