@@ -34,8 +34,16 @@ type ObjectData struct {
 	ChangesOmitted int `json:"changesOmitted,omitempty"`
 	// Managers names, sorted, the tools that own the changed fields, or any field of an added object.
 	Managers []string `json:"managers,omitempty"`
+	// User made the change, or asked for the deletion. It is nil unless the bridge has attribution, and is sure.
+	User *User `json:"user,omitempty"`
 	// Parts stands in for Object and Previous when they do not fit in one message.
 	Parts *Parts `json:"parts,omitempty"`
+}
+
+// User is who made a change, as the API server knew them.
+type User struct {
+	Name   string   `json:"name"`
+	Groups []string `json:"groups"`
 }
 
 // Parts locates a large event's data. The pieces, joined in order, are the whole [ObjectData] as JSON.
@@ -139,8 +147,18 @@ type Heartbeat struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// ReloadError says why the newest config was rejected, while an earlier one runs on.
 	ReloadError string `json:"reloadError,omitempty"`
+	// Attribution is set if the bridge has that.
+	Attribution *Attribution `json:"attribution,omitempty"`
 	// Stopped is set on the last heartbeat of a writer that shut down cleanly.
 	Stopped bool `json:"stopped,omitempty"`
+}
+
+// Attribution says whether the API server's admission reviews arrive.
+type Attribution struct {
+	// LastReview is zero if none has since the writer's process started.
+	LastReview time.Time `json:"lastReview,omitzero"`
+	// Unreviewed counts the changes that have been published since then, and should have had one.
+	Unreviewed int `json:"unreviewed,omitempty"`
 }
 
 // Waiting is a source that has no feed yet.

@@ -75,5 +75,7 @@ type Change struct {
 	Replayed bool
 	// ManagedFields is that of the object as the server sent it, if the feed has [FeedOptions.Changes].
 	ManagedFields []byte
-	Err           error
+	// User, if set, names who made a watch event. It is called if that is published, with the object's version from before, if the feed had it.
+	User func(previous string) *event.User
+	Err  error
 }

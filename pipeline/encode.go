@@ -53,7 +53,7 @@ type beginData struct {
 
 // plain is the data that is not worth splicing.
 type plain interface {
-	string | beginData | event.Marker | event.Checkpoint | event.Heartbeat | event.Parts | event.Description
+	string | beginData | event.Marker | event.Checkpoint | event.Heartbeat | event.Parts | event.Description | event.User
 }
 
 func appendJSON[T plain](b []byte, value T) []byte {
@@ -100,7 +100,10 @@ func appendObjectData(b []byte, data *event.ObjectData) []byte {
 		b = append(append(b, `,"previous":`...), data.Previous...)
 	}
 	// Changes come last, so that nothing in their values can be taken for the object: see objectIn.
-	return append(appendChanges(b, data), '}')
+	if b = appendChanges(b, data); data.User != nil {
+		b = appendJSON(append(b, `,"user":`...), *data.User)
+	}
+	return append(b, '}')
 }
 
 func appendString(b []byte, s string) []byte {

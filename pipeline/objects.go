@@ -33,11 +33,11 @@ func (c *core) put(change Change) {
 	}
 	if known && uid != change.Ref.UID {
 		c.remove(key, event.ObjectData{Ref: refOf(key, old), Inferred: true})
-		known = false
+		known, version = false, ""
 	}
 	if change.Filtered {
 		if known {
-			c.remove(key, event.ObjectData{Ref: change.Ref, Inferred: listing, Reason: event.ReleasedByFilter})
+			c.remove(key, event.ObjectData{Ref: change.Ref, Inferred: listing, Reason: event.ReleasedByFilter, User: c.userOf(change, version)})
 		}
 		return
 	}
@@ -64,6 +64,9 @@ func (c *core) put(change Change) {
 	default:
 		d.typ, d.data.Inferred = event.TypeAdded, listing
 	}
+	if d.typ != event.TypeSnapshot {
+		d.data.User = c.userOf(change, version)
+	}
 	d.entry = entry{
 		version: change.Ref.UID + "/" + change.Ref.ResourceVersion,
 		hash:    change.Hash,
@@ -82,13 +85,14 @@ func (c *core) leave(change Change) {
 	key := keyOf(change.Ref)
 	c.noteChange(key)
 	old, known := c.index.entries.get(key)
-	if uid, _ := old.split(); !known || uid != change.Ref.UID {
+	uid, version := old.split()
+	if !known || uid != change.Ref.UID {
 		return
 	}
 	if change.Kind == Left {
-		c.remove(key, event.ObjectData{Ref: change.Ref, Reason: event.ReleasedBySelector})
+		c.remove(key, event.ObjectData{Ref: change.Ref, Reason: event.ReleasedBySelector, User: c.userOf(change, version)})
 	} else {
-		c.remove(key, event.ObjectData{Ref: change.Ref, Object: change.Object})
+		c.remove(key, event.ObjectData{Ref: change.Ref, Object: change.Object, User: c.userOf(change, version)})
 	}
 }
 
@@ -102,4 +106,12 @@ func (c *core) remove(key string, data event.ObjectData) {
 	}
 	c.index.remove(key)
 	c.publishNext(d)
+}
+
+// userOf names nobody for what a list shows, which may be the sum of many changes.
+func (c *core) userOf(change Change, previous string) *event.User {
+	if change.User == nil || c.Resync.Pending() {
+		return nil
+	}
+	return change.User(previous)
 }

@@ -26,6 +26,7 @@ It exits 1 if there is a difference, or if the state at either time is not known
 	var query history.Query
 	var window state.Window
 	g.addQuery(cmd, &query, 0)
+	addUserFlag(cmd, &query)
 	addMomentFlag(cmd, &window.Since, "from", "compare the state at `TIME`")
 	addMomentFlag(cmd, &window.Until, "to", "with that at `TIME` instead of now")
 	all := cmd.Flags().Bool("all", false, "hide nothing")

@@ -12,8 +12,8 @@ import (
 func newHistoryCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [SOURCE [NAME]]",
-		Short: "Show what changed, and by what tool",
-		Long: `Show what changed and by what tool: in the last hour, or in all of a named object's life.
+		Short: "Show what changed, and by whom",
+		Long: `Show what changed, and by what user and tool: in the last hour, or in all of a named object's life.
 It hides snapshots, changes to status alone, objects with a controller and Normal Events, and says how many.
 Where the stream did not follow the cluster, it says so. With -o json, each line is a CloudEvent with its changes.
 
@@ -25,6 +25,7 @@ Where the stream did not follow the cluster, it says so. With -o json, each line
 	var query history.Query
 	var options history.Options
 	g.addQuery(cmd, &query, 0)
+	addUserFlag(cmd, &query)
 	addMomentFlag(cmd, &options.Since, "since", "start at `TIME`")
 	addMomentFlag(cmd, &options.Until, "until", "end at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")

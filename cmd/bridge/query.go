@@ -61,3 +61,9 @@ func checkWindow(window state.Window, start, end string) error {
 	}
 	return nil
 }
+
+// addUserFlag gives cmd --user.
+func addUserFlag(cmd *cobra.Command, query *history.Query) {
+	cmd.Flags().StringVar(&query.User, "user", "", "only what the user of this `NAME` changed; needs attribution")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("user", cobra.NoFileCompletions))
+}

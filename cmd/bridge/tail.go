@@ -25,6 +25,7 @@ With -o json, each line is a CloudEvent, and large objects come whole.
 	var query history.Query
 	var options history.TailOptions
 	g.addQuery(cmd, &query, 0)
+	addUserFlag(cmd, &query)
 	addMomentFlag(cmd, &options.Since, "since", "start at `TIME` instead of now")
 	addMomentFlag(cmd, &options.Until, "until", "exit at `TIME`; needs --since")
 	cmd.Flags().BoolVar(&options.SkipSnapshots, "no-snapshots", false, "leave out snapshots, which are not changes")

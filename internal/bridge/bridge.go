@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"github.com/kubewake/kubewake/internal/attribution"
 	"log/slog"
 	"os"
 	"strings"
@@ -56,6 +57,8 @@ type bridge struct {
 	js       jetstream.JetStream
 	metrics  *telemetry.Metrics
 	plans    *plans
+	// attribution is nil if it is off.
+	attribution *attribution.Service
 	// maxBytes is the limit that a managed stream gets: the config's, or the embedded server's choice.
 	maxBytes int64
 
@@ -102,6 +105,12 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
+	if cfg.Attribution.Listen != "" {
+		if b.attribution, err = attribution.New(cfg, natsConfig, b.leading.Load, b.metrics, log); err != nil {
+			return err
+		}
+		group.Go(func() error { return b.attribution.Run(ctx) })
+	}
 	b.Routes.Attach(natsConfig, b.metrics)
 	go tuneCollector(ctx)
 	group.Go(func() error { return http.Serve(ctx) })

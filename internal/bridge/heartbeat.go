@@ -40,6 +40,9 @@ func (b *bridge) heartbeat(t *term) event.Heartbeat {
 	if t != nil {
 		beat.Error = t.tooSmall.get()
 	}
+	if b.attribution != nil {
+		beat.Attribution = b.attribution.Status()
+	}
 	return beat
 }
 

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"github.com/kubewake/kubewake/internal/attribution"
 	"log/slog"
 	"sync"
 	"time"
@@ -24,10 +25,13 @@ type shaped struct {
 	pipeline.Source
 	shaper *shape.Shaper
 	// managers says that the feed needs each object's managedFields, which shaping may drop.
-	managers    bool
-	log         *slog.Logger
-	filterError func()
-	logged      time.Time
+	managers bool
+	// attribution is nil if it is off.
+	attribution  *attribution.Service
+	metadataOnly bool
+	log          *slog.Logger
+	filterError  func()
+	logged       time.Time
 }
 
 // shapedLister is the same for a feed's self-check.
@@ -45,7 +49,7 @@ func (t *term) source(feed *plan.Feed) (pipeline.Source, pipeline.Lister) {
 		MetadataOnly: feed.Config.MetadataOnly, Log: log,
 	}
 	source := &shaped{
-		Source: t.client.Source(spec), shaper: feed.Shaper, managers: feed.Config.Changes,
+		Source: t.client.Source(spec), shaper: feed.Shaper, managers: feed.Config.Changes, attribution: t.attribution, metadataOnly: feed.Config.MetadataOnly,
 		log: log, filterError: func() { t.metrics.FilterError(feed.Source) },
 	}
 	return source, shapedLister{t.client.Lister(spec, feed.Config.Filter != "" || feed.Config.SkipUnchanged), feed.Shaper}
@@ -55,6 +59,11 @@ func (s *shaped) Run(ctx context.Context, start func() pipeline.Start, emit func
 	s.Source.Run(ctx, start, func(change pipeline.Change) error {
 		if s.managers && change.Kind == pipeline.Put {
 			change.ManagedFields = objectchange.ManagedFields(change.Object)
+		}
+		if s.attribution != nil && change.Object != nil {
+			change.User = s.attribution.Attribute(attribution.Change{
+				Ref: change.Ref, Object: change.Object, Deleted: change.Kind == pipeline.Deleted, Left: change.Kind == pipeline.Left, MetadataOnly: s.metadataOnly,
+			})
 		}
 		return shapeChange(s.shaper, change, s.filterFailed, emit)
 	})

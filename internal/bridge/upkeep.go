@@ -83,8 +83,10 @@ func (p intervals) canRefresh(size int64) bool { return p.maxBytes == 0 || size+
 
 // beatDue reports whether next must be written, after last was at the given time.
 func (p intervals) beatDue(now, written time.Time, u *pipeline.Upkeep, last, next *event.Heartbeat) bool {
+	news := *next
+	news.Attribution = last.Attribution // It changes with each write to the cluster.
 	return now.Sub(written) >= p.heartbeat || written.Before(u.Stale) || written.Before(u.Gone) || written.Before(u.Pushed) ||
-		!reflect.DeepEqual(last, next)
+		!reflect.DeepEqual(last, &news)
 }
 
 // upkeep has the feeds refresh what retention would take, and writes the heartbeat.

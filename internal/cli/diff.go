@@ -58,9 +58,7 @@ func (s *Session) printDifference(d history.Difference, from, to time.Time) erro
 		return err
 	}
 	name, action := strings.TrimSpace(d.Cluster+" "+d.Source+" "+words.ObjectName(d.Ref.Namespace, d.Ref.Name)), d.Action
-	if len(d.Managers) > 0 {
-		action += " by " + strings.Join(d.Managers, ", ")
-	}
+	action += words.By(strings.Join(d.Users, ", "), d.Managers)
 	lines := append(render.Cells("--- "+name+"  "+words.Clock(from), "+++ "+name+"  "+words.Clock(to)+"  "+action), render.Diff(old, current, diffContext)...)
 	switch {
 	case d.Unpublished && manifest.IsSecret(d.Ref):

@@ -139,7 +139,7 @@ func (l *lines) format(entry history.Entry) line {
 		}
 	case entry.Story != nil && entry.Story.Whole:
 		who.Text = words.ObjectName(e.Ref.Namespace, e.Ref.Name)
-		what, detail.Text = render.Cell{Text: string(entry.Story.Kind), Color: cmp.Or(storyColors[entry.Story.Kind], render.Red)}, entry.Story.Text
+		what, detail.Text = render.Cell{Text: string(entry.Story.Kind), Color: cmp.Or(storyColors[entry.Story.Kind], render.Red)}, entry.Story.Text+words.By(entry.Story.Actor(e.ObjectData), nil)
 	case e.IsObject():
 		who.Text = words.ObjectName(e.Ref.Namespace, e.Ref.Name)
 		// A later line may widen the last column before this one is written.
@@ -200,7 +200,7 @@ func markerDetail(m event.Marker) string {
 
 func (l *lines) objectDetail(entry history.Entry, room int) (detail string, below []render.Cell) {
 	var notes []string
-	e, managers, by := entry.Event, entry.Event.Managers, ""
+	e, managers := entry.Event, entry.Event.Managers
 	if e.Inferred {
 		notes = append(notes, "(inferred)")
 	}
@@ -215,16 +215,14 @@ func (l *lines) objectDetail(entry history.Entry, room int) (detail string, belo
 		entry.Changes = entry.Content()
 		managers = change.Managers(entry.Changes)
 	}
-	if len(managers) > 0 {
-		by = " by " + strings.Join(managers, ", ")
-	}
+	by := words.By(entry.User, managers)
 	if room -= len(strings.Join(notes, " ")) + 1 + len(by); l.whole {
 		room = math.MaxInt
 	}
 	if modified {
 		detail, below = changeText(entry, room)
 	}
-	return strings.TrimSpace(strings.Join(append(notes, detail), " ")) + by, below
+	return strings.TrimSpace(strings.TrimSpace(strings.Join(append(notes, detail), " ")) + by), below
 }
 
 // kubernetesEvent tells an Event by what it says, and of which object.

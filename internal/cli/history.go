@@ -32,7 +32,7 @@ func (s *Session) History(ctx context.Context, query history.Query, options hist
 	switch err := cmp.Or(err, out.flush(time.Time{})); {
 	case err != nil:
 		return err
-	case summary.Shown == 0 && len(summary.Hidden) == 0 && options.Window == state.Window{} && query.Labels == nil:
+	case summary.Shown == 0 && len(summary.Hidden) == 0 && options.Window == state.Window{} && query.Labels == nil && query.User == "":
 		return scopes[0].NeverHad()
 	case len(summary.Problems) > 0:
 		s.Notice(firstFew(s.describe(summary.Problems)))

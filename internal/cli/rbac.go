@@ -15,15 +15,9 @@ import (
 
 // RBAC prints the least roles that a config needs, bound to an account.
 func RBAC(ctx context.Context, cfg *config.Config, account rbac.Account, console Console) error {
-	known, err := discoverResources(ctx, cfg.Kubernetes)
+	known, err := KnownResources(ctx, cfg, console)
 	if err != nil {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if !errors.Is(err, kube.ErrNoCluster) {
-			fmt.Fprintln(console.Err, "note: only built-in resources are known:", render.Lines(err.Error()))
-		}
-		known = catalog.BuiltIn()
+		return err
 	}
 	needs, err := rbac.For(cfg, known, account.Namespace)
 	if err != nil {
@@ -39,6 +33,18 @@ func RBAC(ctx context.Context, cfg *config.Config, account rbac.Account, console
 	}
 	_, err = console.Out.Write(roles)
 	return err
+}
+
+// KnownResources returns those of the cluster, or if that cannot be asked the built-in ones.
+func KnownResources(ctx context.Context, cfg *config.Config, console Console) (*catalog.Catalog, error) {
+	known, err := discoverResources(ctx, cfg.Kubernetes)
+	if err == nil || ctx.Err() != nil {
+		return known, ctx.Err()
+	}
+	if !errors.Is(err, kube.ErrNoCluster) {
+		fmt.Fprintln(console.Err, "note: only built-in resources are known:", render.Lines(err.Error()))
+	}
+	return catalog.BuiltIn(), nil
 }
 
 func discoverResources(ctx context.Context, cfg config.Kubernetes) (*catalog.Catalog, error) {

@@ -49,6 +49,9 @@ func (s *Session) scopes(query history.Query) (scopes []history.Scope, err error
 		_, err := Source(s.Whole, typed)
 		return nil, cmp.Or(err, fmt.Errorf("no cluster has a source %q", typed))
 	}
+	if query.User != "" && !slices.ContainsFunc(scopes, func(scope history.Scope) bool { return scope.View.LastBridge().Attribution != nil }) {
+		s.Notice("the bridge has no attribution, so its changes name no user")
+	}
 	if len(lacking) > 0 {
 		s.Notice(fmt.Sprintf("%q is not recorded in %s", typed, words.Few(lacking)))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/state"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 func printStatus(screen render.Screen, s state.Status) error {
@@ -22,10 +23,27 @@ func printStatus(screen render.Screen, s state.Status) error {
 	if s.Writer.Instance != "" {
 		head = append(head, render.Cells("Writer:", fmt.Sprintf("%s, version %s, epoch %s", s.Writer.Instance, s.Writer.Version, s.Writer.Epoch)))
 	}
+	if a := s.Writer.Attribution; a != nil {
+		head = append(head, []render.Cell{{Text: "Reviews:"}, Reviews(*a, s.Time)})
+	}
 	if err := screen.Table(append(append(head, troubleRows(s.Writer)...), nil)); err != nil {
 		return err
 	}
 	return screen.Table(feedRows([]state.Status{s}, false))
+}
+
+// Reviews says whether the admission webhook is called: in green if it is, in red if not, and in yellow if nothing has shown that yet.
+func Reviews(a event.Attribution, now time.Time) render.Cell {
+	const fix = "check `kubewake attribution | kubectl diff -f -`, and that the API server can reach attribution.listen"
+	switch missed := words.Counted(a.Unreviewed, "change"); {
+	case a.LastReview.IsZero() && a.Unreviewed == 0:
+		return render.Cell{Text: "none has arrived yet; a write with `kubectl --dry-run=server` sends one", Color: render.Yellow}
+	case a.LastReview.IsZero():
+		return render.Cell{Text: "none has arrived, despite " + missed + "; " + fix, Color: render.Red}
+	case a.Unreviewed > 0:
+		return render.Cell{Text: "the last arrived " + Ago(now, a.LastReview) + ", and " + missed + " since had none; " + fix, Color: render.Yellow}
+	}
+	return render.Cell{Text: "arriving, the last " + Ago(now, a.LastReview), Color: render.Green}
 }
 
 func printStatuses(screen render.Screen, statuses []state.Status) error {

@@ -48,6 +48,7 @@ func checkSettings(c *Config, places map[string]place, r *report) {
 	rule(n.PasswordFile != "" && n.User == "", "nats.passwordFile", "nats.user", "needs a user; set nats.user")
 	rule(n.Password != "" && n.PasswordFile != "", "nats.passwordFile", "nats.password", "nats.password is set too; keep one")
 
+	checkAttribution(c.Attribution, rule)
 	if keys := loginKeys(n); len(keys) > 1 {
 		rule(true, keys[len(keys)-1], keys[0], join(keys, "and")+" each hold a way to log in; keep one")
 	}

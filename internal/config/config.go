@@ -16,6 +16,7 @@ type Config struct {
 	HTTP           HTTP
 	Log            Log
 	LeaderElection LeaderElection
+	Attribution    Attribution
 	Sources        []Source
 	Routes         []Route
 }

@@ -88,6 +88,15 @@ var settings = []scalar[Config]{
 
 	bind("leaderElection.enabled", "false", parseBool, func(c *Config) *bool { return &c.LeaderElection.Enabled }),
 	bind("leaderElection.namespace", "", optional(parseNamespace), func(c *Config) *string { return &c.LeaderElection.Namespace }),
+	bind("attribution.listen", "", optional(parseListen), func(c *Config) *string { return &c.Attribution.Listen }),
+	bind("attribution.service.namespace", "", optional(parseNamespace), func(c *Config) *string { return &c.Attribution.Service.Namespace }),
+	bind("attribution.service.name", "", optional(parseNamespace), func(c *Config) *string { return &c.Attribution.Service.Name }),
+	bind("attribution.service.port", "443", parseIntIn(1, 65535), func(c *Config) *int { return &c.Attribution.Service.Port }),
+	bind("attribution.url", "", optional(parseWebhookURL), func(c *Config) *string { return &c.Attribution.URL }),
+	bind("attribution.certFile", "", parsePath, func(c *Config) *string { return &c.Attribution.CertFile }),
+	bind("attribution.keyFile", "", parsePath, func(c *Config) *string { return &c.Attribution.KeyFile }),
+	bind("attribution.caFile", "", parsePath, func(c *Config) *string { return &c.Attribution.CAFile }),
+	bind("attribution.tokenFile", "", parsePath, func(c *Config) *string { return &c.Attribution.TokenFile }),
 }
 
 // maxBytes takes a size, or auto. It must be set after nats.url.

@@ -31,6 +31,8 @@ type Difference struct {
 	// Changes are set for Changed. They are empty if only something changed that is not published.
 	Changes  []event.Change `json:"changes,omitzero"`
 	Managers []string       `json:"-"`
+	// Users are those who are known to have changed it.
+	Users []string `json:"users,omitempty"`
 	// Unpublished is set if it was written in a way that neither form shows.
 	Unpublished bool `json:"-"`
 	// before and after are the forms that were compared.
@@ -92,6 +94,9 @@ func (d *differ) sum() error {
 	unknownStart, left := map[string]bool{}, map[string]bool{}
 	for _, key := range slices.SortedFunc(maps.Keys(d.objects), wire.Key.Compare) {
 		o := d.objects[key]
+		if !o.made {
+			continue
+		}
 		if o.unknownStart {
 			unknownStart[key.Source] = true
 		}
@@ -103,7 +108,7 @@ func (d *differ) sum() error {
 			return fmt.Errorf("%s %s: %w", key.Source, words.ObjectName(key.Namespace, key.Name), err)
 		case o.holdsStatus && difference.Action == Changed:
 			d.Hidden[statusOnlyDiffs]++
-		case o.controlled && (difference.Action != Changed || !difference.Unpublished && (len(difference.Changes) == 0 || !changesContent(difference.Changes))):
+		case o.controlled && !o.byPerson && (difference.Action != Changed || !difference.Unpublished && (len(difference.Changes) == 0 || !changesContent(difference.Changes))):
 			d.Hidden[controlled]++
 		case difference.Action != Changed || len(difference.Changes) > 0 || difference.Unpublished:
 			d.Differences = append(d.Differences, difference)
@@ -122,7 +127,7 @@ func (d *differ) sum() error {
 }
 
 func (o *ends) difference(key wire.Key, whole bool) (d Difference, err error) {
-	d = Difference{Cluster: key.Cluster, Source: key.Source, Ref: o.ref, Action: Changed, Unpublished: o.unpublished && o.exists}
+	d = Difference{Cluster: key.Cluster, Source: key.Source, Ref: o.ref, Action: Changed, Users: o.users, Unpublished: o.unpublished && o.exists}
 	if o.before != nil {
 		d.before, err = manifest.Comparable(o.before, whole, o.statusIsData)
 	}

@@ -1,8 +1,10 @@
 package history
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -32,6 +34,9 @@ type ends struct {
 	// creators are the managers of its added event, and setters the manager of each path's last change.
 	creators []string
 	setters  map[string]string
+	// users made its changes, other than to status. byPerson and made say that a person made one, and that the query's user did.
+	users          []string
+	byPerson, made bool
 }
 
 // differ folds a window's events into the ends of each object that they touch. It reads no more of the past than their earlier forms.
@@ -49,7 +54,7 @@ type differ struct {
 // noise says why an object is left out. An Event is news and not state, so even a warning is left out unless its source was named.
 func (d *differ) noise(ref event.Ref, body json.RawMessage) Noise {
 	switch {
-	case d.all || d.scope.Name != "":
+	case d.all || d.scope.Name != "" || d.scope.User != "":
 		return 0
 	case manifest.IsEvent(ref) && d.scope.Source == "":
 		return anyEvents
@@ -77,7 +82,7 @@ func (d *differ) event(ctx context.Context, e *wire.Event, _ time.Time) (err err
 			return err
 		}
 		o.statusIsData = manifest.StatusIsData(d.scope.View.Descriptions, e, d.window.Since)
-		if !d.all && d.scope.Name == "" {
+		if !d.all && d.scope.Name == "" && d.scope.User == "" {
 			o.controlled, o.holdsStatus = manifest.Controlled(e.Ref, e.Object), holdsStatus(e)
 		}
 		d.objects[e.Key] = o
@@ -142,6 +147,10 @@ func (d *differ) advance(o *ends, e *wire.Event) {
 			o.setters[inner.Path] = inner.Manager
 		}
 	}
+	o.byPerson, o.made = o.byPerson || byPerson(e), o.made || d.scope.made(e)
+	if user := Actor(e.ObjectData); user != "" && !slices.Contains(o.users, user) && (e.Type != event.TypeModified || o.differsFrom(e.Object)) {
+		o.users = append(o.users, user)
+	}
 	if e.Type == event.TypeAdded {
 		o.creators = e.Managers
 	}
@@ -154,4 +163,11 @@ func (d *differ) advance(o *ends, e *wire.Event) {
 	default:
 		o.exists, o.after = false, nil
 	}
+}
+
+// differsFrom reports whether a new form differs in more than status. One that shows no difference has one that is not published.
+func (o *ends) differsFrom(next json.RawMessage) bool {
+	before, errBefore := manifest.Comparable(o.after, false, o.statusIsData)
+	after, errAfter := manifest.Comparable(next, false, o.statusIsData)
+	return errBefore != nil || errAfter != nil || !bytes.Equal(before, after) || len(change.Between(o.after, next)) == 0
 }

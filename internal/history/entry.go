@@ -19,6 +19,8 @@ type Entry struct {
 	// Either Hole is set, or Event and what follows it.
 	Hole  *Hole
 	Event *wire.Event
+	// User is the one to show, or empty.
+	User string
 	// LateSince is the start of the outage after which the event was caught up, or zero.
 	LateSince time.Time
 	// Changes are those of a modification. They are nil if they cannot be known, and cut only if the earlier form is gone.
@@ -36,7 +38,7 @@ type Entry struct {
 }
 
 func entryOf(e *wire.Event, lateSince time.Time) Entry {
-	return Entry{Cluster: e.Key.Cluster, Time: e.Time, Event: e, LateSince: lateSince}
+	return Entry{Cluster: e.Key.Cluster, Time: e.Time, Event: e, User: Actor(e.ObjectData), LateSince: lateSince}
 }
 
 // lookup finds the form that an object had before an event.

@@ -63,7 +63,7 @@ func familyOf(ctx context.Context, scope Scope) (*family, error) {
 	wide := *scope.View
 	wide.Sources, wide.Namespaces, wide.Name = nil, nil, ""
 	wide.Reader = wide.Select("", f.root.Namespace)
-	f.scope = Scope{Query{Namespace: f.root.Namespace}, &wide}
+	f.scope = Scope{Query{Namespace: f.root.Namespace, User: scope.User}, &wide}
 	// owned holds the UIDs of each owner's objects. likely holds the kinds of owners that are named after the root.
 	owned, likely, kinds := map[string]map[string]bool{}, map[string]bool{}, map[string]bool{}
 	err = wide.Objects(ctx, state.Window{}, func(e *wire.Event) error {

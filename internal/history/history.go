@@ -70,11 +70,12 @@ type reader struct {
 	family   *family
 	narrator *Narrator
 	// pods has the brief forms of pods, whose whole ones are seldom needed.
-	pods Forms
+	pods      Forms
+	deletions deletions
 }
 
 func newReader(ctx context.Context, scope Scope, options Options) (_ *reader, err error) {
-	r := &reader{scope: scope, options: options, Summary: Summary{Hidden: Hidden{}}}
+	r := &reader{scope: scope, options: options, deletions: deletions{}, Summary: Summary{Hidden: Hidden{}}}
 	if options.Related {
 		if r.family, err = familyOf(ctx, scope); err != nil {
 			return nil, err
@@ -106,8 +107,10 @@ func (r *reader) selects(e *wire.Event) bool {
 	return r.scope.Selects(e)
 }
 
-// asked reports whether the objects were asked for: all, by name, or as relatives.
-func (r *reader) asked() bool { return r.options.All || r.family != nil || r.scope.Name != "" }
+// asked reports whether the objects were asked for: all, by name, by user, or as relatives.
+func (r *reader) asked() bool {
+	return r.options.All || r.family != nil || r.scope.Name != "" || r.scope.User != ""
+}
 
 func (r *reader) event(ctx context.Context, e *wire.Event, lateSince time.Time) (err error) {
 	if !e.IsObject() {
@@ -123,7 +126,7 @@ func (r *reader) event(ctx context.Context, e *wire.Event, lateSince time.Time) 
 	if !selected && r.family == nil {
 		selected, err = r.scope.selectsEither(ctx, e, r.forms.kept)
 	}
-	if err != nil || !selected || !r.options.Holds(e, lateSince) {
+	if err != nil || !selected || !r.scope.made(e) || !r.options.Holds(e, lateSince) {
 		return err
 	}
 	entry, noise := entryOf(e, lateSince), Noise(0)
@@ -141,6 +144,9 @@ func (r *reader) event(ctx context.Context, e *wire.Event, lateSince time.Time) 
 	}
 	if r.Shown++; e.Type == event.TypeModified && entry.Changes == nil {
 		r.Unknown++
+	}
+	if !r.options.All {
+		r.deletions.once(&entry)
 	}
 	return r.add(entry)
 }

@@ -68,16 +68,20 @@ func PublicMessage(e gjson.Result) string {
 // IsSecret reports whether a change's values are hidden even on a terminal. An annotation can repeat a Secret's values,
 // and Helm's record of a release has that release's.
 func IsSecret(of event.Ref, c event.Change) bool {
-	return (manifest.IsSecret(of) || strings.HasPrefix(of.Name, "sh.helm.release.v1.")) && !strings.HasPrefix(c.Path, "metadata.labels")
+	return holdsSecrets(of) && !strings.HasPrefix(c.Path, "metadata.labels")
+}
+
+func holdsSecrets(ref event.Ref) bool {
+	return manifest.IsSecret(ref) || strings.HasPrefix(ref.Name, "sh.helm.release.v1.")
 }
 
 // Forms returns the forms that were compared, each nil where the object was not there, and with a Secret's values masked.
 func (d Difference) Forms() (before, after json.RawMessage, err error) {
 	before, after = d.before, d.after
-	if manifest.IsSecret(d.Ref) && before != nil {
+	if holdsSecrets(d.Ref) && before != nil {
 		before, err = manifest.Masked(d.before, nil)
 	}
-	if manifest.IsSecret(d.Ref) && after != nil && err == nil {
+	if holdsSecrets(d.Ref) && after != nil && err == nil {
 		after, err = manifest.Masked(d.after, d.before)
 	}
 	return before, after, err

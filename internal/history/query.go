@@ -26,6 +26,8 @@ import (
 type Query struct {
 	Source, Namespace, Name string
 	Labels                  labels.Selector
+	// User selects changes, not objects.
+	User string
 }
 
 // Scope is a query in one cluster. Its Source is the log's own name for it.
@@ -63,6 +65,9 @@ func (q Query) labelled(body json.RawMessage) bool {
 
 // Selects reports whether the query selects an event's object, in the form that the event has.
 func (q Query) Selects(e *wire.Event) bool { return q.covers(e.Ref) && q.labelled(e.Object) }
+
+// made reports whether the query's user, if it has one, made a change.
+func (q Query) made(e *wire.Event) bool { return q.User == "" || q.User == UserOf(e.ObjectData) }
 
 // mayHaveSelected reports whether the earlier form may have had labels that the event's own form lacks.
 func (q Query) mayHaveSelected(e *wire.Event) bool {

@@ -103,6 +103,9 @@ func (n *Narrator) Judge(ctx context.Context, en *Entry, earlier Lookups, asked 
 			noise = 0
 		}
 	}
+	if noise == controlled && byPerson(e) {
+		noise = 0
+	}
 	// A controller's Jobs and workloads have stories too.
 	mayTell := e.Type == event.TypeModified && (workloadKinds[kind] || kind == "Job.batch" || kind == "Node")
 	if err != nil || noise != 0 && !asked && en.Story == nil && !mayTell {
@@ -121,9 +124,10 @@ func (n *Narrator) Judge(ctx context.Context, en *Entry, earlier Lookups, asked 
 		return 0, err
 	case noise != 0 && !asked:
 		return noise, nil
-	case routine:
+	case routine && !byPerson(e):
 		return statusChanges, nil
 	}
+	en.StatusIsNoise = en.StatusIsNoise && !routine
 	return 0, nil
 }
 
@@ -156,13 +160,15 @@ func (n *Narrator) statusStory(ctx context.Context, described wire.Descriptions,
 
 // touches reports whether a change is at a path, inside it or around it.
 func touches(changes []event.Change, path string) bool {
-	within := func(inner, outer string) bool {
-		rest, ok := strings.CutPrefix(inner, outer)
-		return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
-	}
 	return slices.ContainsFunc(changes, func(c event.Change) bool {
 		return slices.ContainsFunc(change.Inside(c), func(c event.Change) bool { return within(c.Path, path) || within(path, c.Path) })
 	})
+}
+
+// within reports whether a path is another, or inside it.
+func within(inner, outer string) bool {
+	rest, ok := strings.CutPrefix(inner, outer)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
 func condition(body json.RawMessage, kind string) gjson.Result {

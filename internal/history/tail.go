@@ -129,7 +129,7 @@ func (t *tail) event(ctx context.Context, e *wire.Event, lateSince time.Time) (e
 	defer func() { t.heard, t.arrived, t.down = e.At, time.Now(), e.Heartbeat != nil && e.Heartbeat.Stopped }()
 	entry, shown := entryOf(e, lateSince), t.isNews(e) && t.options.Holds(e, lateSince)
 	if e.IsObject() {
-		if shown = shown && (e.Type != event.TypeSnapshot || !t.options.SkipSnapshots); shown {
+		if shown = shown && t.scope.made(e) && (e.Type != event.TypeSnapshot || !t.options.SkipSnapshots); shown {
 			shown, err = t.scope.selectsEither(ctx, e, t.earlier)
 		}
 		if shown && !t.options.Raw {

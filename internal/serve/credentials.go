@@ -12,24 +12,16 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/kubewake/kubewake/internal/daemon/certfile"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
 )
 
-// rereadAfter is how long a certificate is used before its files are read again.
-const rereadAfter = 5 * time.Second
-
 // Credentials are the server's certificate and the token that it asks for. They are safe for concurrent use.
 type Credentials struct {
-	token func() string
-	// certFile and keyFile are empty for a fresh certificate.
-	certFile, keyFile string
-
-	mu          sync.Mutex
-	certificate *tls.Certificate
-	read        time.Time
+	token   func() string
+	current func() *tls.Certificate
 }
 
 // NewCredentials reads the files that are named, and makes a fresh certificate or token in place of
@@ -39,19 +31,18 @@ func NewCredentials(certFile, keyFile, tokenFile string) (*Credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Credentials{token: func() string { return strings.TrimSpace(secret()) }, certFile: certFile, keyFile: keyFile, read: time.Now()}
+	c := &Credentials{token: func() string { return strings.TrimSpace(secret()) }}
 	if token := c.token(); token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, fmt.Errorf("--token-file: %s must hold one token of printable ASCII, and nothing else", tokenFile)
 	}
 	if certFile == "" {
-		c.certificate, err = freshCertificate()
+		fresh, err := freshCertificate()
+		c.current = func() *tls.Certificate { return fresh }
 		return c, err
 	}
-	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
-	if err != nil {
-		return nil, fmt.Errorf("reading --tls-cert and --tls-key, which must be PEM with no byte order mark: %w", err)
+	if c.current, err = certfile.Load(certFile, keyFile); err != nil {
+		return nil, fmt.Errorf("reading --tls-cert and --tls-key, which must be PEM: %w", err)
 	}
-	c.certificate = &pair
 	return c, nil
 }
 
@@ -72,23 +63,6 @@ func freshCertificate() (*tls.Certificate, error) {
 	}
 	leaf, err := x509.ParseCertificate(der)
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
-}
-
-func (c *Credentials) current() *tls.Certificate {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.certFile == "" || time.Since(c.read) < rereadAfter {
-		return c.certificate
-	}
-	c.read = time.Now()
-	if pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile); err == nil {
-		c.certificate = &pair
-	}
-	return c.certificate
-}
-
-func (c *Credentials) tlsConfig() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.current(), nil }}
 }
 
 func (c *Credentials) admits(r *http.Request) bool {

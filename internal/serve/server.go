@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kubewake/kubewake/internal/daemon/certfile"
 	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/wait"
@@ -83,7 +84,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	web := &http.Server{
-		Handler: s, TLSConfig: s.Credentials.tlsConfig(), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
+		Handler: s, TLSConfig: certfile.Config(s.Credentials.current), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: writeTimeout, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}

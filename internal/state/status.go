@@ -74,17 +74,18 @@ type Writer struct {
 	Epoch     string      `json:"epoch,omitempty"`
 	ClusterID string      `json:"clusterId,omitempty"`
 	// Heartbeat is zero if the stream holds none.
-	Heartbeat   time.Time       `json:"heartbeat,omitzero"`
-	Error       string          `json:"error,omitempty"`
-	Waiting     []event.Waiting `json:"waiting,omitempty"`
-	Warnings    []string        `json:"warnings,omitempty"`
-	ReloadError string          `json:"reloadError,omitempty"`
+	Heartbeat   time.Time          `json:"heartbeat,omitzero"`
+	Error       string             `json:"error,omitempty"`
+	Waiting     []event.Waiting    `json:"waiting,omitempty"`
+	Warnings    []string           `json:"warnings,omitempty"`
+	ReloadError string             `json:"reloadError,omitempty"`
+	Attribution *event.Attribution `json:"attribution,omitempty"`
 }
 
 // Writer says who writes the cluster, as [View.Bridge] does.
 func (v *View) Writer(ctx context.Context) Writer {
 	b := v.Bridge(ctx)
-	w := Writer{WriterRunning, b.Instance, b.Version, b.Epoch, b.ClusterID, b.Beat, b.Error, b.Waiting, b.Warnings, b.ReloadError}
+	w := Writer{WriterRunning, b.Instance, b.Version, b.Epoch, b.ClusterID, b.Beat, b.Error, b.Waiting, b.Warnings, b.ReloadError, b.Attribution}
 	if b.Stopped {
 		w.State = WriterStopped
 	} else if b.Down {

@@ -68,7 +68,7 @@ func startKube(t TB, addresses []net.IP, flags []string) *Kube {
 		"--etcd-servers=" + k.Etcd.Endpoint, "--secure-port=" + portOf(k.Addr),
 		"--cert-dir=" + dir, "--tls-cert-file=" + file("tls.crt", k.CA), "--tls-private-key-file=" + file("tls.key", k.key),
 		"--authorization-mode=RBAC",
-		"--token-auth-file=" + file("tokens.csv", []byte(k.AdminToken+",admin,admin,system:masters\n")),
+		"--token-auth-file=" + file("tokens.csv", []byte(k.AdminToken+",admin,admin,system:masters\n"+k.systemToken()+",system:node-components,system,system:masters\n")),
 		"--authentication-token-webhook-config-file=" + k.users.serve(t),
 		"--authentication-token-webhook-version=v1", "--authentication-token-webhook-cache-ttl=0",
 		"--service-account-issuer=https://" + k.Addr,
@@ -80,6 +80,9 @@ func startKube(t TB, addresses []net.IP, flags []string) *Kube {
 	k.begin(t)
 	return k
 }
+
+// systemToken may do everything too, under a name that is not a person's.
+func (k *Kube) systemToken() string { return k.AdminToken + "-system" }
 
 // StartReplica starts a second API server of the same cluster, with further flags.
 func (k *Kube) StartReplica(t TB, flags ...string) *Kube {

@@ -25,10 +25,18 @@ const (
 	cniPlugins       = "/usr/lib/cni"
 )
 
+// Audited is a namespace that one test may create.
+const Audited = "audited"
+
+const auditPolicy = `{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], omitManagedFields: true, rules: [
+  {level: RequestResponse, namespaces: [` + Audited + `], verbs: [create, update, patch, delete]}]}`
+
 // Node is a one-node cluster: a [Kube] with controllers, a scheduler, kube-proxy, a kubelet and containerd.
 // It has the image [Busybox], and can pull none. There is no cluster DNS: reach a Service by its address.
 type Node struct {
 	*Kube
+	// AuditLog is the path of the API server's, which has the writes in the namespace [Audited].
+	AuditLog string
 	// env is the environment of kubectl and helm.
 	env []string
 }
@@ -82,12 +90,14 @@ func startNode(t TB) *Node {
 	}
 
 	containerd := start("containerd", "--config", containerdConfig(t, dir))
+	auditLog := filepath.Join(dir, "audit.log")
 	// The second address is that of the Service "kubernetes".
 	n := &Node{Kube: startKube(t, []net.IP{net.ParseIP(HostIP), net.ParseIP("10.0.0.1")}, []string{
 		"--advertise-address=" + HostIP, "--kubelet-preferred-address-types=InternalIP", "--allow-privileged",
-	})}
-	kubeconfig := n.Kubeconfig(t)
-	n.env = []string{"KUBECONFIG=" + kubeconfig, "HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}
+		"--audit-log-path=" + auditLog, "--audit-log-maxsize=0", "--audit-policy-file=" + WriteFile(t, "audit.yaml", auditPolicy),
+	}), AuditLog: auditLog}
+	kubeconfig := n.KubeconfigFor(t, n.Addr, n.systemToken())
+	n.env = []string{"KUBECONFIG=" + n.Kubeconfig(t), "HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}
 	containerd.Eventually(t, "containerd to answer", func() error { return ctr("version").Run() })
 	n.ImportImage(t, busyboxArchive(t))
 

@@ -54,3 +54,15 @@ func Lasting(d time.Duration) string {
 	}
 	return strings.TrimSuffix(d.Truncate(time.Minute).String(), "0s")
 }
+
+// By is " by alice (kubectl-edit)", with as much of that as is known.
+func By(user string, tools []string) string {
+	switch named := strings.Join(tools, ", "); {
+	case user == "" && named == "":
+		return ""
+	case user == "" || named == "":
+		return " by " + user + named
+	default:
+		return " by " + user + " (" + named + ")"
+	}
+}

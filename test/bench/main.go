@@ -31,6 +31,7 @@ var works = []struct {
 	{"delay", "from write to subscriber at 200 changes a second", (*bench).delay},
 	{"catchup", "catching up on watch events, also with changes", (*bench).catchUp},
 	{"routes", "a route, and one that must look up earlier forms", (*bench).routes},
+	{"attribution", "what the admission webhook adds to a write, and to catching up", (*bench).attribution},
 	{"churn", "a past state after 200,000 dead names", (*bench).churn},
 	{"check", "the self-check of 200,000 objects", (*bench).selfCheck},
 	{"million", "a million small objects: memory and a restart", (*bench).million},
@@ -61,7 +62,7 @@ func parseFlags() (options, error) {
 	about := "run only these `works`, separated by commas:"
 	for _, w := range works {
 		names = append(names, w.name)
-		about += fmt.Sprintf("\n  %-9s %s", w.name, w.about)
+		about += fmt.Sprintf("\n  %-11s %s", w.name, w.about)
 	}
 	rows := flag.String("rows", "", about)
 	flag.IntVar(&o.runs, "runs", leastRuns, "rounds of each work")

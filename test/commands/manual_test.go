@@ -35,7 +35,7 @@ func TestTheManualsCommands(t *testing.T) {
 	o.rig.start(shopConfig(), 11)
 	o.kubectl(shop, "apply", "-f", "-")
 	o.settle()
-	answered := regexp.MustCompile(`^(history|diff|export|restore|get|status|verify|validate|rbac|resync|version)\b`)
+	answered := regexp.MustCompile(`^(history|diff|blame|export|restore|get|status|verify|validate|rbac|resync|version)\b`)
 	elsewhere := regexp.MustCompile(`--(config|cluster|all-clusters|nats-url|nats-context)\b`)
 	moment := regexp.MustCompile(`(--(?:at|since|until|from|to)) \S+`)
 	ran := 0

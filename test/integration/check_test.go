@@ -130,7 +130,7 @@ func TestTheRestOfARevisionThatAWatchMissedIsFound(t *testing.T) {
 	mentions(t, r.command(1, "diff", "--from", stamp(during)), hole)
 	mentions(t, r.command(0, "history", "--since", stamp(before), "--until", stamp(during)), hole)
 	served := r.command(0, "serve", "--at", stamp(during), "--", testenv.Client(t, "kubectl"), "get", "cm", "-n", r.ns)
-	mentions(t, served, "had missed changes")
+	mentions(t, served, "may have missed changes")
 	equal(t, "lines on the hole", strings.Count(r.command(0, "history"), "listed again"), 1)
 	r.command(0, "get", "cm", "--at", stamp(time.Now()))
 }

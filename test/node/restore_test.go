@@ -14,16 +14,16 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// shop is a namespace that a bridge records.
-type shop struct {
+// recorded is a namespace that a bridge records.
+type recorded struct {
 	*testing.T
 	ns     string
 	bridge *testenv.Bridge
 }
 
-func newShop(t *testing.T) shop {
+func newRecorded(t *testing.T) recorded {
 	t.Parallel()
-	s := shop{T: t, ns: node.Namespace(t)}
+	s := recorded{T: t, ns: node.Namespace(t)}
 	config := "cluster: shop\nsources:\n- {resource: namespaces, fieldSelector: metadata.name=NS}\n- {resource: secrets, namespaces: [NS], secretData: true}\n"
 	for _, resource := range strings.Fields("deploy rs pods cm svc sa pvc jobs.batch events") {
 		config += "- {resource: " + resource + ", namespaces: [NS], changes: true}\n"
@@ -33,12 +33,12 @@ func newShop(t *testing.T) shop {
 	return s
 }
 
-func (s shop) kubectl(args ...string) string {
+func (s recorded) kubectl(args ...string) string {
 	s.Helper()
 	return node.Kubectl(s, append([]string{"-n", s.ns}, args...)...)
 }
 
-func (s shop) kubewake(status int, args ...string) string {
+func (s recorded) kubewake(status int, args ...string) string {
 	s.Helper()
 	p := s.bridge.Command(s, args...)
 	if got := p.Wait(s); got != status {
@@ -49,18 +49,18 @@ func (s shop) kubewake(status int, args ...string) string {
 }
 
 // moment waits until the stream has all that the cluster has, and returns that time.
-func (s shop) moment() string {
+func (s recorded) moment() string {
 	s.Helper()
 	s.kubewake(0, "verify", "--wait", testenv.Patience.String())
 	return time.Now().Format(time.RFC3339Nano)
 }
 
-func (s shop) rolledOut(deployment string) {
+func (s recorded) rolledOut(deployment string) {
 	s.Helper()
 	s.kubectl("rollout", "status", "deploy/"+deployment, "--timeout="+testenv.Patience.String())
 }
 
-func (s shop) shows(text string, want bool, parts ...string) {
+func (s recorded) shows(text string, want bool, parts ...string) {
 	s.Helper()
 	for _, part := range parts {
 		if strings.Contains(text, part) != want {
@@ -69,13 +69,13 @@ func (s shop) shows(text string, want bool, parts ...string) {
 	}
 }
 
-func (s shop) helm(verb string, values string) {
+func (s recorded) helm(verb string, values string) {
 	s.Helper()
 	node.Helm(s, verb, "shop", "testdata/shop", "-n", s.ns, "--set=image="+testenv.Busybox+","+values)
 }
 
 // servesOrders asks the Service at an address.
-func (s shop) servesOrders(address, want string) {
+func (s recorded) servesOrders(address, want string) {
 	s.Helper()
 	s.rolledOut("db")
 	testenv.Eventually(s, "the old data at "+address, func() error {
@@ -111,7 +111,7 @@ spec: {terminationGracePeriodSeconds: 0, containers: [{name: tool, image: %q, co
 )
 
 func TestRestoreOfADeletedNamespace(t *testing.T) {
-	s := newShop(t)
+	s := newRecorded(t)
 	dir, err := os.MkdirTemp("", "volume-") // It goes with the node, since the pod outlives the test.
 	testenv.Must(t, err)
 	node.Apply(t, "", fmt.Sprintf(retainedVolume, s.ns, dir))
@@ -161,7 +161,7 @@ func TestRestoreOfADeletedNamespace(t *testing.T) {
 }
 
 func TestAnIncidentAmongControllersIsFoundAndUndone(t *testing.T) {
-	s := newShop(t)
+	s := newRecorded(t)
 	s.kubectl("create", "deploy", "web", "--image="+testenv.Busybox, "--", "sleep", "3600")
 	s.kubectl("create", "cm", "flags", "--from-literal=timeout=30")
 	s.rolledOut("web")

@@ -33,6 +33,15 @@ embedded:
   size: 8Gi
   storageClassName: ""
 
+# Name the user behind each change, through an admission webhook that always allows. See docs/security.md.
+attribution:
+  enabled: false
+  # Without cert-manager the chart makes a certificate, which lasts ten years.
+  certManager:
+    enabled: false
+    # Empty: a self-signed Issuer.
+    issuerRef: {}
+
 image:
   # No image has been published: build one, push it, and name it here.
   repository: kubewake

@@ -103,8 +103,9 @@ func (b *builder) addFeeds() {
 	tooMany := b.tooMany()
 	b.limitFeeds(wanted)
 
+	token, _ := b.config.Attribution.Token() // The webhook does not start without it.
 	for _, s := range b.sources {
-		f, err := template(s.Source, shapers)
+		f, err := template(s.Source, token, shapers)
 		if err != nil {
 			b.refuse(s.entry, err)
 			b.hold(err, func(source, _ string) bool { return source == s.Token })

@@ -15,7 +15,7 @@ import (
 )
 
 // template returns what a source's feeds share. Their shaper is taken from shapers, by fingerprint, or put there.
-func template(s Source, shapers map[string]*shape.Shaper) (Feed, error) {
+func template(s Source, token string, shapers map[string]*shape.Shaper) (Feed, error) {
 	f := Feed{
 		Source: s.Token, Scope: event.TokenAll, Resource: s.Resource, Config: s.Config,
 		LabelSelector: s.Config.LabelSelector, FieldSelector: fieldSelector(s),
@@ -29,6 +29,7 @@ func template(s Source, shapers map[string]*shape.Shaper) (Feed, error) {
 	})
 
 	options := s.shaping()
+	options.Token = token
 	f.Fingerprint = fingerprint(f, options)
 	if f.Shaper = shapers[f.Fingerprint]; f.Shaper == nil {
 		f.Shaper, err = shape.New(options)

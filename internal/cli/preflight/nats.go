@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/attribution"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
@@ -40,7 +41,14 @@ type prober struct {
 }
 
 func (p *prober) permissions(cfg *config.Config, planned plan.Plan) error {
-	for _, subject := range []string{p.nc.NewInbox() + ".*", jslog.ResyncSubject(cfg.NATS.SubjectPrefix, cfg.Cluster)} {
+	subscribed := []string{p.nc.NewInbox() + ".*", jslog.ResyncSubject(cfg.NATS.SubjectPrefix, cfg.Cluster)}
+	if reviews := attribution.Subject(cfg.NATS.SubjectPrefix, cfg.Cluster); cfg.Attribution.Listen != "" {
+		subscribed = append(subscribed, reviews)
+		if _, err := p.try(func() error { return p.nc.Publish(reviews, nil) }); err != nil {
+			return err
+		}
+	}
+	for _, subject := range subscribed {
 		if _, err := p.try(func() error {
 			sub, err := p.nc.SubscribeSync(subject)
 			if err != nil {

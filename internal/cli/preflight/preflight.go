@@ -24,6 +24,9 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 	if errNATS := checkNATS(ctx, cfg, planned, r); errNATS != nil {
 		r.fail("NATS: %v", errNATS)
 	}
+	if cfg.Attribution.Listen != "" {
+		checkAttribution(ctx, cfg, r)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

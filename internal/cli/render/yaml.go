@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -64,4 +65,40 @@ func nextNode(decoder *json.Decoder) (*yaml.Node, error) {
 		err = node.Encode(token)
 	}
 	return node, err
+}
+
+// YAMLLines returns the lines of a JSON value as YAML. For each it gives the number of the value that it shows, counting
+// those with none inside them in their order, or -1 for a line that only opens a map or a list.
+func YAMLLines(value json.RawMessage) (lines []string, shows []int, _ error) {
+	var doc bytes.Buffer
+	var root yaml.Node
+	if err := YAML(&doc, value); err != nil {
+		return nil, nil, err
+	}
+	text := strings.TrimPrefix(doc.String(), "---\n")
+	if err := yaml.Unmarshal([]byte(text), &root); err != nil {
+		return nil, nil, err
+	}
+	lines = strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	shows = slices.Repeat([]int{-1}, len(lines))
+	// starts has, for each line on which a node begins, the value's number or -1.
+	starts, count := map[int]int{}, 0
+	var walk func(n *yaml.Node, isKey bool)
+	walk = func(n *yaml.Node, isKey bool) {
+		if starts[n.Line-1] = -1; len(n.Content) == 0 && !isKey {
+			starts[n.Line-1], count = count, count+1
+		}
+		for i, child := range n.Content {
+			walk(child, n.Kind == yaml.MappingNode && i%2 == 0)
+		}
+	}
+	walk(&root, false)
+	for i := range shows {
+		if n, ok := starts[i]; ok {
+			shows[i] = n
+		} else if i > 0 {
+			shows[i] = shows[i-1]
+		}
+	}
+	return lines, shows, nil
 }

@@ -113,12 +113,20 @@ func (n *Needs) note(format string, args ...any) {
 	}
 }
 
-func (n *Needs) addSource(source config.Source, known *catalog.Catalog) error {
-	resolve := n.named
+// Resources returns those that a source follows. A wildcard gives whole groups, with "*" as the resource.
+func Resources(source config.Source, known *catalog.Catalog) ([]schema.GroupResource, error) {
+	return new(Needs).resolve(source, known)
+}
+
+func (n *Needs) resolve(source config.Source, known *catalog.Catalog) ([]schema.GroupResource, error) {
 	if catalog.ParseName(source.Resource).IsWildcard() {
-		resolve = n.wildcard
+		return n.wildcard(source, known)
 	}
-	resources, err := resolve(source, known)
+	return n.named(source, known)
+}
+
+func (n *Needs) addSource(source config.Source, known *catalog.Catalog) error {
+	resources, err := n.resolve(source, known)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/object/shape"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
@@ -21,6 +22,8 @@ func CutOf(descriptions wire.Descriptions, e *wire.Event) (cut string, certain b
 		return "its content has left the stream", true
 	case len(d.Cut) > 0:
 		return "by " + strings.Join(d.Cut, " and "), true
+	case shape.HidesToken(e.Object):
+		return "by redaction", true
 	case described && (e.Type.Puts() || !e.Inferred):
 		return "", true
 	}

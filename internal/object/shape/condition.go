@@ -25,7 +25,7 @@ type Facts struct {
 
 var (
 	// EventFields are the keys of [Facts.Event].
-	EventFields = []string{"type", "cluster", "source", "time", "inferred", "managers", "id", "kind", "namespace", "name", "reason", "notable", "minor", "story"}
+	EventFields = []string{"type", "cluster", "source", "time", "inferred", "managers", "user", "id", "kind", "namespace", "name", "reason", "notable", "minor", "story"}
 	// StoryFields are those of them that take a look at the object's past.
 	StoryFields = []string{"notable", "minor", "story"}
 	// EventTypes are the values of its type.

@@ -22,6 +22,8 @@ type Options struct {
 	MetadataOnly                           bool
 	// SecretAnnotations are the keys of a Secret's annotations that keep their values, besides those known to be safe.
 	SecretAnnotations []string
+	// Token is that of the admission webhook, if there is one. It is hidden wherever it stands.
+	Token string
 	// Hash asks for [Result.Hash].
 	Hash bool
 	// Keep and Drop hold paths. Drop applies to what Keep leaves. Identity fields always stay.
@@ -50,6 +52,7 @@ type Shaper struct {
 	redacted, published *rule
 	filter              *Expression
 	hash                bool
+	kind, token         string
 }
 
 // New compiles the options.
@@ -61,7 +64,7 @@ func New(o Options) (*Shaper, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encoding apiVersion and kind: %w", err)
 	}
-	s := &Shaper{head: head[:len(head)-1], hash: o.Hash}
+	s := &Shaper{head: head[:len(head)-1], hash: o.Hash, kind: o.Kind, token: o.Token}
 	if s.published, err = compileRules(o, append(redactions(o), annotationRedactions(o)...), o.Keep, o.Drop); err != nil {
 		return nil, err
 	}
@@ -83,6 +86,9 @@ func New(o Options) (*Shaper, error) {
 // Shape appends the shaped form of a JSON object to dst, which must not overlap it.
 // It trusts that the input is valid JSON, and reports only the errors that it happens to meet.
 func (s *Shaper) Shape(dst, object []byte) (Result, error) {
+	if s.token != "" || s.kind == "ValidatingWebhookConfiguration" {
+		object = s.hideToken(object)
+	}
 	w, err := rewrite(append(dst, s.head...), object, s.redacted)
 	if err != nil {
 		return Result{}, err

@@ -61,17 +61,15 @@ func (m markup) summary(n *rule.Notice) string {
 	head := cluster + m.object(n.Data.Ref.Kind, n.Key.Namespace, n.Key.Name)
 	switch {
 	case n.Story != nil && n.Story.Whole && strings.HasPrefix(n.Story.Text, "Helm "):
-		return cluster + m.text(n.Story.Text, shownMessage) + " in " + m.code(n.Key.Namespace, shownName)
+		return cluster + m.text(n.Story.Text, shownMessage) + " in " + m.code(n.Key.Namespace, shownName) + m.by(n.Story.Actor(n.Data), nil)
 	case n.Story != nil && n.Story.Whole:
-		return head + " " + m.text(n.Story.Text, shownMessage)
+		return head + " " + m.text(n.Story.Text, shownMessage) + m.by(n.Story.Actor(n.Data), nil)
 	case n.Story != nil && n.Story.Text != "":
 		head += " " + m.text(n.Story.Text, shownMessage)
 	default:
 		head += " " + n.Type
 	}
-	if managers := n.Data.Managers; len(managers) > 0 {
-		head += " by " + m.text(strings.Join(managers, ", "), shownName)
-	}
+	head += m.by(history.Actor(n.Data), n.Data.Managers)
 	if reason := n.Reason(); reason != "" {
 		head += " (" + m.escape(reason) + ")"
 	}
@@ -79,6 +77,13 @@ func (m markup) summary(n *rule.Notice) string {
 		head += ", as a new list showed"
 	}
 	return strings.Join(append([]string{head}, m.changes(n)...), "\n")
+}
+
+func (m markup) by(user string, managers []string) string {
+	if by := words.By(user, managers); by != "" {
+		return " " + m.text(by, shownName)
+	}
+	return ""
 }
 
 func (m markup) object(kind, namespace, name string) string {

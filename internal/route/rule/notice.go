@@ -128,6 +128,7 @@ type eventFacts struct {
 	Time      time.Time         `json:"time"`
 	Inferred  bool              `json:"inferred"`
 	Managers  []string          `json:"managers"`
+	User      event.User        `json:"user"`
 	ID        string            `json:"id"`
 	Kind      string            `json:"kind"`
 	Namespace string            `json:"namespace"`
@@ -142,7 +143,7 @@ type eventFacts struct {
 func (n *Notice) Facts(need Need) shape.Facts {
 	facts := shape.Facts{Object: n.Data.Object, Previous: n.Previous, Event: wire.Encode(eventFacts{
 		Type: n.Type, Cluster: n.Key.Cluster, Source: n.Key.Source, Time: n.Envelope.Time, Inferred: n.Data.Inferred,
-		Managers: append([]string{}, n.Data.Managers...), ID: n.ID, Kind: n.Data.Ref.Kind, Namespace: n.Key.Namespace, Name: n.Key.Name, Reason: n.Reason(),
+		Managers: append([]string{}, n.Data.Managers...), User: *cmp.Or(n.Data.User, &event.User{Groups: []string{}}), ID: n.ID, Kind: n.Data.Ref.Kind, Namespace: n.Key.Namespace, Name: n.Key.Name, Reason: n.Reason(),
 		Notable: n.Notable || n.Type == Gap, Minor: n.Minor, Story: cmp.Or(n.Story, &history.Story{}).Kind,
 	})}
 	if need >= NeedsChanges {

@@ -22,6 +22,11 @@
     {{- end -}}
   {{- end -}}
 {{- end -}}
+{{- if (.Values.attribution).enabled -}}
+  {{- $service := dict "namespace" .Release.Namespace "name" (include "kubewake.fullname" .) "port" 8443 -}}
+  {{- $dir := "/etc/kubewake-attribution/" -}}
+  {{- $_ := set $config "attribution" (dict "listen" ":8443" "service" $service "certFile" (print $dir "tls.crt") "keyFile" (print $dir "tls.key") "tokenFile" (print $dir "token")) -}}
+{{- end -}}
 {{- $_ := set $config "nats" $nats -}}
 {{- $_ := set $config "http" (set ($config.http | default dict) "listen" ":8080") -}}
 {{- toYaml $config -}}
@@ -46,6 +51,9 @@
     {{- end -}}
   {{- end -}}
 {{- end -}}
+{{- if $config.attribution -}}
+  {{- fail "config.attribution follows from the pod that the chart makes: remove it, and set attribution.enabled" -}}
+{{- end -}}
 {{- $owned := dict
   "leaderElection" $config.leaderElection
   "http.listen" (dig "http" "listen" "" $config)
@@ -63,7 +71,7 @@
   {{- end -}}
 {{- end -}}
 {{- range .Values.extraVolumes -}}
-  {{- if has .name (list "config" "nats" "routes" "data" "serve") -}}
+  {{- if has .name (list "config" "nats" "routes" "data" "serve" "attribution") -}}
     {{- fail (printf "extraVolumes has %q, which is the name of one of the chart's volumes: rename it" .name) -}}
   {{- end -}}
 {{- end -}}

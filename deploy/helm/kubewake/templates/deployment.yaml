@@ -2,7 +2,10 @@
 {{- $embedded := .Values.embedded.enabled }}
 {{- $secrets := include "kubewake.natsSecrets" . | fromYaml }}
 {{- /* The bridge reloads these keys by itself. */}}
-{{- $checksum := omit (include "kubewake.config" . | fromYaml) "sources" "routes" "maxFeeds" | toJson | sha256sum -}}
+{{- $fixed := omit (include "kubewake.config" . | fromYaml) "sources" "routes" "maxFeeds" }}
+{{- $attribution := (.Values.attribution).enabled }}
+{{- if $attribution }}{{ $_ := set $fixed "token" (include "kubewake.attributionData" . | fromYaml).token }}{{ end }}
+{{- $checksum := toJson $fixed | sha256sum -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -58,6 +61,10 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            {{- if $attribution }}
+            - name: webhook
+              containerPort: 8443
+            {{- end }}
             {{- if $embedded }}
             - name: nats
               containerPort: 4222
@@ -99,6 +106,11 @@ spec:
               mountPath: /etc/kubewake-nats
               readOnly: true
             {{- end }}
+            {{- if $attribution }}
+            - name: attribution
+              mountPath: /etc/kubewake-attribution
+              readOnly: true
+            {{- end }}
             {{- if .Values.routeSecrets }}
             - name: routes
               mountPath: /etc/kubewake-routes
@@ -118,6 +130,12 @@ spec:
         {{- if $secrets }}
         - name: nats
           {{- include "kubewake.projected" $secrets | nindent 10 }}
+        {{- end }}
+        {{- if $attribution }}
+        {{- $own := printf "%s-attribution" $fullname }}
+        {{- $tls := (.Values.attribution.certManager).enabled | default false | ternary (print $own "-tls") $own }}
+        - name: attribution
+          {{- include "kubewake.projected" (dict "token" (dict "name" $own "key" "token") "tls.crt" (dict "name" $tls "key" "tls.crt") "tls.key" (dict "name" $tls "key" "tls.key")) | nindent 10 }}
         {{- end }}
         {{- with .Values.routeSecrets }}
         - name: routes

@@ -18,6 +18,11 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if (.Values.attribution).enabled }}
+    {{- /* The API server is no pod, so no selector can name it. */}}
+    - ports:
+        - port: 8443
+    {{- end }}
     {{- if and .Values.embedded.enabled (.Values.serve).enabled }}
     - ports:
         - port: 4222

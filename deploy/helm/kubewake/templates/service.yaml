@@ -9,3 +9,8 @@ spec:
     - name: http
       port: 8080
       targetPort: http
+    {{- if (.Values.attribution).enabled }}
+    - name: webhook
+      port: 8443
+      targetPort: webhook
+    {{- end }}
