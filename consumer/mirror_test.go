@@ -80,7 +80,7 @@ func TestSyncWaitsForTheListsEnd(t *testing.T) {
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := m.WaitForSync(ended); !errors.Is(err, context.Canceled) || mention(err, "/pods/_all") != nil {
+	if err := m.WaitForSync(ended); !errors.Is(err, context.Canceled) || mention(err, "pods is in the middle") != nil {
 		t.Fatalf("got %v", err)
 	}
 	f.end(event.ReasonInitial)

@@ -13,12 +13,15 @@ import (
 type Attribution struct {
 	Listen string
 	// Either Service or URL says how the API server reaches it.
-	Service struct {
-		Namespace, Name string
-		Port            int
-	}
+	Service                              Service
 	URL                                  string
 	CertFile, KeyFile, CAFile, TokenFile string
+}
+
+// Service is a Kubernetes Service.
+type Service struct {
+	Namespace, Name string
+	Port            int
 }
 
 // The API server takes only a DNS name as the path of a Service.

@@ -68,7 +68,7 @@ func equal(t testing.TB, want, got any) {
 
 func TestDefaults(t *testing.T) {
 	equal(t, &Config{
-		Cluster: "local", MaxFeeds: 5000,
+		Cluster: "local", MaxFeeds: 5000, Attribution: Attribution{Service: Service{Port: 443}},
 		Kubernetes: Kubernetes{List: ListPaged},
 		NATS: NATS{
 			SubjectPrefix: "k8s",

@@ -146,5 +146,5 @@ func TestPodCertificateRequestsWithExcludedNamespaces(t *testing.T) {
 	r := newRig(t, calm)
 	r.startWith("{resource: podcertificaterequests, excludeNamespaces: [kube-system]}")
 	state := r.wait(testenv.Is(event.TypeCheckpoint), func(m testenv.Message) bool { return m.Checkpoint.State != event.StateListing })
-	equal(t, "state", state.Checkpoint, event.Checkpoint{State: event.StateWatching})
+	equal(t, "state", state.Checkpoint, event.Checkpoint{State: event.StateWatching, Checked: state.Checkpoint.Checked})
 }

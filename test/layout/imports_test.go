@@ -41,7 +41,7 @@ func TestImportsAreAllowed(t *testing.T) {
 	const errgroup = "golang.org/x/sync/errgroup"
 	for dir, allowed := range map[string][]string{
 		"event":      nil,
-		"pipeline":   {"event", "internal/wire", "internal/wait", backoff},
+		"pipeline":   {"event", "internal/wire", "internal/wait", "internal/words", backoff, "golang.org/x/sync/semaphore"},
 		"sources":    {"pipeline", "event", "internal/wait", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson", "github.com/go-json-experiment/json/jsontext"},
 		"sinks/nats": {"pipeline", "event", "internal/wire", "internal/log", "internal/wait", nats, backoff, errgroup},
 	} {

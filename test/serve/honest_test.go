@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
@@ -87,6 +89,8 @@ func TestWhatMayBeOutOfDateIsSaid(t *testing.T) {
 	r.bridge.Stop(t)
 	s.warns(r.path("/a"), "the bridge is stopped")
 	t.Log("the stream has lost an object")
-	r.purgeBefore(r.published(version).Seq)
+	stream, err := testenv.JetStream(t, r.broker.Connect(t)).Stream(t.Context(), streamName)
+	testenv.Must(t, err)
+	testenv.Must(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject("*.*.*.*.a")))
 	r.serve().warns(r.path(""), "incomplete")
 }

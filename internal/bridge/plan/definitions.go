@@ -61,7 +61,7 @@ func (d *definitions) quiet(ctx context.Context) bool {
 // watch follows a resource until a watch fails, and returns how long to wait before the next try.
 func (d *definitions) watch(ctx context.Context, client metadata.ResourceInterface) time.Duration {
 	list, err := client.List(ctx, metav1.ListOptions{Limit: 1, TimeoutSeconds: new(int64(30))})
-	if apierrors.IsForbidden(err) {
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
 		return definitionRefused
 	} else if err != nil {
 		return definitionRetry
