@@ -28,8 +28,13 @@ const (
 // Audited is a namespace that one test may create.
 const Audited = "audited"
 
-const auditPolicy = `{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], omitManagedFields: true, rules: [
-  {level: RequestResponse, namespaces: [` + Audited + `], verbs: [create, update, patch, delete]}]}`
+const auditPolicy = `
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+omitManagedFields: true
+rules: [{level: RequestResponse, namespaces: [` + Audited + `], verbs: [create, update, patch, delete]}]
+`
 
 // Node is a one-node cluster: a [Kube] with controllers, a scheduler, kube-proxy, a kubelet and containerd.
 // It has the image [Busybox], and can pull none. There is no cluster DNS: reach a Service by its address.

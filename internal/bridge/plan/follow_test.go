@@ -185,6 +185,25 @@ func TestIdlePollingIsCheap(t *testing.T) {
 	}
 }
 
+func TestWatchedDefinitionsSparePolling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer()
+		s.definitions = true
+		r := startFollowing(t, s, source{Resource: "*.x.io"})
+		r.during(time.Minute)
+		s.change(func() { s.requests = 0 })
+		r.expectNothing(10 * time.Minute)
+		s.change(func() {
+			if s.requests > 30 {
+				t.Errorf("%d requests in 10 minutes", s.requests)
+			}
+		})
+		s.add("x.io/v1/Widget")
+		s.namespace("ADDED", "any", "") // Every open watch gets that as an event.
+		r.expect(2*time.Second, "widgets_x_io/_all")
+	})
+}
+
 func TestANameStaysWithItsResource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newServer("x.io/v1/Widget")

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -11,14 +12,19 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/kubewake/kubewake/internal/wait"
 )
 
 // server is an API server's discovery and namespaces. It is in memory so that tests can
 // use synctest's clock, and hold states that a real one passes through in a moment.
 type server struct {
-	mu sync.Mutex
+	// definitions says that CRDs and APIServices may be watched.
+	definitions bool
+	mu          sync.Mutex
 	// resources holds "group/version/Kind", and then "/cluster" or "/unwatchable" if it is so.
 	resources  []string
 	namespaces map[string]string // each one's label "team"
@@ -107,7 +113,8 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 		events, feed := io.Pipe()
 		s.watches, response.Body = append(s.watches, feed), events
 		go func() {
-			<-r.Context().Done()
+			timeout, _ := time.ParseDuration(cmp.Or(r.URL.Query().Get("timeoutSeconds"), "3600") + "s")
+			wait.Sleep(r.Context(), timeout)
 			_ = feed.Close()
 		}()
 	}
@@ -120,6 +127,8 @@ func (s *server) answer(path string) (int, object) {
 		return http.StatusInternalServerError, nil
 	case path == "/readyz":
 		return http.StatusOK, nil
+	case s.definitions && (strings.HasSuffix(path, "/customresourcedefinitions") || strings.HasSuffix(path, "/apiservices")):
+		return http.StatusOK, object{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList", "metadata": object{"resourceVersion": "1"}}
 	case path == "/api/v1/namespaces" && s.forbidding:
 		return http.StatusForbidden, nil
 	case path == "/api/v1/namespaces":
