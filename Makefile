@@ -44,7 +44,7 @@ demo: servers ## Show a real API server through a 410, and an incident with its 
 	@$(GO) run ./test/demo
 
 test: lint servers tested compat ## Run the linter, go vet and every test
-	@tools/install.sh $(if $(KUBEWAKE_TEST_HELM),,helm) $(if $(KUBEWAKE_TEST_KUSTOMIZE),,kustomize) nats \
+	@tools/install.sh $(if $(KUBEWAKE_TEST_HELM),,helm) $(if $(KUBEWAKE_TEST_KUSTOMIZE),,kustomize) nats weed duckdb \
 		$(addprefix nats-server@,v2.10.27 v2.11.17 v2.12.15) >/dev/null
 	for module in $(modules); do \
 		(cd $$module && packages=$$($(GO) list ./...) && $(gotest) $$(echo "$$packages" | grep -v -e /test/compat -e '/test/robustness$$')) || exit; \

@@ -2,7 +2,7 @@
 # Prints the path of each named tool. A server comes from $KUBEBUILDER_ASSETS or PATH if one there fits,
 # and etcd and kube-apiserver next from an envtest archive. Anything else is built from Go modules into a
 # cache outside the checkout, once. `nats-server@v2.10.27` builds another version.
-# `kubernetes` is a folder with all the programs of one release, from conda-forge.
+# `kubernetes` is a folder with all the programs of one release. It comes from conda-forge, as do `weed` and `duckdb`.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -112,26 +112,34 @@ ready_made_goreleaser() {
 	if [ -x "$prefix/bin/goreleaser" ]; then bin=$prefix/bin/goreleaser; fi
 }
 
-# Prints the folder with the programs of a node. They take too long to compile, so they come from conda-forge.
-kubernetes() {
-	release=1.34
-	prefix=$cache/kubernetes-$release
-	if [ ! -x "$prefix/bin/kubelet" ]; then
+# Prints the folder with the program $2, from conda-forge's packages $3... in the cache's folder $1. These take too long to compile.
+from_conda() {
+	prefix=$cache/$1 program=$2
+	shift 2
+	if [ ! -x "$prefix/bin/$program" ]; then
 		if ! command -v micromamba >/dev/null; then
-			echo "Kubernetes $release comes from conda-forge: install micromamba, or put its server and node programs in $prefix/bin" >&2
+			echo "$program comes from conda-forge: install micromamba, or put the programs of $* in $prefix/bin" >&2
 			exit 1
 		fi
-		micromamba create -y -q --no-deps -p "$prefix" --override-channels -c conda-forge \
-			"kubernetes-server=$release" "kubernetes-node=$release" "kubernetes-client=$release" >&2
+		micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2
 	fi
 	echo "$prefix/bin"
 }
 
 for spec; do
-	if [ "$spec" = kubernetes ]; then
-		kubernetes
+	case $spec in
+	kubernetes)
+		from_conda kubernetes-1.34 kubelet --no-deps kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34
 		continue
-	fi
+		;;
+	weed | duckdb)
+		if ! command -v "$spec"; then
+			folder=$(from_conda "$spec" "$spec" "$(if [ "$spec" = weed ]; then echo seaweedfs; else echo duckdb-cli; fi)")
+			echo "$folder/$spec"
+		fi
+		continue
+		;;
+	esac
 	name=${spec%@*}
 	lookup "$name"
 	case $spec in *@*) version=${spec#*@} ;; esac

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 func newBlameCommand(g *globals) *cobra.Command {
@@ -27,6 +28,7 @@ A ^ marks what is older than the stream. A Secret's values are masked.
 	addMomentFlag(cmd, &at, "at", "the object at `TIME` instead of now")
 	addOutputFlag(cmd)
 	addHubFlag(cmd)
+	addArchiveFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := readQuery(&query, args); err != nil {
 			return err
@@ -34,7 +36,7 @@ A ^ marks what is older than the stream. A Secret's values are masked.
 		if query.Name == "" {
 			return usagef("name one object, as in `kubewake blame deploy shop/web`")
 		}
-		return g.withSession(cmd, func(s *cli.Session) error { return s.Blame(cmd.Context(), query, at) })
+		return g.withWindow(cmd, &state.Window{Until: at}, func(s *cli.Session) error { return s.Blame(cmd.Context(), query, at) })
 	}
 	return cmd
 }

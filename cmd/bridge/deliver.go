@@ -1,8 +1,11 @@
 package main
 
 import (
+	"log/slog"
+
 	"github.com/spf13/cobra"
 
+	"github.com/kubewake/kubewake/internal/archive"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 	"github.com/kubewake/kubewake/internal/route"
@@ -11,8 +14,8 @@ import (
 func newDeliverCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use:   "deliver",
-		Short: "Run only the config's routes, to webhooks, Slack and Postgres",
-		Long: `Run the config's routes until it is stopped. It needs NATS but no cluster, and reads a hub's stream too.
+		Short: "Run only the config's routes and its archive",
+		Long: `Run the config's routes and write its archive, until it is stopped. It needs NATS but no cluster, and reads a hub's stream too.
 
 Any number of replicas may run the same routes, also beside "kubewake run": one at a time delivers each.
 The routes are read again on SIGHUP and when the file changes.`,
@@ -25,8 +28,14 @@ The routes are read again on SIGHUP and when the file changes.`,
 			if err != nil {
 				return err
 			}
-			routes := &route.Service{Config: cfg, Log: telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())}
-			return routes.Deliver(cmd.Context(), input)
+			return newRoutes(cfg, telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())).Deliver(cmd.Context(), input)
 		},
 	}
+}
+
+// newRoutes returns what runs a config's routes, and writes its archive.
+func newRoutes(cfg *config.Config, logger *slog.Logger) *route.Service {
+	return &route.Service{Config: cfg, Log: logger, Beside: func(server config.NATS, metrics *telemetry.Metrics) func() {
+		return archive.Start(cfg, server, metrics, logger)
+	}}
 }

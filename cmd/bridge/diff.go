@@ -30,6 +30,7 @@ It exits 1 if there is a difference, or if the state at either time is not known
 	addMomentFlag(cmd, &window.Since, "from", "compare the state at `TIME`")
 	addMomentFlag(cmd, &window.Until, "to", "with that at `TIME` instead of now")
 	all := cmd.Flags().Bool("all", false, "hide nothing")
+	addArchiveFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if window.Since.IsZero() {
 			return usagef("say what to compare with, as in --from 1h or --from 14:00")
@@ -37,7 +38,7 @@ It exits 1 if there is a difference, or if the state at either time is not known
 		if err := cmp.Or(readQuery(&query, args), checkWindow(window, "from", "to")); err != nil {
 			return err
 		}
-		return g.withSession(cmd, func(s *cli.Session) error { return s.Diff(cmd.Context(), query, window, *all) })
+		return g.withWindow(cmd, &window, func(s *cli.Session) error { return s.Diff(cmd.Context(), query, window, *all) })
 	}
 	return cmd
 }

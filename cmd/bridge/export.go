@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"math"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/export"
 	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 func newExportCommand(g *globals) *cobra.Command {
@@ -30,7 +33,7 @@ To put objects back in their cluster, use restore.
 	readSelection := g.addSelection(cmd, &options.Selection, "the state at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.Incomplete, "incomplete", false, "print what there is of an incomplete state, and still exit 1")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return g.withSession(cmd, func(s *cli.Session) error {
+		return g.withWindow(cmd, fromThen(options.At), func(s *cli.Session) error {
 			if err := readSelection(s, args); err != nil {
 				return err
 			}
@@ -50,6 +53,7 @@ func (g *globals) addSelection(cmd *cobra.Command, selection *export.Selection, 
 	addQueryFlags(cmd, &query)
 	addMomentFlag(cmd, &selection.At, "at", atUsage)
 	addHubFlag(cmd)
+	addArchiveFlag(cmd)
 	return func(s *cli.Session, args []string) error {
 		// With two arguments, the second is a NAME unless it names a source.
 		if _, err := cli.Source(s.Whole, argument(args, 1)); err != nil && len(args) == 2 {
@@ -62,3 +66,6 @@ func (g *globals) addSelection(cmd *cobra.Command, selection *export.Selection, 
 		return nil
 	}
 }
+
+// fromThen is the window of an export, whose rules also go by what happened later.
+func fromThen(at time.Time) *state.Window { return &state.Window{Since: cmp.Or(at, time.Now())} }

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 func newGetCommand(g *globals) *cobra.Command {
@@ -25,11 +29,16 @@ For YAML that is safe to apply, use export.
 	g.addQuery(cmd, &options.Query, 1, cli.Wide, cli.YAML, cli.Name)
 	addMomentFlag(cmd, &options.At, "at", "the state at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.Deleted, "deleted", false, "show the last form of objects that are gone instead")
+	addArchiveFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := readQuery(&options.Query, args); err != nil {
 			return err
 		}
-		return g.withSession(cmd, func(s *cli.Session) error { return s.Get(cmd.Context(), options) })
+		window := state.Window{Since: cmp.Or(options.At, time.Now()), Until: options.At}
+		if options.Deleted {
+			window.Since = time.Time{}
+		}
+		return g.withWindow(cmd, &window, func(s *cli.Session) error { return s.Get(cmd.Context(), options) })
 	}
 	return cmd
 }

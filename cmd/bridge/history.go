@@ -2,11 +2,13 @@ package main
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 func newHistoryCommand(g *globals) *cobra.Command {
@@ -30,6 +32,7 @@ Where the stream did not follow the cluster, it says so. With -o json, each line
 	addMomentFlag(cmd, &options.Until, "until", "end at `TIME` instead of now")
 	cmd.Flags().BoolVar(&options.All, "all", false, "hide nothing")
 	cmd.Flags().BoolVar(&options.Related, "related", false, "add what NAME owns, and the Events about those")
+	addArchiveFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := cmp.Or(readQuery(&query, args), checkWindow(options.Window, "since", "until")); err != nil {
 			return err
@@ -37,7 +40,13 @@ Where the stream did not follow the cluster, it says so. With -o json, each line
 		if options.Related && (query.Name == "" || query.Labels != nil) {
 			return usagef("--related takes one object and no -l, as in `kubewake history deploy shop/web --related`")
 		}
-		return g.withSession(cmd, func(s *cli.Session) error { return s.History(cmd.Context(), query, options) })
+		window := options.Window
+		if options.Related {
+			window = state.Window{}
+		} else if query.Name == "" {
+			window.Since = cmp.Or(window.Since, cmp.Or(window.Until, time.Now()).Add(-time.Hour))
+		}
+		return g.withWindow(cmd, &window, func(s *cli.Session) error { return s.History(cmd.Context(), query, options) })
 	}
 	return cmd
 }

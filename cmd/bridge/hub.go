@@ -31,7 +31,7 @@ func allClusters(cmd *cobra.Command) bool {
 
 // readingConfig loads the config of a command that only reads. Its stream is the hub if the command is for every cluster, or names one.
 func (g *globals) readingConfig(cmd *cobra.Command, everyCluster bool) (*config.Config, error) {
-	cfg, err := config.Load(g.input(config.Input{Reading: true, EveryCluster: everyCluster}))
+	cfg, err := config.Load(g.input(config.Input{Reading: true, EveryCluster: everyCluster || cmd.Flags().Changed(archiveFlag)}))
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +41,16 @@ func (g *globals) readingConfig(cmd *cobra.Command, everyCluster bool) (*config.
 	return cfg, chooseStream(cmd, cfg, everyCluster)
 }
 
-// chooseStream puts the hub in place of the config's stream, if --hub names one or the command is for every cluster.
+// chooseStream puts the hub in place of the config's stream, if --hub names one or the command is for every cluster. It reads --archive too.
 func chooseStream(cmd *cobra.Command, cfg *config.Config, everyCluster bool) error {
 	switch {
+	case cmd.Flags().Changed(archiveFlag) && (cmd.Flags().Changed(hubFlag) || everyCluster):
+		return usagef("--archive reads one cluster's archive, and no hub; choose the cluster with --cluster")
+	case cmd.Flags().Changed(archiveFlag):
+		var err error
+		if cfg.Archive.URL, err = config.ParseArchiveURL(cmd.Flags().Lookup(archiveFlag).Value.String()); err != nil {
+			return usagef("--archive %w", err)
+		}
 	case cmd.Flags().Changed(hubFlag):
 		cfg.NATS.Stream.Name = cmd.Flags().Lookup(hubFlag).Value.String()
 		if err := config.CheckNATSName(cfg.NATS.Stream.Name); err != nil {

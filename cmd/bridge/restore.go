@@ -54,7 +54,7 @@ It exits 1 if an object is blocked or a write fails. A finished Job, or a Secret
 				return confirm(cmd, question, "nothing was written")
 			}
 		}
-		return cli.With(cmd.Context(), cfg, console(cmd), func(s *cli.Session) error {
+		return cli.With(cmd.Context(), cfg, reachOf(cmd, fromThen(options.At)), console(cmd), func(s *cli.Session) error {
 			if err := readSelection(s, args); err != nil {
 				return err
 			}

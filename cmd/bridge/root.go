@@ -63,7 +63,7 @@ Exit status: 0 fine, 1 failed or differs, 2 bad usage or config.`,
 	addGroup(root, "Record a cluster:", newRunCommand(g), newValidateCommand(g), newRBACCommand(g), newAttributionCommand(g))
 	addGroup(root, "Read what was recorded:", newGetCommand(g), newTailCommand(g), newHistoryCommand(g), newDiffCommand(g), newBlameCommand(g), newExportCommand(g))
 	addGroup(root, "Pass it on to other programs:", newServeCommand(g), newDeliverCommand(g), newRoutesCommand(g))
-	addGroup(root, "Check and mend:", newRestoreCommand(g), newStatusCommand(g), newVerifyCommand(g), newResyncCommand(g))
+	addGroup(root, "Check and mend:", newRestoreCommand(g), newStatusCommand(g), newVerifyCommand(g), newResyncCommand(g), newArchiveCommand(g))
 	addGroup(root, "Join many clusters:", newFleetCommand(g))
 	root.AddCommand(newVersionCommand())
 	return root

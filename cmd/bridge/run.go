@@ -6,7 +6,6 @@ import (
 	"github.com/kubewake/kubewake/internal/bridge"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
-	"github.com/kubewake/kubewake/internal/route"
 )
 
 func newRunCommand(g *globals) *cobra.Command {
@@ -31,8 +30,7 @@ Sources and routes are read again on SIGHUP and when the file changes.`,
 				return err
 			}
 			log := telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())
-			routes := &route.Service{Config: cfg, Log: log}
-			return bridge.Run(cmd.Context(), bridge.Options{Input: input, Config: cfg, AcceptCluster: acceptCluster, Routes: routes, Log: log})
+			return bridge.Run(cmd.Context(), bridge.Options{Input: input, Config: cfg, AcceptCluster: acceptCluster, Routes: newRoutes(cfg, log), Log: log})
 		},
 	}
 	cmd.Flags().StringVar(&acceptCluster, "accept-cluster", "", "let the cluster with this `ID` take over a stream that holds another")

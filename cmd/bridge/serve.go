@@ -43,6 +43,7 @@ and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that t
 	service := &serve.Service{ParseTime: parsePast}
 	flags := cmd.Flags()
 	addAllClustersFlags(cmd)
+	addArchiveFlag(cmd)
 	addMomentFlag(cmd, &service.At, "at", "the state at `TIME` instead of now")
 	flags.StringVar(&service.Listen, "listen", "127.0.0.1:7443", "serve on `ADDRESS`; beyond loopback, that needs --tls-cert, --tls-key and --token-file")
 	flags.StringVar(&service.Kubeconfig, "write-kubeconfig", "", "once ready, write a kubeconfig with a context for each cluster to `FILE`")
@@ -62,7 +63,7 @@ and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that t
 		if err := chooseStream(cmd, service.Config, allClusters(cmd)); err != nil {
 			return err
 		}
-		if len(args) == 0 {
+		if service.Alone = flags.Changed(archiveFlag); len(args) == 0 {
 			service.Log = telemetry.NewLogger(service.Config.Log, cmd.ErrOrStderr())
 			return service.Run(cmd.Context())
 		}

@@ -12,12 +12,18 @@ import (
 	"github.com/kubewake/kubewake/internal/cli"
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/fleet"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 const sourceHelp = `SOURCE is a source's name, or its resource as kubectl takes it: deployments.apps, deployment, deploy.`
 
 // withSession loads the config and opens its cluster, or with --all-clusters all of the hub.
 func (g *globals) withSession(cmd *cobra.Command, use func(*cli.Session) error) error {
+	return g.withWindow(cmd, nil, use)
+}
+
+// withWindow is withSession for a question about a window, which may lie in the archive.
+func (g *globals) withWindow(cmd *cobra.Command, window *state.Window, use func(*cli.Session) error) error {
 	if allClusters(cmd) && cmd.Flags().Changed("cluster") {
 		return usagef("--all-clusters and --cluster contradict each other; to read one cluster from the hub, use --cluster with --hub %s", fleet.DefaultHub)
 	}
@@ -25,7 +31,7 @@ func (g *globals) withSession(cmd *cobra.Command, use func(*cli.Session) error) 
 	if err != nil {
 		return err
 	}
-	return cli.With(cmd.Context(), cfg, console(cmd), use)
+	return cli.With(cmd.Context(), cfg, reachOf(cmd, window), console(cmd), use)
 }
 
 func argument(args []string, i int) string {

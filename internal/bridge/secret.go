@@ -1,8 +1,6 @@
 package bridge
 
 import (
-	"sync"
-
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/object/shape"
@@ -25,24 +23,12 @@ func redactorOf(spec *plan.Feed) func(event.Ref, []byte) []byte {
 	return redactSecret
 }
 
-// secretRedactor returns a function that hides a Secret's values, and those of its annotations
-// but the safe ones and the given ones. If in doubt, it leaves the object out.
 func secretRedactor(annotations []string) func(event.Ref, []byte) []byte {
-	shaper := sync.OnceValues(func() (*shape.Shaper, error) {
-		return shape.New(shape.Options{APIVersion: "v1", Kind: "Secret", Secret: true, ManagedFields: true, SecretAnnotations: annotations})
-	})
+	redact := shape.SecretRedactor(annotations)
 	return func(ref event.Ref, object []byte) []byte {
 		if ref.APIVersion != "v1" || ref.Kind != "Secret" {
 			return object
 		}
-		redactor, err := shaper()
-		if err != nil {
-			return nil
-		}
-		result, err := redactor.Shape(nil, object)
-		if err != nil {
-			return nil
-		}
-		return result.Object
+		return redact(object)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/words"
 )
 
 // Blame prints an object with who last set each field, and when. If the state at that time is not known, it says why and fails.
@@ -46,7 +47,7 @@ func (s *Session) printBlame(blamed history.Blamed) error {
 			continue
 		}
 		field := blamed.Fields[shows[i]]
-		rows[i][0], rows[i][1].Text = render.Cell{Text: " " + field.Time.Local().Format(time.DateTime), Color: render.Dim}, field.By()
+		rows[i][0], rows[i][1].Text = render.Cell{Text: " " + field.Time.Local().Format(time.DateTime), Color: render.Dim}, words.Shorten(field.By(), 64)
 		if field.Older {
 			rows[i][0].Text, older = "^"+rows[i][0].Text[1:], true
 		}

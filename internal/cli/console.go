@@ -44,10 +44,15 @@ type Console struct {
 // Notice writes a remark apart from the output.
 func (c Console) Notice(text string) { c.Err.Say("kubewake: " + text) }
 
-// Reader returns a reader for a command, whose log becomes remarks.
+// Logger turns a reader's log into remarks.
+func (c Console) Logger() *slog.Logger { return slog.New(notices{slog.DiscardHandler, c}) }
+
+// Reader returns a reader for a command. With no stream it has no log yet.
 func (c Console) Reader(stream *jslog.Stream, selection log.Selection) log.Reader {
-	r := stream.Reader(selection, slog.New(notices{slog.DiscardHandler, c}))
-	r.Timeout = natsconn.CommandTimeout
+	r := log.Reader{Selection: selection, Logger: c.Logger(), Timeout: natsconn.CommandTimeout}
+	if stream != nil {
+		r.Log = stream
+	}
 	return r
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/archive"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
 	"github.com/kubewake/kubewake/internal/fleet"
@@ -24,37 +25,52 @@ import (
 // Session is a command's view of a stream. It has a list of clusters, which most often has one entry.
 type Session struct {
 	Console
+	// Stream is nil if the archive is read alone.
 	Stream *jslog.Stream
 	// Whole selects all of Clusters, which is sorted by name.
 	Whole    *state.View
 	Clusters []*state.View
 }
 
+// Reach says how far back a command reads.
+type Reach struct {
+	// Window is what its question is about, or nil if that is the stream alone. A zero Since means all.
+	*state.Window
+	// Alone means the archive, with no NATS.
+	Alone bool
+}
+
 // With opens the configured cluster, or with none every cluster of the stream. It calls use, and closes the connection.
 // It refuses a stream that is missing, of another cluster, or of a newer format.
-func With(ctx context.Context, cfg *config.Config, console Console, use func(*Session) error) error {
-	return natsconn.WithStream(ctx, cfg.NATS, func(stream *jslog.Stream) error {
-		s, err := Open(ctx, stream, log.Selection{Prefix: cfg.NATS.SubjectPrefix, Cluster: cfg.Cluster}, console)
-		if err == nil && len(s.Whole.Bridges) == 0 {
+func With(ctx context.Context, cfg *config.Config, reach Reach, console Console, use func(*Session) error) error {
+	open := func(stream *jslog.Stream) (err error) {
+		s, r := &Session{Console: console, Stream: stream}, console.Reader(stream, log.Selection{Prefix: cfg.NATS.SubjectPrefix, Cluster: cfg.Cluster})
+		if reach.Window != nil {
+			if r, err = archive.Reach(ctx, cfg.Archive, r, *reach.Window); err != nil {
+				return err
+			}
+		}
+		s.Whole, err = state.Open(ctx, r)
+		switch {
+		case errors.Is(err, jetstream.ErrStreamNotFound) && cfg.Archive.URL != "":
+			return fmt.Errorf("%w. To read the archive alone, add --archive %s", s.missing(ctx), cfg.Archive.URL)
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			return s.missing(ctx)
+		case err == nil && len(s.Whole.Bridges) == 0 && stream != nil:
 			err = s.checkCluster(ctx)
+		}
+		if err == nil {
+			s.Clusters, err = s.Whole.Clusters(ctx)
 		}
 		if err != nil {
 			return err
 		}
 		return use(s)
-	})
-}
-
-// Open finds the selected clusters of a stream.
-func Open(ctx context.Context, stream *jslog.Stream, selection log.Selection, console Console) (_ *Session, err error) {
-	s := &Session{Console: console, Stream: stream}
-	s.Whole, err = state.Open(ctx, console.Reader(stream, selection))
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, s.missing(ctx)
-	} else if err == nil {
-		s.Clusters, err = s.Whole.Clusters(ctx)
 	}
-	return s, err
+	if reach.Alone {
+		return open(nil)
+	}
+	return natsconn.WithStream(ctx, cfg.NATS, open)
 }
 
 // allClusters reports whether the user has asked for every cluster. Then each line and remark names its own.

@@ -17,6 +17,7 @@ type Config struct {
 	Log            Log
 	LeaderElection LeaderElection
 	Attribution    Attribution
+	Archive        Archive
 	Sources        []Source
 	Routes         []Route
 }

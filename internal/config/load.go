@@ -40,7 +40,7 @@ type Input struct {
 	NeedRoutes bool
 	// RoutesSuffice lets a file with routes do without sources, and without cluster if it names its stream, as for a hub.
 	RoutesSuffice bool
-	// Reading is for a command that only reads the stream. Only cluster and nats are checked, so that it
+	// Reading is for a command that only reads the stream. Only cluster, nats and archive are checked, so that it
 	// works beside a file whose reload was rejected, or another program's. It gets no sources.
 	Reading bool
 	// EveryCluster is for a command that reads all of a hub, and so needs no cluster.
@@ -68,12 +68,13 @@ func Load(in Input) (*Config, error) {
 	places := layer(c, doc, file, in.Flags)
 	_, hasSources := file["sources"]
 	_, hasRoutes := file["routes"]
+	hasRoutes = hasRoutes || c.Archive.URL != "" // `deliver` writes that too
 	onlyRoutes := in.RoutesSuffice && hasRoutes && !hasSources
 	if in.EveryCluster || onlyRoutes && c.NATS.Stream.Name != "" {
-		c.Cluster = cmp.Or(c.Cluster, defaultCluster)
+		c.Cluster = cmp.Or(c.Cluster, DefaultCluster)
 	}
 	checkSettings(c, places, &doc.report)
-	c.Cluster = cmp.Or(c.Cluster, defaultCluster)
+	c.Cluster = cmp.Or(c.Cluster, DefaultCluster)
 	c.NATS.Stream.Name = cmp.Or(c.NATS.Stream.Name, "KUBEWAKE_"+c.Cluster)
 	if in.Reading {
 		if err := doc.readerErr(); err != nil {
@@ -104,7 +105,7 @@ func Load(in Input) (*Config, error) {
 func (d *document) readerErr() error {
 	d.problems = slices.DeleteFunc(d.problems, func(p Problem) bool {
 		top, _, _ := strings.Cut(p.Key, ".")
-		return top != "" && top != "cluster" && top != "nats"
+		return top != "" && top != "cluster" && top != "nats" && top != "archive"
 	})
 	if last := len(d.problems) - 1; last >= 0 && d.problems[last].Origin == d.path && d.problems[last].Line > 0 {
 		d.problems[last].Message += " (to ignore the file, pass --config " + os.DevNull + " with --cluster and --nats-url)"

@@ -68,7 +68,7 @@ func equal(t testing.TB, want, got any) {
 
 func TestDefaults(t *testing.T) {
 	equal(t, &Config{
-		Cluster: "local", MaxFeeds: 5000, Attribution: Attribution{Service: Service{Port: 443}},
+		Cluster: "local", MaxFeeds: 5000, Attribution: Attribution{Service: Service{Port: 443}}, Archive: Archive{Every: 5 * time.Minute},
 		Kubernetes: Kubernetes{List: ListPaged},
 		NATS: NATS{
 			SubjectPrefix: "k8s",
@@ -284,6 +284,7 @@ func TestRestartKeys(t *testing.T) {
 	running, next := mustLoad(t, clean), mustLoad(t, clean)
 	running.Routes, next.Routes = []Route{{}}, []Route{{}}
 	running.NATS.Embedded.Size, next.NATS.Embedded.Size = 1, 1
+	running.Archive.Keep, next.Archive.Keep = 1, 1
 	var got []string
 	var change func(v reflect.Value)
 	change = func(v reflect.Value) {

@@ -47,7 +47,7 @@ func defaults() (ofSettings, ofSource map[string]string) {
 	for _, s := range settings {
 		ofSettings[s.key] = s.initial
 	}
-	ofSettings["cluster"] = defaultCluster
+	ofSettings["cluster"] = DefaultCluster
 	for _, key := range sourceKeys {
 		ofSource[key] = ""
 	}

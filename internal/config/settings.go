@@ -42,7 +42,8 @@ func trim(key, text string) string {
 }
 
 const (
-	defaultCluster = "local"
+	// DefaultCluster is the name of a cluster that was given none.
+	DefaultCluster = "local"
 	// maxFeedsLimit is far above what one API server can be asked to serve.
 	maxFeedsLimit = 1_000_000
 )
@@ -97,6 +98,12 @@ var settings = []scalar[Config]{
 	bind("attribution.keyFile", "", parsePath, func(c *Config) *string { return &c.Attribution.KeyFile }),
 	bind("attribution.caFile", "", parsePath, func(c *Config) *string { return &c.Attribution.CAFile }),
 	bind("attribution.tokenFile", "", parsePath, func(c *Config) *string { return &c.Attribution.TokenFile }),
+	bind("archive.url", "", optional(ParseArchiveURL), func(c *Config) *string { return &c.Archive.URL }),
+	bind("archive.keep", "0", parseDuration, func(c *Config) *time.Duration { return &c.Archive.Keep }),
+	bind("archive.every", "5m", parseEvery, func(c *Config) *time.Duration { return &c.Archive.Every }),
+	bind("archive.endpoint", "", optional(parseOrigin), func(c *Config) *string { return &c.Archive.Endpoint }),
+	bind("archive.region", "", parseText, func(c *Config) *string { return &c.Archive.Region }),
+	bind("archive.secretData", "false", parseBool, func(c *Config) *bool { return &c.Archive.SecretData }),
 }
 
 // maxBytes takes a size, or auto. It must be set after nats.url.

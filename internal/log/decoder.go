@@ -102,7 +102,7 @@ func (d *Decoder) WarnOfHoles(e *wire.Event) {
 	if e.Checkpoint != nil && e.Checkpoint.State == event.StateClosed {
 		delete(d.last, e.Feed)
 	}
-	if e.Sequence == "" || !d.reader.SeesAll(e.Feed) {
+	if e.Sequence == "" || e.Summary || !d.reader.SeesAll(e.Feed) {
 		return
 	}
 	if last := d.last[e.Feed]; last != "" && e.Sequence > last && wire.Counter(e.Sequence) != wire.Counter(last)+1 {

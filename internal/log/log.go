@@ -47,6 +47,14 @@ type Info struct {
 	MaxAge time.Duration
 	// Disorder is how far the times of one cluster's messages may be out of order.
 	Disorder time.Duration
+	// Holes are in the order of time.
+	Holes []Hole
+}
+
+// Hole is a time of which a log knows that it lacks the messages. To is zero if that lasts until now. Text is a sentence that says so.
+type Hole struct {
+	From, To time.Time
+	Text     string
 }
 
 // Cursor hands out a span's messages once and in order, or fails with [ErrLost].

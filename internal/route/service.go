@@ -33,9 +33,12 @@ type Service struct {
 	// Config is the config at the start.
 	Config *config.Config
 	Log    *slog.Logger
+	// Beside, if set, starts what else reads the stream in this process, and stops with the routes.
+	Beside func(config.NATS, *telemetry.Metrics) (stop func())
 
-	server config.NATS
-	gates  post.Gates
+	server     config.NATS
+	gates      post.Gates
+	stopBeside func()
 
 	mu sync.Mutex
 	// conn and stream are nil until there is a route, so that a bridge with none pays nothing.
@@ -48,6 +51,9 @@ type Service struct {
 func (s *Service) Attach(server config.NATS, metrics *telemetry.Metrics) {
 	s.server = server
 	metrics.Register(collector{s})
+	if s.Beside != nil {
+		s.stopBeside = s.Beside(server, metrics)
+	}
 }
 
 // Prepare does all that can fail of a change to other routes, and leaves the running ones alone. apply then makes the change.
@@ -110,6 +116,9 @@ func (s *Service) stop(chosen func(*runner) bool) {
 // Stop ends all routes, and waits for them.
 func (s *Service) Stop() {
 	s.stop(func(*runner) bool { return true })
+	if s.stopBeside != nil {
+		s.stopBeside()
+	}
 	if s.conn != nil {
 		s.conn.Close()
 	}

@@ -78,13 +78,17 @@ func (s *Server) momentOf(ctx context.Context, name, text string) (_ *moment, er
 	if m.cluster != nil {
 		return m, nil
 	}
-	outline, err := state.OutlineAt(ctx, s.readerOf(name), m.at)
+	reader, err := s.Reach(ctx, s.readerOf(name), state.Window{Since: m.at, Until: m.at})
+	if err != nil {
+		return nil, err
+	}
+	outline, err := state.OutlineAt(ctx, reader, m.at)
 	if errors.Is(err, state.ErrTooEarly) {
 		return nil, apierrors.NewGone(err.Error()) //nolint:staticcheck // Expired would tell a client to list again.
 	} else if err != nil {
 		return nil, err
 	}
-	if m.view, err = state.Open(ctx, s.readerOf(name)); err != nil {
+	if m.view, err = state.Open(ctx, reader); err != nil {
 		return nil, err
 	}
 	outline.Descriptions = m.view.Descriptions

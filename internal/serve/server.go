@@ -41,6 +41,8 @@ const (
 type Options struct {
 	// Reader selects the whole stream: one cluster, or with none all of a hub.
 	Reader log.Reader
+	// Reach returns a reader of one cluster whose log has a window, which may lie in the archive.
+	Reach func(context.Context, log.Reader, state.Window) (log.Reader, error)
 	// Connected reports whether the stream can be reached now.
 	Connected func() bool
 	// Cluster is also served with no /clusters/<name> before the path. So is a stream's only one.

@@ -14,9 +14,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/kubewake/kubewake/internal/archive"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
 	"github.com/kubewake/kubewake/internal/log"
+	"github.com/kubewake/kubewake/internal/state"
 )
 
 // gcPercent keeps the process close to the objects that it holds. Their bytes have no pointers, so a collection is cheap.
@@ -25,6 +27,8 @@ const gcPercent = 10
 // Service is one run of `kubewake serve`.
 type Service struct {
 	Config *config.Config
+	// Alone means that the config's archive is served, with no NATS.
+	Alone  bool
 	Listen string
 	// At and ParseTime are as in [Options].
 	At        time.Time
@@ -52,30 +56,19 @@ func (s *Service) Run(ctx context.Context) error {
 	}
 	// With nothing to write or run, it is a service that may well start before its bridge.
 	waits := s.Client == nil && s.Kubeconfig == "" && s.CertFile != "" && s.TokenFile != ""
-	var conn *nats.Conn
-	if waits {
-		conn, err = natsconn.Service(s.Config.NATS, s.Log)
-	} else {
-		conn, err = natsconn.Command(ctx, s.Config.NATS)
-	}
+	options := Options{Cluster: s.Config.Cluster, At: s.At, ParseTime: s.ParseTime, Credentials: credentials, Waits: waits, Log: s.Log}
+	disconnect, err := s.connect(ctx, &options)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	stream, err := natsconn.Stream(conn, s.Config.NATS)
-	if err != nil {
-		return err
-	}
+	defer disconnect()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	defer listener.Close()
 
-	server := New(Options{
-		Reader: stream.Reader(log.Selection{Prefix: s.Config.NATS.SubjectPrefix}, s.Log), Connected: conn.IsConnected,
-		Cluster: s.Config.Cluster, At: s.At, ParseTime: s.ParseTime, Credentials: credentials, Waits: waits, Log: s.Log,
-	})
+	server := New(options)
 	kubeconfig, scratch := s.Kubeconfig, ""
 	if s.Client != nil || kubeconfig == "" && !waits {
 		if scratch, err = os.MkdirTemp("", "kubewake-serve-"); err != nil {
@@ -108,4 +101,34 @@ func (s *Service) Run(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// connect gives the options their logs.
+func (s *Service) connect(ctx context.Context, o *Options) (disconnect func(), err error) {
+	o.Reader = log.Reader{Selection: log.Selection{Prefix: s.Config.NATS.SubjectPrefix}, Logger: s.Log}
+	o.Reach = func(ctx context.Context, r log.Reader, w state.Window) (log.Reader, error) {
+		if s.Alone {
+			r.Log = nil
+		}
+		return archive.Reach(ctx, s.Config.Archive, r, w)
+	}
+	if s.Alone {
+		o.Reader.Cluster, o.Connected = s.Config.Cluster, func() bool { return true }
+		o.Reader, err = o.Reach(ctx, o.Reader, state.Window{Since: time.Now()})
+		return func() {}, err
+	}
+	var conn *nats.Conn
+	if o.Waits {
+		conn, err = natsconn.Service(s.Config.NATS, s.Log)
+	} else {
+		conn, err = natsconn.Command(ctx, s.Config.NATS)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if o.Reader.Log, err = natsconn.Stream(conn, s.Config.NATS); err != nil {
+		conn.Close()
+	}
+	o.Connected = conn.IsConnected
+	return conn.Close, err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
@@ -20,6 +21,8 @@ const (
 type coverage struct {
 	// silence is how long the bridge may write nothing. See [SilenceOf].
 	silence time.Duration
+	// holes are the log's own.
+	holes []log.Hole
 	// heard is the last event's [wire.Record.At], and zero before the first.
 	heard time.Time
 
@@ -82,8 +85,14 @@ func (c *coverage) see(e *wire.Event) (ended []Problem, lateSince time.Time) {
 
 func (c *coverage) seeBridge(e *wire.Event) (ended *Problem) {
 	bridge, epoch := wire.Key{Cluster: e.Feed.Cluster}, epochOf(e.ID)
+	hole := slices.IndexFunc(c.holes, func(h log.Hole) bool { return c.heard.Before(h.To) && !e.At.Before(h.To) })
 	switch stopped := c.open[bridge]; {
 	case c.heard.IsZero():
+	case e.Summary: // Only the last of these says how things stood.
+		delete(c.open, bridge)
+	case hole >= 0:
+		ended = &Problem{Cause: Removed, Feed: bridge, From: cmp.Or(stopped, &Problem{From: c.holes[hole].From}).From, Detail: c.holes[hole].Text}
+		delete(c.open, bridge)
 	case stopped != nil && epoch != c.epoch:
 		ended = stopped
 		delete(c.open, bridge)
@@ -106,7 +115,7 @@ func (c *coverage) seeBridge(e *wire.Event) (ended *Problem) {
 		}
 		fd.fallBehind(ended.From)
 		// A bridge that was only cut off from NATS goes on with the watches that it has.
-		if ended.Cause == BridgeSilent && fd.watching {
+		if (ended.Cause == BridgeSilent || ended.Cause == Removed) && fd.watching {
 			fd.resumed, fd.last = e.At, e.At
 		}
 	}

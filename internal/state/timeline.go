@@ -65,7 +65,7 @@ type Timeline struct {
 // It stops early once pause, which may be nil, says so after an event. It then holds no cursor, and can be called again.
 func (t *Timeline) Read(ctx context.Context, pause func() bool) (done bool, err error) {
 	if !t.started {
-		t.started, t.coverage.silence = true, SilenceOf(t.View.MaxAge)
+		t.started, t.coverage.silence, t.coverage.holes = true, SilenceOf(t.View.MaxAge), t.View.Holes
 		if t.Since.After(t.View.First) {
 			if err := t.View.Retry(ctx, func(func()) error { return t.lead(ctx) }); err != nil {
 				return false, err
@@ -146,7 +146,7 @@ func (t *Timeline) See(ctx context.Context, e *wire.Event) error {
 	}
 	// Only the first message past the window shows whether the bridge was still there at its end.
 	ended, lateSince := t.coverage.see(e)
-	early := t.View.Disorder > 0 && e.At.Before(t.Since)
+	early := e.Summary || t.View.Disorder > 0 && e.At.Before(t.Since)
 	if t.source() != "" && (early || !t.followed && !t.Passed(e.At)) {
 		t.followed = t.coverage.follows(t.source())
 	}
@@ -184,7 +184,10 @@ func (t *Timeline) finish(ctx context.Context) (err error) {
 		if b := v.Bridge(ctx); b.Down || b.Stopped {
 			last.Cause = BridgeLost
 		}
-		if last.Cause == BridgeLost || v.Now.Sub(heard) > t.coverage.silence {
+		if i := slices.IndexFunc(v.Holes, func(h log.Hole) bool { return h.To.IsZero() || h.To.After(heard) }); i >= 0 {
+			last.Cause, last.From, last.Detail = Removed, v.Holes[i].From, v.Holes[i].Text
+		}
+		if last.Cause != BridgeSilent || v.Now.Sub(heard) > t.coverage.silence {
 			open = slices.Insert(open, 0, last)
 		}
 	}

@@ -166,6 +166,9 @@ func (v *View) StartProblem(since time.Time) *Problem {
 
 // Lag says why the log's state may have lagged the cluster's at a time, or with the zero time may lag it now.
 func (v *View) Lag(ctx context.Context, at time.Time) (problems []Problem, _ error) {
+	if n := len(v.Holes); at.IsZero() && n > 0 && v.Holes[n-1].To.IsZero() {
+		return []Problem{{Cause: BridgeFailing, Feed: wire.Key{Cluster: v.Cluster}, Detail: v.Holes[n-1].Text}}, nil
+	}
 	if at.IsZero() {
 		if p := v.Bridge(ctx).Problem(v.Now); p != nil && p.Cause != BridgeSilent {
 			p.Feed.Cluster = v.Cluster

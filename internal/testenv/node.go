@@ -72,7 +72,7 @@ func nodeEnvironment(t TB) []string {
 		}
 	}
 	env := append(os.Environ(), toolVariable("binary")+"="+Binary(t))
-	for _, name := range []string{"etcd", "nats-server", "helm"} {
+	for _, name := range []string{"etcd", "nats-server", "helm", "weed"} {
 		env = append(env, toolVariable(name)+"="+Tool(t, name))
 	}
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl"} {

@@ -23,6 +23,8 @@ type Record struct {
 	At time.Time
 	// Origin is its offset in the log that it was copied from, or zero. A copy may come a second time.
 	Origin uint64
+	// Summary marks a message that a log has kept of its earlier part, because the state at its start needs it. Those around it are gone.
+	Summary bool
 }
 
 // Message is a stored message.

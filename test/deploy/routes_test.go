@@ -15,7 +15,7 @@ import (
 // scrapeRoutes returns /metrics of `kubewake deliver`, whose one route waits for a NATS server.
 func scrapeRoutes(t *testing.T) (page string) {
 	t.Helper()
-	deliver := testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, Config: "routes: [{name: a, slack: {urlFile: none}}]"})
+	deliver := testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, Config: "routes: [{name: a, slack: {urlFile: none}}]\narchive: {url: 'file://" + t.TempDir() + "'}"})
 	deliver.Eventually(t, "a route's metrics", func() error {
 		if _, page = testenv.Get(deliver.HTTP + "/metrics"); !strings.Contains(page, `{route="a"}`) {
 			return errors.New("there are none")

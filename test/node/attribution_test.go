@@ -3,6 +3,7 @@
 package node
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -79,7 +80,8 @@ func audited(t *testing.T) map[string][]string {
 	text, err := os.ReadFile(node.AuditLog)
 	testenv.Must(t, err)
 	users, ended := map[string][]string{}, map[string]time.Time{}
-	for _, entry := range gjson.GetBytes(text, "..").Array() {
+	for line := range bytes.Lines(text) {
+		entry := gjson.ParseBytes(line)
 		if entry.Get("responseStatus.code").Int() >= 300 || strings.Contains(entry.Get("requestURI").Str, "dryRun") {
 			continue
 		}

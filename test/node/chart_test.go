@@ -25,8 +25,8 @@ type installation struct {
 	ns string
 }
 
-// installChart installs the image that `make test-node` has built, and waits for its pods.
-func installChart(t *testing.T, values string) installation {
+// installChart installs the image that `make test-node` has built, and waits for its pods. secret has the arguments of one that kubectl creates first.
+func installChart(t *testing.T, values string, secret ...string) installation {
 	t.Helper()
 	layout := os.Getenv("KUBEWAKE_TEST_IMAGE")
 	if layout == "" {
@@ -41,6 +41,9 @@ func installChart(t *testing.T, values string) installation {
 	node.Kubectl(t, "label", "namespace", in.ns, "pod-security.kubernetes.io/enforce=restricted")
 	if strings.Contains(values, "embedded:") {
 		in.provideVolume()
+	}
+	if len(secret) > 0 {
+		node.Kubectl(t, append([]string{"-n", in.ns, "create", "secret", "generic"}, secret...)...)
 	}
 	t.Cleanup(in.explainFailure)
 	in.helm("install", "--values", testenv.WriteFile(t, "values.yaml", values), "--set=image.tag=test,fullnameOverride=kubewake")

@@ -119,6 +119,7 @@ func TestRestoreOfADeletedNamespace(t *testing.T) {
 	node.Apply(t, s.ns, fmt.Sprintf(seedJob+"\n---"+barePod, testenv.Busybox, testenv.Busybox))
 	catalogue := strings.Repeat("an item\n", 80_000)
 	node.PutConfigMap(t, s.ns, "catalogue", map[string]string{"items": catalogue})
+	// The pod is older than this, so only the restored one may be given it.
 	s.kubectl("patch", "sa", "default", "-p", `{"imagePullSecrets": [{"name": "registry"}]}`)
 	s.kubectl("wait", "--for=condition=Complete", "job/seed", "--timeout="+testenv.Patience.String())
 	address := s.kubectl("get", "svc", "db", "-o", "jsonpath={.spec.clusterIP}")

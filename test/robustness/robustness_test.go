@@ -65,7 +65,8 @@ func TestRobustness(t *testing.T) {
 	}()
 	inventory, calmInventory := startInventory(t, r, inventoryBinary)
 	subscribers := []subscriber{startMirror(t, r, "Mirror", ""), startMirror(t, r, "MirrorOfOneNamespace", "shop"), inventory}
-	calms := []func(){calmInventory, startDurable(t, r, "shared", 2, 1), startDurable(t, r, "workers", 1, 8), startRoute(t, r)}
+	calmArchive, readArchive := startArchive(t, r)
+	calms := []func(){calmArchive, calmInventory, startDurable(t, r, "shared", 2, 1), startDurable(t, r, "workers", 1, 8), startRoute(t, r)}
 	r.Settle()
 	stopTraffic := r.Background(func(ctx context.Context) { r.Traffic.Run(ctx, *rate) })
 	faults.Run(r, *seed, *duration, strings.FieldsFunc(*only, func(c rune) bool { return c == ',' }))
@@ -77,6 +78,7 @@ func TestRobustness(t *testing.T) {
 		s.mustEqual(t, check.Final(h))
 	}
 	awaitDeliveries(r, h)
+	readArchive(h)
 	if err := judge(t, h).Meets(demand(*duration)); err != nil && *only == "" {
 		t.Errorf("the run proves too little:\n%v", err)
 	}
@@ -98,6 +100,9 @@ func judge(t *testing.T, h *history.History) check.Coverage {
 		})
 	}
 	t.Logf("seed %d\n%s", h.Seed, report.Coverage)
+	if h.Archive != nil {
+		t.Logf("the archive has %d of the messages, and %d holes", report.Coverage.Archived, len(h.Archive.Holes))
+	}
 	return report.Coverage
 }
 

@@ -33,6 +33,11 @@ embedded:
   size: 8Gi
   storageClassName: ""
 
+# For config.archive: an existing Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+# Empty: the role in serviceAccount.annotations, or the node's.
+archive:
+  credentialsSecret: ""
+
 # Name the user behind each change, through an admission webhook that always allows. See docs/security.md.
 attribution:
   enabled: false

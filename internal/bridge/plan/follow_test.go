@@ -200,7 +200,7 @@ func TestWatchedDefinitionsSparePolling(t *testing.T) {
 		})
 		s.add("x.io/v1/Widget")
 		s.namespace("ADDED", "any", "") // Every open watch gets that as an event.
-		r.expect(2*time.Second, "widgets_x_io/_all")
+		r.expect(2*time.Second, "widgets_x_io")
 	})
 }
 

@@ -127,7 +127,10 @@ func (s *server) answer(path string) (int, object) {
 		return http.StatusInternalServerError, nil
 	case path == "/readyz":
 		return http.StatusOK, nil
-	case s.definitions && (strings.HasSuffix(path, "/customresourcedefinitions") || strings.HasSuffix(path, "/apiservices")):
+	case strings.HasSuffix(path, "/customresourcedefinitions") || strings.HasSuffix(path, "/apiservices"):
+		if !s.definitions {
+			return http.StatusForbidden, nil
+		}
 		return http.StatusOK, object{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList", "metadata": object{"resourceVersion": "1"}}
 	case path == "/api/v1/namespaces" && s.forbidding:
 		return http.StatusForbidden, nil

@@ -1,4 +1,4 @@
-// Package preflight asks the API server and NATS whether a config would work. It changes nothing in either.
+// Package preflight asks the API server and NATS whether a config would work. It changes nothing in either, and leaves nothing in an archive's bucket.
 package preflight
 
 import (
@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/kubewake/kubewake/internal/archive"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
 	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/kube"
 )
 
 // Check writes a line for each finding, and returns an error if anything that the bridge needs is missing.
@@ -23,6 +25,9 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 	}
 	if errNATS := checkNATS(ctx, cfg, planned, r); errNATS != nil {
 		r.fail("NATS: %v", errNATS)
+	}
+	if cfg.Archive.URL != "" {
+		checkArchive(ctx, cfg, r)
 	}
 	if cfg.Attribution.Listen != "" {
 		checkAttribution(ctx, cfg, r)
@@ -61,4 +66,17 @@ func (r *report) fail(format string, args ...any) {
 
 func (r *report) line(verdict, format string, args ...any) {
 	fmt.Fprintf(r.out, "%-5s %s\n", verdict, render.Lines(fmt.Sprintf(format, args...)))
+}
+
+func checkArchive(ctx context.Context, cfg *config.Config, r *report) {
+	var identity string
+	if rc, err := kube.RESTConfig(cfg.Kubernetes); err == nil {
+		rc.Timeout = requestTimeout
+		identity, _ = kube.Identity(ctx, rc) // The check of Kubernetes has reported a failure.
+	}
+	if err := archive.Check(ctx, cfg, identity); err != nil {
+		r.fail("archive: %v", err)
+	} else {
+		r.ok("archive: %s can be written", cfg.Archive.URL)
+	}
 }

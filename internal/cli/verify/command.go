@@ -25,7 +25,7 @@ func Run(ctx context.Context, input config.Input, source string, wait time.Durat
 	if err != nil {
 		return err
 	}
-	return cli.With(ctx, cfg, console, func(session *cli.Session) error {
+	return cli.With(ctx, cfg, cli.Reach{}, console, func(session *cli.Session) error {
 		progress := render.Progress{Screen: console.Err}
 		v := &verifier{session: session, config: cfg, rest: rest, typed: source, wait: wait, progress: progress.Show}
 		// A bridge that was started as `run RESOURCE...` has no file.

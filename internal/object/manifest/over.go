@@ -95,6 +95,9 @@ func (d *document) setFinalizersOver(old, live []string) {
 // keepAllocations leaves a live object what it was given since, and cannot give back.
 func (d *document) keepAllocations(kind string, live *document) (notes []string) {
 	switch kind {
+	case "Pod":
+		// Admission gives a pod with none those that its ServiceAccount has at that time.
+		d.fill(live, "spec", "imagePullSecrets")
 	case "Service":
 		if _, needed, _ := unstructured.NestedFieldNoCopy(d.Object, "spec", "healthCheckNodePort"); needed {
 			d.take(live, "spec", "healthCheckNodePort")

@@ -2,6 +2,7 @@ package shape
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/kubewake/kubewake/internal/object/keypath"
 )
@@ -39,4 +40,20 @@ func annotationRedactions(o Options) []cursor {
 		cursors = append(cursors, cursor{[]keypath.Step{{Key: "metadata"}, {Key: "annotations"}, {Key: key}}, spares})
 	}
 	return cursors
+}
+
+// SecretRedactor returns a function that hides a published Secret's values, and those of its
+// annotations but the safe ones and the given ones. If in doubt, it returns nil.
+func SecretRedactor(annotations []string) func([]byte) []byte {
+	shaper := sync.OnceValues(func() (*Shaper, error) {
+		return New(Options{APIVersion: "v1", Kind: "Secret", Secret: true, ManagedFields: true, SecretAnnotations: annotations})
+	})
+	return func(object []byte) []byte {
+		redactor, err := shaper()
+		if err != nil {
+			return nil
+		}
+		result, _ := redactor.Shape(nil, object)
+		return result.Object
+	}
 }

@@ -20,6 +20,8 @@ import (
 type Memory struct {
 	mu       sync.Mutex
 	messages []wire.Message
+	// Dropped is the offset up to which retention has taken the messages.
+	Dropped uint64
 	// Cursors counts those that are open, and MostCursors is its highest value.
 	Cursors, MostCursors int
 }
@@ -51,7 +53,7 @@ func (*Memory) Ping(context.Context, log.Selection) (event.Heartbeat, error) {
 // Info implements [log.Log]. The log's clock stands at its last message.
 func (m *Memory) Info(context.Context, log.Selection) (info log.Info, _ error) {
 	if all := m.all(); len(all) > 0 {
-		info = log.Info{First: all[0].At, Now: all[len(all)-1].At, End: uint64(len(all))}
+		info = log.Info{First: all[m.Dropped].At, Dropped: m.Dropped > 0, Now: all[len(all)-1].At, End: uint64(len(all))}
 	}
 	return info, nil
 }
@@ -59,7 +61,7 @@ func (m *Memory) Info(context.Context, log.Selection) (info log.Info, _ error) {
 // Before implements [log.Log].
 func (m *Memory) Before(_ context.Context, _ log.Selection, t time.Time) (uint64, error) {
 	n, _ := slices.BinarySearchFunc(m.all(), t, func(msg wire.Message, t time.Time) int { return msg.At.Compare(t) })
-	return uint64(n), nil
+	return max(uint64(n), m.Dropped), nil
 }
 
 // After implements [log.Log].

@@ -99,6 +99,16 @@ groups:
         annotations:
           summary: A source has waited an hour for a resource that the cluster does not serve.
 
+      - alert: KubewakeArchiveBehind
+        expr: |
+          max by (namespace, job) (kubewake_archive_behind_ratio{job=~"kubewake.*"}) > 0.5
+            or max by (namespace, job) (kubewake_archive_failing_seconds{job=~"kubewake.*"}) > 900
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The archive is not keeping up, and gets a hole if the stream's retention overtakes it.
+
       - alert: KubewakeRouteFailing
         expr: max by (namespace, job, route) (kubewake_route_failing_seconds{job=~"kubewake.*"}) > 600
         labels:

@@ -51,6 +51,10 @@
     {{- end -}}
   {{- end -}}
 {{- end -}}
+{{- $archive := dig "archive" "url" "" $config -}}
+{{- if and (hasPrefix "file://" $archive) (not (include "kubewake.inExtraMount" (list . (printf "%s/" (trimPrefix "file://" $archive))))) -}}
+  {{- fail "config.archive.url is a folder that the pod does not have: use s3://, or a path under one of extraVolumeMounts that all replicas share" -}}
+{{- end -}}
 {{- if $config.attribution -}}
   {{- fail "config.attribution follows from the pod that the chart makes: remove it, and set attribution.enabled" -}}
 {{- end -}}

@@ -5,7 +5,7 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end -}}
 
-{{/* GOMEMLIMIT and extraEnv. Takes (list CONTEXT RESOURCES). */}}
+{{/* GOMEMLIMIT, extraEnv and the archive's keys. Takes (list CONTEXT RESOURCES). */}}
 {{- define "kubewake.env" -}}
 {{- $env := (first .).Values.extraEnv | default list -}}
 {{- $given := list -}}
@@ -13,6 +13,13 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- $limit := ((index . 1).limits).memory -}}
 {{- if and $limit (not (has "GOMEMLIMIT" $given)) -}}
   {{- $env = prepend $env (dict "name" "GOMEMLIMIT" "value" (include "kubewake.goMemLimit" $limit)) -}}
+{{- end -}}
+{{- with ((first .).Values.archive).credentialsSecret -}}
+  {{- $secret := . -}}
+  {{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" -}}
+    {{- /* A missing Secret fails the archive, and must not keep the bridge from starting. */ -}}
+    {{- $env = append $env (dict "name" . "valueFrom" (dict "secretKeyRef" (dict "name" $secret "key" . "optional" true))) -}}
+  {{- end -}}
 {{- end -}}
 {{- toYaml $env -}}
 {{- end -}}
@@ -50,4 +57,11 @@ projected:
     {{- range concat $dns . | compact | uniq }}
     - port: {{ . }}
     {{- end }}
+{{- end -}}
+
+{{/* The ports of the archive's store, and of the services that give a pod its role. */}}
+{{- define "kubewake.archivePorts" -}}
+{{- if hasPrefix "s3:" (dig "archive" "url" "" .Values.config) -}}
+443 80 {{ dig "archive" "endpoint" "" .Values.config | regexFind ":[0-9]+" | trimPrefix ":" }}
+{{- end -}}
 {{- end -}}

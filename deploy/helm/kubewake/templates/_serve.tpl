@@ -22,7 +22,7 @@ labels:
 {{/* serve's config file: the bridge's cluster and NATS server, with serve.nats laid over them. */}}
 {{- define "kubewake.serveConfig" -}}
 {{- $serve := .Values.serve -}}
-{{- $config := pick .Values.config "cluster" "log" -}}
+{{- $config := pick .Values.config "cluster" "log" "archive" -}}
 {{- $nats := deepCopy (.Values.config.nats | default dict) -}}
 {{- if $serve.natsSecrets -}}
   {{- $nats = omit $nats "user" "credsFile" "nkeyFile" "tokenFile" "passwordFile" -}}

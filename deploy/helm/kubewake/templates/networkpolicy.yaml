@@ -37,6 +37,7 @@ spec:
     {{- else }}
     {{- /* A policy sees the port behind a Service, and API servers use one of these three. */}}
     {{- $ports := concat (list "443" "6443" "8443") (dig "nats" "url" "" .Values.config | include "kubewake.natsPorts" | splitList " ") }}
+    {{- $ports = concat $ports (include "kubewake.archivePorts" . | splitList " ") }}
     {{- /* A URL in a Secret cannot be seen here, so it gets the usual port. */}}
     {{- range $route := .Values.config.routes }}
       {{- range $kind, $destination := pick $route "webhook" "slack" "postgres" }}

@@ -148,7 +148,7 @@ spec:
     {{- with .Values.networkPolicy.egress }}
     {{- toYaml . | nindent 4 }}
     {{- else }}
-    {{- include "kubewake.natsPorts" (fromYaml $config).nats.url | splitList " " | include "kubewake.egress" | nindent 4 }}
+    {{- printf "%s %s" (include "kubewake.natsPorts" (fromYaml $config).nats.url) (include "kubewake.archivePorts" .) | splitList " " | include "kubewake.egress" | nindent 4 }}
     {{- end }}
 {{- end }}
 {{- end }}

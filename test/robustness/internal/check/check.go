@@ -35,8 +35,11 @@ const Delivery Name = "Delivery"
 // FalseAlarm fails on a rewound resync that neither a restore nor a stall explains.
 const FalseAlarm Name = "FalseAlarm"
 
+// Archived fails on an archive that differs from the stream, outside the holes that it has recorded.
+const Archived Name = "Archived"
+
 // Names lists every check.
-var Names = []Name{Order, Once, NoSilentGap, Convergence, OneWriter, WholeState, NoFalseDelete, Format, Delivery, FalseAlarm}
+var Names = []Name{Order, Once, NoSilentGap, Convergence, OneWriter, WholeState, NoFalseDelete, Format, Delivery, FalseAlarm, Archived}
 
 // Violation is one finding.
 type Violation struct {
@@ -83,6 +86,7 @@ func Run(h *history.History) Report {
 		all = append(all, t.judge(h, messages)...)
 	}
 	coverage := cover(h, messages)
+	coverage.Archived = checkArchive(h, messages, &stream)
 	ledger := newLedger(h, messages, tails)
 	for _, s := range h.Subscribers {
 		found, uptake := ledger.judge(s)

@@ -13,6 +13,8 @@ import (
 
 // Coverage says what a history exercised. A clean verdict is worth no more than this.
 type Coverage struct {
+	// Archived counts the messages that the archive has.
+	Archived                           int
 	Changes, Messages, Epochs, Samples int
 	// Watched counts the object events that came from a watch.
 	Watched int

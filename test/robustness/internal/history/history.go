@@ -24,7 +24,25 @@ type History struct {
 	Rollbacks   []Rollback
 	Stalls      []Stall
 	Subscribers []Subscriber
+	// Archive is nil if the run had none.
+	Archive *Archive
 }
+
+// Archive is the rows of an archive's files, in their order.
+type Archive struct {
+	Rows  []Row
+	Holes []Hole
+}
+
+// Row is the columns that hold a message.
+type Row struct {
+	Seq     int64  `parquet:"seq"`
+	Subject string `parquet:"subject"`
+	Event   string `parquet:"event"`
+}
+
+// Hole is a time for which an archive says that it lacks messages.
+type Hole struct{ From, To time.Time }
 
 // Change is one write to etcd.
 type Change struct {
