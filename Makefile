@@ -39,7 +39,7 @@ image: ## Build an OCI image in bin/image, with no container engine (VERSION=v0.
 	$(GO) run -C tools/image . -out '$(CURDIR)/bin/image' -push '$(PUSH)' -version '$(VERSION)' -commit '$(COMMIT)' \
 		-created $$(git log -1 --format=%ct 2>/dev/null || echo 0) $(foreach arch,$(ARCHS),'linux/$(arch)=$(CURDIR)/bin/linux-$(arch)/kubewake')
 
-demo: servers ## Show a real API server through a 410, and an incident with its restore
+demo: servers ## Show a real API server through a 410, and an incident with its restore (PAGE=1 leaves the page open)
 	@echo 'compiling the demo' >&2
 	@$(GO) run ./test/demo
 

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/kubewake/kubewake/internal/cli"
@@ -10,6 +12,7 @@ import (
 
 func newRBACCommand(g *globals) *cobra.Command {
 	var serviceAccount string
+	var serve bool
 	cmd := &cobra.Command{
 		Use:   "rbac --service-account NAMESPACE:NAME",
 		Short: "Print the least roles that the config needs, and their bindings",
@@ -24,6 +27,11 @@ known by any of their names, and a custom one must be written as <plural>.<group
 			if err != nil {
 				return usagef("--service-account: %w", err)
 			}
+			if serve {
+				roles, err := rbac.Serve.YAML("serve", account)
+				fmt.Fprintf(cmd.OutOrStdout(), "%s", roles)
+				return err
+			}
 			cfg, err := config.Load(g.input(config.Input{NeedSources: true}))
 			if err != nil {
 				return err
@@ -32,6 +40,7 @@ known by any of their names, and a custom one must be written as <plural>.<group
 		},
 	}
 	cmd.Flags().StringVar(&serviceAccount, "service-account", "", "bind the roles to the ServiceAccount `NAMESPACE:NAME`")
+	cmd.Flags().BoolVar(&serve, "serve", false, "print instead the role of serve --auth cluster, which needs an account of its own")
 	cobra.CheckErr(cmd.MarkFlagRequired("service-account"))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("service-account", cobra.NoFileCompletions))
 	return cmd

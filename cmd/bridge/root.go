@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubewake/kubewake/internal/cli"
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/version"
+	"github.com/kubewake/kubewake/internal/render"
 )
 
 const (
@@ -61,7 +61,7 @@ Exit status: 0 fine, 1 failed or differs, 2 bad usage or config.`,
 	cobra.CheckErr(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 	config.AddFlags(root.PersistentFlags())
 	addGroup(root, "Record a cluster:", newRunCommand(g), newValidateCommand(g), newRBACCommand(g), newAttributionCommand(g))
-	addGroup(root, "Read what was recorded:", newGetCommand(g), newTailCommand(g), newHistoryCommand(g), newDiffCommand(g), newBlameCommand(g), newExportCommand(g))
+	addGroup(root, "Read what was recorded:", newGetCommand(g), newTailCommand(g), newHistoryCommand(g), newDiffCommand(g), newBlameCommand(g), newExportCommand(g), newUICommand(g))
 	addGroup(root, "Pass it on to other programs:", newServeCommand(g), newDeliverCommand(g), newRoutesCommand(g))
 	addGroup(root, "Check and mend:", newRestoreCommand(g), newStatusCommand(g), newVerifyCommand(g), newResyncCommand(g), newArchiveCommand(g))
 	addGroup(root, "Join many clusters:", newFleetCommand(g))

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/cli"
-	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/route"
 	"github.com/kubewake/kubewake/internal/route/store"
 	"github.com/kubewake/kubewake/internal/words"

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -23,11 +24,12 @@ func newServeCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [flags] [-- COMMAND [ARG...]]",
 		Short: "Serve the Kubernetes API from the stream, for kubectl, k9s and informers",
-		Long: `Answer get, list and watch as a Kubernetes API server does, now or at a past time. It asks NATS alone.
+		Long: `Answer get, list and watch as a Kubernetes API server does, now or at a past time. Its page is under /ui/.
 
 With a COMMAND, it runs that with KUBECONFIG set, on a free port, and exits with its status.
 Otherwise it serves until it is stopped. Each cluster of the stream is under /clusters/NAME,
 and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that the NATS user may read.
+With --auth cluster, callers bring their Kubernetes tokens, and see what those may see.
 
 ` + momentHelp,
 		Example: `  kubewake serve --at 14:05 -- kubectl get pods -n shop -o wide
@@ -45,32 +47,43 @@ and its past under /clusters/NAME/at/TIME. Whoever has the token sees all that t
 	addAllClustersFlags(cmd)
 	addArchiveFlag(cmd)
 	addMomentFlag(cmd, &service.At, "at", "the state at `TIME` instead of now")
-	flags.StringVar(&service.Listen, "listen", "127.0.0.1:7443", "serve on `ADDRESS`; beyond loopback, that needs --tls-cert, --tls-key and --token-file")
+	flags.StringVar(&service.Listen, "listen", "127.0.0.1:7443", "serve on `ADDRESS`; beyond loopback, that needs --tls-cert, --tls-key, and --token-file or --auth cluster")
 	flags.StringVar(&service.Kubeconfig, "write-kubeconfig", "", "once ready, write a kubeconfig with a context for each cluster to `FILE`")
 	flags.StringVar(&service.CertFile, "tls-cert", "", "use the PEM certificate in `FILE` instead of a fresh one")
 	flags.StringVar(&service.KeyFile, "tls-key", "", "the certificate's PEM key is in `FILE`")
 	flags.StringVar(&service.TokenFile, "token-file", "", "ask clients for the bearer token in `FILE` instead of a fresh one")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	auth := flags.String("auth", "token", "who may read: `MODE` is token, for the one shared token, or cluster, for each caller's own rights")
+	flags.StringVar(&service.Audience, "audience", "", "with --auth cluster, take only tokens that are meant for `NAME`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if service.AskCluster = *auth == "cluster"; !service.AskCluster && *auth != "token" {
+			return usagef("--auth %q is neither token nor cluster", *auth)
+		}
 		if len(args) > 0 && !flags.Changed("listen") {
 			service.Listen = "127.0.0.1:0"
 		}
 		if err := checkServing(service); err != nil {
 			return err
 		}
-		if service.Config, err = config.Load(g.input(config.Input{Reading: true, EveryCluster: true})); err != nil {
+		if err := g.configureServing(cmd, service); err != nil {
 			return err
 		}
-		if err := chooseStream(cmd, service.Config, allClusters(cmd)); err != nil {
-			return err
-		}
-		if service.Alone = flags.Changed(archiveFlag); len(args) == 0 {
-			service.Log = telemetry.NewLogger(service.Config.Log, cmd.ErrOrStderr())
+		if len(args) == 0 {
 			return service.Run(cmd.Context())
 		}
 		return serveFor(cmd, service, args)
 	}
 	return cmd
 }
+
+func (g *globals) configureServing(cmd *cobra.Command, s *serve.Service) (err error) {
+	if s.Config, err = config.Load(g.input(config.Input{Reading: true, EveryCluster: true})); err != nil {
+		return err
+	}
+	s.Alone, s.Log = cmd.Flags().Changed(archiveFlag), telemetry.NewLogger(s.Config.Log, cmd.ErrOrStderr())
+	return chooseStream(cmd, s.Config, allClusters(cmd))
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func checkServing(s *serve.Service) error {
 	host, _, err := net.SplitHostPort(s.Listen)
@@ -79,8 +92,10 @@ func checkServing(s *serve.Service) error {
 		return usagef("--listen %q is no host and port, such as 127.0.0.1:7443", s.Listen)
 	case (s.CertFile == "") != (s.KeyFile == ""):
 		return usagef("give both --tls-cert and --tls-key, or neither")
-	case host != "localhost" && !net.ParseIP(host).IsLoopback() && (s.CertFile == "" || s.TokenFile == ""):
-		return usagef("--listen %s reaches beyond this machine, which needs --tls-cert, --tls-key and --token-file", s.Listen)
+	case !isLoopback(host) && (s.CertFile == "" || s.TokenFile == "" && !s.AskCluster):
+		return usagef("--listen %s reaches beyond this machine, which needs --tls-cert, --tls-key and --token-file, or --auth cluster in place of the last", s.Listen)
+	case s.Audience != "" && !s.AskCluster, len(strings.Fields(s.Audience)) > 1:
+		return usagef("--audience takes one name, and needs --auth cluster")
 	case s.Kubeconfig == "":
 		return nil
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/archive"
-	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/words"
 )
 

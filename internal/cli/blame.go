@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/words"
 )
 

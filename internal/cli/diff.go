@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/manifest"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/words"
 )

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/export"
 	"github.com/kubewake/kubewake/internal/object/manifest"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/words"
 )
 

@@ -5,8 +5,8 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/fleet"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/words"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/object/columns"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/wire"
 )

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/internal/history"
+	"github.com/kubewake/kubewake/internal/history/line"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/words"
 )
@@ -22,14 +23,14 @@ func (s *Session) History(ctx context.Context, query history.Query, options hist
 		options.Since = cmp.Or(options.Until, s.Whole.Now).Add(-time.Hour)
 	}
 	s.noticeLateStarts(scopes, options.Since)
-	out := &folder{lines: s.lines(scopes, options.Since), open: map[string]*heldLine{}}
+	out, folder := s.lines(scopes, options.Since), new(line.Folder)
 	out.whole, out.folds = options.All, s.Format == Text && !options.All
-	emit := out.lines.print
+	emit := out.print
 	if out.folds {
-		emit = out.print
+		emit = func(entry history.Entry) error { return folder.Add(out.format(entry), out.write) }
 	}
 	summary, err := history.Read(ctx, scopes, options, emit)
-	switch err := cmp.Or(err, out.flush(time.Time{})); {
+	switch err := cmp.Or(err, folder.Close()); {
 	case err != nil:
 		return err
 	case summary.Shown == 0 && len(summary.Hidden) == 0 && options.Window == state.Window{} && query.Labels == nil && query.User == "":

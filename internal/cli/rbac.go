@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube"
 	"github.com/kubewake/kubewake/internal/kube/catalog"
 	"github.com/kubewake/kubewake/internal/kube/rbac"
+	"github.com/kubewake/kubewake/internal/render"
 )
 
 // RBAC prints the least roles that a config needs, bound to an account.

@@ -3,14 +3,14 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/history/line"
 	"github.com/kubewake/kubewake/internal/object/change"
 	"github.com/kubewake/kubewake/internal/object/manifest"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/restore"
 	"github.com/kubewake/kubewake/internal/words"
 )
@@ -93,7 +93,7 @@ func plannedText(ref event.Ref, changes []event.Change) string {
 			if manifest.IsSecret(ref) {
 				texts = append(texts, c.Path)
 			} else {
-				old, restored := shortValues(string(c.From), string(c.To))
+				old, restored := line.ShortValues(string(c.From), string(c.To))
 				texts = append(texts, fmt.Sprintf("%s: %s → %s", c.Path, old, restored))
 			}
 		}
@@ -167,28 +167,7 @@ func deleteCommand(flags []string, resource string, ref event.Ref) string {
 		args = append(args, "-n", ref.Namespace)
 	}
 	for i, arg := range args {
-		args[i] = shellWord(arg)
+		args[i] = render.ShellWord(arg)
 	}
 	return strings.Join(args, " ")
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:=@+-]+$`)
-
-// shellWord quotes a word. A role's name may hold any character, and one that render would escape must be spelled so that a shell reads it back.
-func shellWord(word string) string {
-	switch {
-	case plainWord.MatchString(word):
-		return word
-	case render.Text(word) == word && !strings.ContainsAny(word, `'\`):
-		return "'" + word + "'"
-	}
-	quoted := []byte("$'")
-	for _, b := range []byte(word) {
-		if plainWord.Match([]byte{b}) {
-			quoted = append(quoted, b)
-		} else {
-			quoted = fmt.Appendf(quoted, `\%03o`, b)
-		}
-	}
-	return string(quoted) + "'"
 }

@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/history/line"
 	"github.com/kubewake/kubewake/internal/log"
 	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 
@@ -121,7 +122,7 @@ func (w *resyncWait) print() error {
 	}
 	var rows [][]render.Cell
 	for _, r := range w.done {
-		rows = append(rows, render.Cells("resynced", wire.Key{Source: r.Source, Namespace: r.Namespace}.FeedName(), markerDetail(r.Marker)))
+		rows = append(rows, render.Cells("resynced", wire.Key{Source: r.Source, Namespace: r.Namespace}.FeedName(), line.MarkerDetail(r.Marker)))
 	}
 	return w.Out.Table(rows)
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/state"
 )
 

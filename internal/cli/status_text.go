@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/history/line"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/words"
 )
@@ -99,7 +100,7 @@ func feedRows(statuses []state.Status, withCluster bool) [][]render.Cell {
 				checked = Ago(s.Time, f.LastCheck)
 			}
 			rows = append(rows, []render.Cell{
-				{Text: s.Cluster}, {Text: f.Source}, {Text: cmp.Or(f.Namespace, "*")}, stateCell(f.State), {Text: strconv.Itoa(f.Objects)},
+				{Text: s.Cluster}, {Text: f.Source}, {Text: cmp.Or(f.Namespace, "*")}, line.State(f.State), {Text: strconv.Itoa(f.Objects)},
 				{Text: resyncSummary(f.LastResync, s.Time)}, {Text: checked}, {Text: f.Error, Color: render.Red},
 			}[first:])
 		}
@@ -124,19 +125,13 @@ func writerCell(w state.Writer, now time.Time) render.Cell {
 	return render.Cell{Text: "down: it crashed or was cut off, last heartbeat " + Ago(now, w.Heartbeat), Color: render.Red}
 }
 
-var stateColors = map[event.State]render.Color{event.StateWatching: render.Green, event.StateFailing: render.Red, event.StateClosed: render.Dim}
-
-func stateCell(state event.State) render.Cell {
-	return render.Cell{Text: string(state), Color: cmp.Or(stateColors[state], render.Yellow)}
-}
-
 func resyncSummary(r *state.LastResync, now time.Time) string {
 	if r == nil {
 		return "-"
 	}
 	notes := []string{string(r.Reason), string(r.Mode)}
 	if r.Reason == event.ReasonInitial {
-		notes = []string{firstSync}
+		notes = []string{line.FirstSync}
 	}
 	if !r.Finished {
 		notes = append(notes, "unfinished")

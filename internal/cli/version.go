@@ -3,8 +3,8 @@ package cli
 import (
 	"fmt"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/daemon/version"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/wire"
 )
 

@@ -18,6 +18,7 @@ type Config struct {
 	LeaderElection LeaderElection
 	Attribution    Attribution
 	Archive        Archive
+	UI             UI
 	Sources        []Source
 	Routes         []Route
 }

@@ -89,6 +89,11 @@ func Load(in Input) (*Config, error) {
 		doc.add(place{origin: doc.path}, "sources", "is missing or empty; say what to publish, as in `sources: [{resource: pods}]`")
 	}
 	c.Routes = doc.routes(file["routes"], c.Sources)
+	for _, route := range c.Routes {
+		if route.Slack != nil {
+			route.Slack.Page = c.UI.URL
+		}
+	}
 	if in.NeedRoutes && !hasRoutes {
 		doc.add(place{origin: doc.path}, "routes", "is missing; say where to deliver, as in `routes: [{name: all, slack: {urlFile: slack-url}}]`")
 	}

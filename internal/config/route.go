@@ -56,6 +56,8 @@ type Slack struct {
 	Address
 	// Text is a template, or empty for the default message.
 	Text string
+	// Page is ui.url.
+	Page string
 }
 
 // Postgres is a table that is kept equal to the route's selection.

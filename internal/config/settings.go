@@ -104,6 +104,7 @@ var settings = []scalar[Config]{
 	bind("archive.endpoint", "", optional(parseOrigin), func(c *Config) *string { return &c.Archive.Endpoint }),
 	bind("archive.region", "", parseText, func(c *Config) *string { return &c.Archive.Region }),
 	bind("archive.secretData", "false", parseBool, func(c *Config) *bool { return &c.Archive.SecretData }),
+	bind("ui.url", "", optional(parsePageURL), func(c *Config) *string { return &c.UI.URL }),
 }
 
 // maxBytes takes a size, or auto. It must be set after nats.url.

@@ -66,6 +66,14 @@ func (en *Entry) Content() []event.Change {
 	return slices.DeleteFunc(slices.Clone(en.Changes), func(c event.Change) bool { return manifest.IsStatus(c.Path) })
 }
 
+// Tools returns the field managers that made the event, as far as it is worth showing.
+func (en *Entry) Tools() []string {
+	if en.Event.Type == event.TypeModified && en.Event.Object != nil {
+		return change.Managers(en.Content())
+	}
+	return en.Event.Managers
+}
+
 // HasAllChanges reports whether the bridge published a modification's changes, and cut nothing from them.
 func HasAllChanges(data event.ObjectData) bool {
 	return data.Changes != nil && data.ChangesOmitted == 0 && !slices.ContainsFunc(data.Changes, func(c event.Change) bool { return c.Cut })

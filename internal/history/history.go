@@ -19,6 +19,8 @@ type Options struct {
 	state.Window
 	// All hides nothing. Related adds what the named object owns, and the Events about those.
 	All, Related bool
+	// EachFeed gives every feed's hole an entry, for a caller that shows only some feeds.
+	EachFeed bool
 }
 
 // Summary is what a history's entries do not show.
@@ -83,6 +85,7 @@ func newReader(ctx context.Context, scope Scope, options Options) (_ *reader, er
 		r.scope, r.Problems = r.family.scope, r.family.problems
 	}
 	r.start(r.scope.View, options.Window, r.event)
+	r.holes.eachFeed = options.EachFeed
 	r.narrator = NewNarrator(scope.View.Reader, func(context.Context, *wire.Event) (wire.Descriptions, error) { return scope.View.Descriptions, nil })
 	r.forms.FromStart, r.forms.Keep = options.Since.Before(scope.View.First), func(e *wire.Event) json.RawMessage {
 		// What is hidden whatever its changes needs no earlier form.

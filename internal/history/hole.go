@@ -15,6 +15,8 @@ type Hole struct {
 	Kind HoleKind
 	// Text says what is not known, in a sentence.
 	Text string
+	// Discreet is Text as of [state.Problem.Discreet], where that may differ.
+	Discreet string
 	// Feed, From and To are as in a [state.Problem]. A time that is not known is zero.
 	Feed     wire.Key
 	From, To time.Time
@@ -35,58 +37,81 @@ const (
 type holes struct {
 	cluster string
 	emit    func(Entry) error
-	// told holds when each source last had an entry for a kind of hole.
-	told map[string]time.Time
+	// eachFeed leaves out no feed's hole for being like another's.
+	eachFeed bool
+	echoes   Echoes
+	// quiet has the sources, or feeds, that have had an entry for a gap with no change.
+	quiet map[string]bool
 }
 
 func newHoles(cluster string, emit func(Entry) error) *holes {
-	return &holes{cluster, emit, map[string]time.Time{}}
+	return &holes{cluster: cluster, emit: emit, quiet: map[string]bool{}}
 }
 
 func (h *holes) add(at time.Time, hole Hole) error {
 	return h.emit(Entry{Cluster: h.cluster, Time: at, Hole: &hole})
 }
 
-// addForFeed gives what strikes many feeds at once one entry, and a second that says so.
-// That is a source's feeds in many namespaces, and at a bridge's first start all.
 func (h *holes) addForFeed(at time.Time, hole Hole) error {
+	if !h.eachFeed && !h.echoes.Admit(at, &hole) {
+		return nil
+	}
+	return h.add(at, hole)
+}
+
+// Echoes gives what strikes many feeds at once one entry, and a second that says so.
+// That is a source's feeds in many namespaces, and at a bridge's first start all.
+type Echoes struct {
+	// told holds when each source last had an entry for a kind of hole.
+	told map[string]time.Time
+}
+
+// Admit reports whether a hole gets an entry, and may change its text.
+func (e *Echoes) Admit(at time.Time, hole *Hole) bool {
 	const together = time.Minute
 	group, likewise := hole.Feed.Source, "the same holds for "+hole.Feed.Source+" in other namespaces"
 	if hole.Kind == FirstSync {
 		group, likewise = "", "the same holds for other feeds"
 	} else if hole.Feed.Namespace == "" {
-		return h.add(at, hole)
+		return true
+	}
+	if e.told == nil {
+		e.told = map[string]time.Time{}
 	}
 	for i, text := range []string{hole.Text, likewise} {
-		if key := fmt.Sprint(group, hole.Kind, i); at.Sub(h.told[key]).Abs() > together {
-			h.told[key], hole.Text = at, text
-			return h.add(at, hole)
+		if key := fmt.Sprint(group, hole.Kind, i); at.Sub(e.told[key]).Abs() > together {
+			e.told[key], hole.Text = at, text
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 func (h *holes) outage(p state.Problem) error {
-	at, hole := p.From, Hole{Outage, p.Error(), p.Feed, p.From, p.To}
+	at, kind, more := p.From, Outage, ""
 	switch {
 	case p.To.IsZero():
-		hole.Text += "; what changed since is not known"
+		more = "; what changed since is not known"
 	case p.Cause == state.FeedGap:
-		at, hole.Kind, hole.Text = p.To, Gap, hole.Text+": at most their net effect is known"
+		at, kind, more = p.To, Gap, ": at most their net effect is known"
 	}
-	return h.addForFeed(at, hole)
+	return h.addForFeed(at, Hole{kind, p.Error() + more, p.Discreet().Error() + more, p.Feed, p.From, p.To})
 }
 
 // marker adds the hole that an end marker shows. A gap that says since when it lasted comes as an outage.
 func (h *holes) marker(e *wire.Event) error {
 	hole := Hole{Kind: Gap, Feed: e.Feed, To: e.At}
+	quiet := e.Feed.Source
+	if h.eachFeed {
+		quiet = e.Feed.FeedName()
+	}
 	switch m := e.Marker; {
 	case e.Type != event.TypeResyncEnd || !m.Gap || m.Reason == event.ReasonClosed:
 		return nil
-	case m.Unchanged && h.told[e.Feed.Source].IsZero():
+	case m.Unchanged && !h.quiet[quiet]:
 		// A quiet feed of Events has such a gap every few minutes.
-		h.told[e.Feed.Source] = e.At
-		hole.Text = e.Feed.Source + " was listed again (expired) and had not changed, so only what came and went can be missing; more such gaps are not shown"
+		h.quiet[quiet] = true
+		hole.Text = quiet + " was listed again (expired) and had not changed, so only what came and went can be missing; more such gaps are not shown"
 		return h.add(e.At, hole)
 	case m.Unchanged, !m.Since.IsZero():
 		return nil

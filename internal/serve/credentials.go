@@ -4,13 +4,11 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
 	"net"
-	"net/http"
 	"strings"
 	"time"
 
@@ -26,7 +24,8 @@ type Credentials struct {
 
 // NewCredentials reads the files that are named, and makes a fresh certificate or token in place of
 // those that are not. The files may be replaced later. While one cannot be read, its last content holds.
-func NewCredentials(certFile, keyFile, tokenFile string) (*Credentials, error) {
+// If callers bring their own tokens, there is no fresh one.
+func NewCredentials(certFile, keyFile, tokenFile string, ownTokens bool) (*Credentials, error) {
 	secret, err := natsconn.Secret("--token-file", rand.Text()+rand.Text(), tokenFile)
 	if err != nil {
 		return nil, err
@@ -34,6 +33,9 @@ func NewCredentials(certFile, keyFile, tokenFile string) (*Credentials, error) {
 	c := &Credentials{token: func() string { return strings.TrimSpace(secret()) }}
 	if token := c.token(); token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, fmt.Errorf("--token-file: %s must hold one token of printable ASCII, and nothing else", tokenFile)
+	}
+	if ownTokens && tokenFile == "" {
+		c.token = func() string { return "" }
 	}
 	if certFile == "" {
 		fresh, err := freshCertificate()
@@ -63,9 +65,4 @@ func freshCertificate() (*tls.Certificate, error) {
 	}
 	leaf, err := x509.ParseCertificate(der)
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
-}
-
-func (c *Credentials) admits(r *http.Request) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && given != "" && subtle.ConstantTimeCompare([]byte(given), []byte(c.token())) == 1
 }

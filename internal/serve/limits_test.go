@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubewake/kubewake/internal/access"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/testenv"
 	"github.com/kubewake/kubewake/internal/wire"
@@ -14,9 +15,9 @@ import (
 
 // The slots are taken by hand, since thousands of real connections would cost more than they show.
 func TestAFullServerRefusesAtOnce(t *testing.T) {
-	credentials, err := NewCredentials("", "", "")
+	credentials, err := NewCredentials("", "", "", false)
 	testenv.Must(t, err)
-	s := New(Options{Credentials: credentials})
+	s := New(Options{Credentials: credentials, Gate: access.NewGate(credentials.token, nil, "", nil)})
 	outline := state.Outline{Feeds: []*state.Feed{{Key: wire.Key{Cluster: "test", Source: "events"}}}}
 	outline.Descriptions = wire.Descriptions{outline.Feeds[0].Key: {{Description: noEvents}}}
 	s.directory.Store(&directory{clusters: map[string]*cluster{

@@ -37,12 +37,19 @@ type reading struct {
 
 // read answers a get, list or watch. release gives back the request's slot among [maxRequests].
 func (s *Server) read(req *request, t target, release func()) error {
+	r := &reading{request: req, query: store.Query{Namespace: t.namespace}}
+	if err := r.parse(t); err != nil {
+		return err
+	}
+	// The right comes first, since even what the stream covers is not for all to know.
+	if err := req.caller.Require(r.Context(), r.right(t)); err != nil {
+		return err
+	}
 	res, err := req.resourceOf(t)
 	if err != nil {
 		return err
 	}
-	r := &reading{request: req, query: store.Query{Namespace: t.namespace}}
-	if err := r.parse(res, t); err != nil {
+	if err := r.fit(res, t); err != nil {
 		return err
 	}
 	if r.options.Watch {
@@ -51,6 +58,9 @@ func (s *Server) read(req *request, t target, release func()) error {
 		}
 		defer s.watches.Release(1)
 		release()
+		ctx, stop := req.caller.While(r.Context(), r.right(t))
+		defer stop()
+		req.Request = req.WithContext(ctx)
 	}
 	if err := s.load(r, res); err != nil {
 		return err
@@ -103,15 +113,14 @@ func (r *request) resourceOf(t target) (*resource, error) {
 
 var noEvents = event.Description{Version: "v1", Resource: "events", Kind: "Event", Namespaced: true}
 
-func (r *reading) parse(res *resource, t target) (err error) {
+func (r *reading) parse(t target) error {
 	values := r.URL.Query()
 	if len(values.Get("labelSelector"))+len(values.Get("fieldSelector")) > maxSelectorBytes {
 		return apierrors.NewBadRequest(fmt.Sprintf("the selectors have more than %d bytes: shorten them", maxSelectorBytes))
 	}
 	if t.name != "" && !t.watch {
 		r.options.ResourceVersion = values.Get("resourceVersion")
-		r.encoder, err = negotiate(r.request, res, false)
-		return err
+		return nil
 	}
 	if err := optionscheme.ParameterCodec.DecodeParameters(values, metav1.SchemeGroupVersion, &r.options); err != nil {
 		return apierrors.NewBadRequest(err.Error())
@@ -123,6 +132,15 @@ func (r *reading) parse(res *resource, t target) (err error) {
 	}
 	if t.name != "" {
 		r.options.FieldSelector = fields.OneTermEqualSelector("metadata.name", t.name)
+	}
+	return nil
+}
+
+// fit applies the request's selectors and format to its resource.
+func (r *reading) fit(res *resource, t target) (err error) {
+	if t.name != "" && !t.watch {
+		r.encoder, err = negotiate(r.request, res, false)
+		return err
 	}
 	r.query.Labels = r.options.LabelSelector
 	if r.query.Fields, err = columns.Select(res.Description, r.options.FieldSelector); err != nil {
@@ -154,7 +172,7 @@ func (s *Server) load(r *reading, res *resource) (err error) {
 	case p != nil:
 		bridge = append(bridge, *p)
 	}
-	warn(r.w, slices.Concat(warningsIn("", bridge), res.configWarnings(r.query.Namespace), warningsIn(r.query.Namespace, r.state.problems))...)
+	warn(r.w, slices.Concat(r.warnings(bridge), res.configWarnings(r.query.Namespace, r.caller.Restricted()), r.warnings(r.state.problems))...)
 	return nil
 }
 
@@ -179,7 +197,7 @@ func (r *reading) current(ctx context.Context) (store.Snapshot, *store.Watcher, 
 			}
 		}
 		if snapshot.Version == "" && r.state.live != nil {
-			why := append(warningsIn(r.query.Namespace, r.state.problems), "")[0]
+			why := append(r.warnings(r.state.problems), "")[0]
 			return snapshot, nil, unavailable("the stream has no finished list of these objects yet: " + cmp.Or(why, "see `kubewake status`"))
 		}
 		return snapshot, nil, tooNew(version, snapshot.Version)

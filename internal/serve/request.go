@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -11,6 +12,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubewake/kubewake/internal/access"
+	"github.com/kubewake/kubewake/internal/web"
 )
 
 // openTimeout is how long a request waits for the server's first reading of the stream.
@@ -20,6 +24,7 @@ const openTimeout = 5 * time.Second
 type request struct {
 	*http.Request
 	w       http.ResponseWriter
+	caller  *access.Caller
 	cluster *cluster
 	// moment is nil for now.
 	moment *moment
@@ -37,13 +42,24 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Time{}) // The connection may have one from its last request.
 	w.Header().Set("Cache-Control", "no-cache, private")
-	if err := s.answer(w, r); err != nil {
+	if s.PageOnly || strings.HasPrefix(r.URL.Path+"/", web.Path) {
+		s.site.ServeHTTP(w, r)
+		return
+	}
+	req := &request{Request: r, w: w}
+	err := s.answer(req)
+	if _, worded := errors.AsType[*apierrors.StatusError](err); err != nil && !worded && req.caller != nil && req.caller.Restricted() && r.Context().Err() == nil {
+		s.Log.Warn("cannot read the stream", "error", err)
+		err = unavailable("the stream cannot be read: the server's log says why")
+	}
+	if err != nil {
 		writeError(w, err)
 	}
 }
 
 // answer returns an error only if it has written nothing.
-func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) answer(req *request) error {
+	w, r := req.w, req.Request
 	switch r.URL.Path {
 	case "/livez", "/healthz", "/readyz":
 		if r.URL.Path == "/readyz" && s.directory.Load() == nil {
@@ -52,8 +68,16 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 		fmt.Fprint(w, "ok")
 		return nil
 	}
-	if !s.Credentials.admits(r) {
-		return apierrors.NewUnauthorized("Unauthorized")
+	path, err := segments(r.URL)
+	if err != nil {
+		return err
+	}
+	var name string
+	if len(path) >= 2 && path[0] == "clusters" {
+		name, path = path[1], path[2:]
+	}
+	if req.caller, err = s.admit(r, name); err != nil {
+		return err
 	}
 	// A watch gives its slot back once it has one among the watches.
 	if !s.requests.TryAcquire(1) {
@@ -68,12 +92,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer release()
 
-	path, err := segments(r.URL)
-	if err != nil {
-		return err
-	}
-	req := &request{Request: r, w: w}
-	if path, err = s.findCluster(r.Context(), req, path); err != nil {
+	if path, err = s.findCluster(r.Context(), req, name, path); err != nil {
 		return err
 	}
 	var version schema.GroupVersion
@@ -112,31 +131,42 @@ func segments(u *url.URL) (path []string, _ error) {
 	return path, nil
 }
 
-// findCluster takes /clusters/<name> and /at/<time> from the start of a path, and returns the rest.
-func (s *Server) findCluster(ctx context.Context, req *request, path []string) (_ []string, err error) {
+// clusterOf returns the cluster of a name, or with none the main one.
+func (s *Server) clusterOf(name string) (_ *cluster, err error) {
 	select {
 	case <-s.opened:
 	case <-time.After(openTimeout):
 		return nil, unavailable("the stream has not been read yet: the server's log says why")
 	}
-	var name, at string
 	d := s.directory.Load()
-	if len(path) >= 2 && path[0] == "clusters" {
-		name, path = path[1], path[2:]
-	} else if name, err = d.main(s.Cluster); err != nil {
-		return nil, err
+	if name == "" {
+		if name, err = d.main(s.Cluster); err != nil {
+			return nil, err
+		}
 	}
+	if d.clusters[name] == nil {
+		return nil, notFound(fmt.Sprintf("the stream has no cluster %q; it has %s", name, strings.Join(d.names(), ", ")))
+	}
+	return d.clusters[name], nil
+}
+
+// findCluster takes /at/<time> from the start of a path, and returns the rest.
+func (s *Server) findCluster(ctx context.Context, req *request, name string, path []string) (_ []string, err error) {
+	var at string
 	if len(path) >= 2 && path[0] == "at" {
 		at, path = path[1], path[2:]
 	}
-	req.cluster = d.clusters[name]
-	if req.cluster == nil {
-		return nil, notFound(fmt.Sprintf("the stream has no cluster %q; it has %s", name, strings.Join(d.names(), ", ")))
+	if req.cluster, err = s.clusterOf(name); err != nil {
+		return nil, err
+	}
+	// The token was shown to the cluster that the request named then.
+	if !req.caller.Of(req.cluster.identity()) {
+		return nil, unavailable("the stream's clusters have just changed: try again")
 	}
 	if at == "" && s.At.IsZero() {
 		return path, nil
 	}
-	if req.moment, err = s.momentOf(ctx, name, at); err != nil {
+	if req.moment, err = s.momentOf(ctx, req.cluster.name, at); err != nil {
 		return nil, err
 	}
 	req.cluster = req.moment.cluster

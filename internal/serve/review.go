@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/kubewake/kubewake/internal/access"
 )
 
 // reviews has the kind of each resource by which a client asks about itself.
@@ -34,42 +37,68 @@ func (r *request) review(kind schema.GroupVersionKind) error {
 	}
 	switch review := object.(type) {
 	case *authorizationv1.SelfSubjectAccessReview:
-		review.Status = r.access(review.Spec)
+		review.Status, err = r.access(review.Spec)
 	case *authorizationv1.SelfSubjectRulesReview:
-		review.Status = r.rules(review.Spec.Namespace)
+		review.Status, err = r.rules(review.Spec.Namespace)
 	case *authenticationv1.SelfSubjectReview:
-		review.Status.UserInfo = authenticationv1.UserInfo{Username: userName}
+		review.Status.UserInfo = *cmp.Or(r.caller.User, &authenticationv1.UserInfo{Username: userName})
+	}
+	if err != nil {
+		return err
 	}
 	object.GetObjectKind().SetGroupVersionKind(kind)
 	writeJSON(r.w, http.StatusCreated, mediaJSON, object)
 	return nil
 }
 
-func (r *request) access(spec authorizationv1.SelfSubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
+func (r *request) access(spec authorizationv1.SelfSubjectAccessReviewSpec) (authorizationv1.SubjectAccessReviewStatus, error) {
 	refuse := func(why string) authorizationv1.SubjectAccessReviewStatus {
 		return authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: why}
 	}
 	asked := spec.ResourceAttributes
 	switch {
 	case asked == nil && spec.NonResourceAttributes != nil && spec.NonResourceAttributes.Verb == "get":
-		return authorizationv1.SubjectAccessReviewStatus{Allowed: true}
+		return authorizationv1.SubjectAccessReviewStatus{Allowed: true}, nil
 	case asked == nil || !slices.Contains(readVerbs, asked.Verb) || asked.Subresource != "" && asked.Subresource != "status":
-		return refuse("kubewake serves only get, list and watch of objects")
+		return refuse("kubewake serves only get, list and watch of objects"), nil
 	}
 	for id, res := range r.cluster.resources {
-		if id.GroupResource() == (schema.GroupResource{Group: asked.Group, Resource: asked.Resource}) && (!res.Namespaced || res.covers(asked.Namespace)) {
-			return authorizationv1.SubjectAccessReviewStatus{Allowed: true}
+		if id.GroupResource() != (schema.GroupResource{Group: asked.Group, Resource: asked.Resource}) {
+			continue
+		}
+		right := access.Right{Verb: asked.Verb, Resource: id, Subresource: asked.Subresource, Namespace: asked.Namespace, Name: asked.Name}
+		// kubectl sends its default namespace with any resource, but a request has none for one of the whole cluster.
+		if !res.Namespaced {
+			if right.Namespace = ""; id == coreNamespaces && asked.Verb == "get" {
+				right.Namespace = asked.Name
+			}
+		}
+		if allowed, err := r.caller.May(r.Context(), right); !allowed || res.covers(asked.Namespace) || !res.Namespaced {
+			return authorizationv1.SubjectAccessReviewStatus{Allowed: allowed}, err
 		}
 	}
-	return refuse("the stream does not have these objects")
+	return refuse("the stream does not have these objects"), nil
 }
 
-func (r *request) rules(namespace string) authorizationv1.SubjectRulesReviewStatus {
-	status := authorizationv1.SubjectRulesReviewStatus{ResourceRules: []authorizationv1.ResourceRule{}, NonResourceRules: []authorizationv1.NonResourceRule{}}
-	for id, res := range r.cluster.resources {
-		if !res.Namespaced || res.covers(namespace) {
-			status.ResourceRules = append(status.ResourceRules, authorizationv1.ResourceRule{Verbs: readVerbs, APIGroups: []string{id.Group}, Resources: []string{id.Resource}})
+func (r *request) rules(namespace string) (status authorizationv1.SubjectRulesReviewStatus, _ error) {
+	status.ResourceRules, status.NonResourceRules = []authorizationv1.ResourceRule{}, []authorizationv1.NonResourceRule{}
+	if status.Incomplete = r.caller.Restricted(); status.Incomplete {
+		status.EvaluationError = "rights to single objects are not listed"
+	}
+	for id := range r.cluster.resources {
+		rule := authorizationv1.ResourceRule{APIGroups: []string{id.Group}, Resources: []string{id.Resource}}
+		for _, verb := range readVerbs {
+			asked := &authorizationv1.ResourceAttributes{Verb: verb, Group: id.Group, Resource: id.Resource, Namespace: namespace}
+			answer, err := r.access(authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: asked})
+			if err != nil {
+				return status, err
+			} else if answer.Allowed {
+				rule.Verbs = append(rule.Verbs, verb)
+			}
+		}
+		if rule.Verbs != nil {
+			status.ResourceRules = append(status.ResourceRules, rule)
 		}
 	}
-	return status
+	return status, nil
 }

@@ -1,4 +1,4 @@
-// Package serve answers the read side of the Kubernetes API from a stream, now or at a past moment. It needs NATS alone.
+// Package serve answers the read side of the Kubernetes API from a stream, now or at a past moment. It needs NATS alone, unless it asks the cluster for its callers' rights.
 //
 // An answer that may differ from the cluster's carries a Warning header. A watch gives every change after its
 // version or ends with 410, and a slow one holds up nobody. Objects are sent as the bytes that were published.
@@ -17,10 +17,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kubewake/kubewake/internal/access"
 	"github.com/kubewake/kubewake/internal/daemon/certfile"
 	"github.com/kubewake/kubewake/internal/log"
 	"github.com/kubewake/kubewake/internal/state"
 	"github.com/kubewake/kubewake/internal/wait"
+	"github.com/kubewake/kubewake/internal/web"
 )
 
 // The limits that docs/serve.md states.
@@ -52,6 +54,9 @@ type Options struct {
 	// ParseTime reads the time in a path.
 	ParseTime   func(string) (time.Time, error)
 	Credentials *Credentials
+	Gate        *access.Gate
+	// PageOnly serves the page alone, with no TLS. It is for a browser on the same machine.
+	PageOnly bool
 	// Waits makes the server wait for NATS and the stream for ever, where it would else fail at its start.
 	Waits bool
 	Log   *slog.Logger
@@ -68,14 +73,22 @@ type Server struct {
 	live                     liveResources
 	moments                  moments
 	pages                    *pages
+	site                     *web.Site
 }
 
 // New returns a server, which does nothing until [Server.Serve].
 func New(options Options) *Server {
-	return &Server{
+	s := &Server{
 		Options: options, opened: make(chan struct{}), pages: newPages(),
 		requests: semaphore.NewWeighted(maxRequests), watches: semaphore.NewWeighted(maxWatches), reads: semaphore.NewWeighted(maxReads),
 	}
+	s.site = web.New(web.Options{
+		Gate: s.Gate, Clusters: s.clusterNames, Find: s.identify, ParseTime: s.ParseTime, Until: s.At, Log: s.Log,
+		Open: func(ctx context.Context, cluster string, w state.Window) (log.Reader, error) {
+			return s.Reach(ctx, s.readerOf(cluster), w)
+		},
+	})
+	return s
 }
 
 // Serve answers on a listener until ctx ends. ready is called once the stream has been read, with its clusters and
@@ -85,7 +98,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 	// HTTP/1.1 gives each watcher a connection of its own, so one that stalls shares no window with another.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
-	web := &http.Server{
+	server := &http.Server{
 		Handler: s, TLSConfig: certfile.Config(s.Credentials.current), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: writeTimeout, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 		BaseContext: func(net.Listener) context.Context { return ctx },
@@ -99,7 +112,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 		return stop
 	}
 	group.Go(func() error {
-		if err := web.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+		serve := func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+		if s.PageOnly {
+			serve = server.Serve
+		}
+		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
@@ -109,8 +126,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 		s.live.close()
 		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_ = web.Shutdown(brief) // Close ends what is left.
-		return web.Close()
+		_ = server.Shutdown(brief) // Close ends what is left.
+		return server.Close()
 	})
 	group.Go(func() error { return s.followDirectory(ctx) })
 	group.Go(func() error {
@@ -126,6 +143,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, ready func(cl
 			_, err = s.momentOf(ctx, main, "")
 		}
 		if err != nil && !s.Waits && len(d.clusters) <= 1 {
+			return err
+		}
+		if err := s.checkClusters(ctx, d); err != nil {
 			return err
 		}
 		return ready(d.names(), main)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/kubewake/kubewake/internal/access"
 	"github.com/kubewake/kubewake/internal/archive"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
@@ -35,6 +36,11 @@ type Service struct {
 	ParseTime func(string) (time.Time, error)
 	// CertFile and KeyFile are both set or both empty.
 	CertFile, KeyFile, TokenFile string
+	// AskCluster admits the cluster's own tokens, with their rights. Audience, if set, admits only those that are meant for it.
+	AskCluster bool
+	Audience   string
+	// Browse, if set, gets the address that logs in to the page, once that is ready. Nothing else is served then.
+	Browse func(address string)
 	// Kubeconfig is where to write one. If it is empty and clients need one, that is a temporary file.
 	Kubeconfig string
 	// Client, if set, is run once the server is ready, with the environment that leads to it. The service ends when it does.
@@ -50,13 +56,18 @@ func (s *Service) Run(ctx context.Context) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	credentials, err := NewCredentials(s.CertFile, s.KeyFile, s.TokenFile)
+	credentials, err := NewCredentials(s.CertFile, s.KeyFile, s.TokenFile, s.AskCluster)
 	if err != nil {
 		return err
 	}
 	// With nothing to write or run, it is a service that may well start before its bridge.
-	waits := s.Client == nil && s.Kubeconfig == "" && s.CertFile != "" && s.TokenFile != ""
-	options := Options{Cluster: s.Config.Cluster, At: s.At, ParseTime: s.ParseTime, Credentials: credentials, Waits: waits, Log: s.Log}
+	waits := s.Client == nil && s.Kubeconfig == "" && s.CertFile != "" && (s.TokenFile != "" || s.AskCluster)
+	options := Options{Cluster: s.Config.Cluster, At: s.At, ParseTime: s.ParseTime, Credentials: credentials, Waits: waits, PageOnly: s.Browse != nil, Log: s.Log}
+	var kubernetes *config.Kubernetes
+	if s.AskCluster {
+		kubernetes = &s.Config.Kubernetes
+	}
+	options.Gate = access.NewGate(credentials.token, kubernetes, s.Audience, s.Log)
 	disconnect, err := s.connect(ctx, &options)
 	if err != nil {
 		return err
@@ -69,6 +80,12 @@ func (s *Service) Run(ctx context.Context) error {
 	defer listener.Close()
 
 	server := New(options)
+	if s.Browse != nil {
+		return server.Serve(ctx, listener, func([]string, string) error {
+			s.Browse("http://" + listener.Addr().String() + server.site.Invite(credentials.token()))
+			return nil
+		})
+	}
 	kubeconfig, scratch := s.Kubeconfig, ""
 	if s.Client != nil || kubeconfig == "" && !waits {
 		if scratch, err = os.MkdirTemp("", "kubewake-serve-"); err != nil {

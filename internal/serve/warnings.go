@@ -12,8 +12,8 @@ import (
 	"github.com/kubewake/kubewake/internal/state"
 )
 
-// configWarnings says what the config leaves out of a namespace's objects, or with none out of all.
-func (r *resource) configWarnings(namespace string) (texts []string) {
+// configWarnings says what the config leaves out of a namespace's objects, or with none out of all. A discreet one names no selector, which may name other namespaces.
+func (r *resource) configWarnings(namespace string, discreet bool) (texts []string) {
 	var leftOut []string
 	for _, src := range r.sources {
 		if !src.covers(namespace) {
@@ -26,16 +26,22 @@ func (r *resource) configWarnings(namespace string) (texts []string) {
 		if len(limits) == 0 {
 			return texts
 		}
+		if discreet {
+			limits = []string{"only some of them"}
+		}
 		leftOut = append(leftOut, fmt.Sprintf("objects are left out: the source %s has %s", src.name, strings.Join(limits, ", and ")))
 	}
 	return append(texts, leftOut...)
 }
 
-// warningsIn words the problems that concern a namespace, or with none all.
-func warningsIn(namespace string, problems []state.Problem) (texts []string) {
+// warnings words the problems that concern the request's namespace.
+func (r *reading) warnings(problems []state.Problem) (texts []string) {
 	leads := map[state.Severity]string{state.Unsettled: "this may be incomplete: ", state.Stale: "this may be out of date: ", state.Incomplete: "this is incomplete: "}
 	for _, p := range problems {
-		if namespace == "" || p.Feed.Namespace == "" || p.Feed.Namespace == namespace {
+		if r.caller.Restricted() {
+			p = p.Discreet()
+		}
+		if namespace := r.query.Namespace; namespace == "" || p.Feed.Namespace == "" || p.Feed.Namespace == namespace {
 			texts = append(texts, leads[p.Severity()]+p.Error())
 		}
 	}

@@ -114,6 +114,19 @@ func (p Problem) Error() string {
 	return p.Detail
 }
 
+// Discreet returns the problem without an error's text or a count, either of which may tell of another namespace.
+func (p Problem) Discreet() Problem {
+	switch {
+	case p.Cause == BridgeFailing:
+		p.Detail = "the bridge does not follow the cluster"
+	case p.Cause == FeedFailing:
+		p.Detail = ""
+	case p.Feed.Source != "" && slices.Contains([]Cause{Removed, WentBack, Unknown}, p.Cause):
+		p.Detail = "the stream may lack objects of " + p.Feed.FeedName()
+	}
+	return p
+}
+
 // Problem says why the bridge may not be following its cluster at a moment, or returns nil.
 func (b Bridge) Problem(now time.Time) *Problem {
 	p := &Problem{}

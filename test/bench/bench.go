@@ -32,6 +32,8 @@ type bench struct {
 	// loaded is what etcd holds; pods is among it, or nil.
 	loaded []*objects
 	pods   *objects
+	// catchUpRates is nil unless that work has run.
+	catchUpRates series
 
 	report
 }

@@ -32,6 +32,8 @@ var works = []struct {
 	{"catchup", "catching up on watch events, also with changes", (*bench).catchUp},
 	{"routes", "a route, and one that must look up earlier forms", (*bench).routes},
 	{"attribution", "what the admission webhook adds to a write, and to catching up", (*bench).attribution},
+	{"archive", "writing the archive, its size, and questions about a month", (*bench).archive},
+	{"page", "the page of a day of 100,000 changes", (*bench).timeline},
 	{"churn", "a past state after 200,000 dead names", (*bench).churn},
 	{"check", "the self-check of 200,000 objects", (*bench).selfCheck},
 	{"million", "a million small objects: memory and a restart", (*bench).million},

@@ -60,6 +60,7 @@ func (b *bench) catchUp(t testenv.TB) {
 	}
 	plain.finish(t, time.Now())
 	n := len(indexes)
+	b.catchUpRates = plain.seconds.rates(n)
 	b.compare(fmt.Sprintf("catching up on %s watch events", whole(n)), "/s", plain.seconds.rates(n), "usual informer", usual.seconds.rates(n), atLeast(4))
 	b.compare("the same with `changes`", "/s", changes.seconds.rates(n), "without", plain.seconds.rates(n), atLeast(0.6))
 }

@@ -6,6 +6,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -86,9 +88,22 @@ func demo(t testenv.TB) {
 	fmt.Println("\nThey match: the delete of cart was not lost in the gap.")
 
 	playIncident(t, kube, bridge, s.stream)
+	if os.Getenv("PAGE") != "" {
+		step("The page shows all of that. Press Ctrl-C to end the demo")
+		page := testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"ui"}, Config: "cluster: demo", NATS: bridge.NATS, Env: desktop()})
+		page.WaitLog(t, "/ui/login")
+		fmt.Print("  ", page.Stdout())
+		<-t.Context().Done()
+		return
+	}
 	if status := bridge.Stop(t); status != 0 {
 		t.Fatalf("the bridge exited with status %d", status)
 	}
 }
 
 func step(title string) { fmt.Printf("\n%s.\n", title) }
+
+// desktop returns what a browser needs of the environment.
+func desktop() []string {
+	return slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "KUBE") })
+}

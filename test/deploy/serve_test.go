@@ -80,6 +80,23 @@ serve: {nats: {user: reader, inboxPrefix: _INBOX_reader}, natsSecrets: {password
 	stopsCleanly(t)(server)
 }
 
+func TestServeAsksTheClusterWithAnAccountOfItsOwn(t *testing.T) {
+	t.Parallel()
+	broker, release, watched := testenv.StartNATS(t), restrictedNamespace(t), kube.Namespace(t)
+	client := serveSecrets(t, release)
+	install(t, kube.Kubeconfig(t), release, watching(broker, watched), "serve: {enabled: true, tlsSecret: serve-tls, auth: cluster}\nnetworkPolicy: {enabled: true}")
+	startPod(t, release)
+	publishes(t, testenv.ReadStream(t, broker.Connect(t), "KUBEWAKE_prod"), watched, "served")
+	server := newPod(t, deploymentNamed(t, release, "kubewake-serve"), t.TempDir())
+	own := kubernetes.NewForConfigOrDie(kube.ConfigFor(kube.Addr, server.token(t)))
+	if _, err := own.CoreV1().ConfigMaps(watched).List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
+		t.Errorf("serve's pod has the bridge's rights: %v", err)
+	}
+	server.start(t)
+	client.Host, client.BearerToken = server.HTTP, kube.AdminToken
+	serves(t, server.Process, client, watched, "served")
+}
+
 func TestServeIsOffByDefault(t *testing.T) {
 	t.Parallel()
 	if args := render(t, external).only(t, "Deployment").Get("spec.template.spec.containers.0.args.0").Str; args != "run" {

@@ -66,7 +66,7 @@ func TestRecordTraffic(t *testing.T) {
 	s.kubectl("exec", "deploy/web", "--", "touch", "/tmp/oom")
 	node.Apply(t, s.ns, `{apiVersion: batch/v1, kind: Job, metadata: {name: report}, spec: {completions: 3, template: {spec: {restartPolicy: Never, dnsPolicy: Default,
   containers: [{name: run, image: "busybox:test", command: ["true"]}]}}}}`)
-	s.tells("OOMKilled", "is available again")
+	s.tells("OOMKilled")
 	s.kubectl("wait", "--for=condition=Complete", "job/report", "--timeout="+testenv.Patience.String())
 	s.kubectl("delete", "namespace", s.ns)
 	p := s.bridge.Command(t, "tail", "--since", "1h", "--no-follow", "--no-snapshots", "-o", "json")

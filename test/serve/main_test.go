@@ -167,7 +167,11 @@ type answer struct {
 // open sends a request. Headers are "key: value".
 func (a *api) open(method, path, body string, headers ...string) *http.Response {
 	a.t.Helper()
-	request, err := http.NewRequestWithContext(a.t.Context(), method, a.config.Host+path, strings.NewReader(body))
+	host := a.config.Host
+	if strings.HasPrefix(path, "/ui/") {
+		host = strings.TrimSuffix(host, "/clusters/test")
+	}
+	request, err := http.NewRequestWithContext(a.t.Context(), method, host+path, strings.NewReader(body))
 	testenv.Must(a.t, err)
 	for _, header := range headers {
 		key, value, _ := strings.Cut(header, ": ")

@@ -137,7 +137,11 @@ serve:
   enabled: false
   # An existing Secret of type kubernetes.io/tls.
   tlsSecret: ""
-  # The clients' bearer token, from an existing Secret, as {name, key}.
+  # token: one shared token sees all. cluster: callers bring their Kubernetes tokens, and see what those may see.
+  auth: token
+  # With auth: cluster, take only tokens that are meant for this name.
+  audience: ""
+  # The shared token, from an existing Secret, as {name, key}. With auth: cluster it is optional, as the way in while the cluster is down.
   tokenSecret: {}
   # A NATS login of its own, in place of natsSecrets and the user and files of config.nats.
   natsSecrets: {}

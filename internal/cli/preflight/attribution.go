@@ -7,11 +7,11 @@ import (
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/attribution"
 	"github.com/kubewake/kubewake/internal/cli"
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
 	"github.com/kubewake/kubewake/internal/log"
 	jslog "github.com/kubewake/kubewake/internal/log/jetstream"
+	"github.com/kubewake/kubewake/internal/render"
 )
 
 // checkAttribution checks the webhook's files, and asks the running bridge whether reviews arrive.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/kubewake/kubewake/internal/archive"
 	"github.com/kubewake/kubewake/internal/bridge/plan"
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/config"
 	"github.com/kubewake/kubewake/internal/kube"
+	"github.com/kubewake/kubewake/internal/render"
 )
 
 // Check writes a line for each finding, and returns an error if anything that the bridge needs is missing.

@@ -65,6 +65,13 @@ type Needs struct {
 	Notes []string
 }
 
+// Serve is what `serve --auth cluster` needs: to ask who a caller is and what they may do, and which cluster it asks.
+var Serve = Needs{Rights: []Right{
+	{GroupResource: schema.GroupResource{Group: "authentication.k8s.io", Resource: "tokenreviews"}, Verb: "create"},
+	{GroupResource: schema.GroupResource{Group: "authorization.k8s.io", Resource: "subjectaccessreviews"}, Verb: "create"},
+	Identity,
+}}
+
 // For returns a config's needs in a cluster that serves known. own is the pod's namespace.
 // A source that cannot be turned into a rule gives a [*config.Error].
 func For(cfg *config.Config, known *catalog.Catalog, own string) (Needs, error) {

@@ -29,7 +29,7 @@ type Format struct {
 func NewFormat(route config.Route, token func() string) (*Format, error) {
 	switch {
 	case route.Slack != nil:
-		return slackFormat(route.Slack.Text)
+		return slackFormat(route.Slack.Text, route.Slack.Page)
 	case route.Webhook.Body == "":
 		body := func(n *rule.Notice) ([]byte, error) { return n.CloudEvent(), nil }
 		return &Format{Need: rule.NeedsChanges, Body: body, contentType: event.ContentType}, nil

@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/templates"
 	"github.com/kubewake/kubewake/internal/route/rule"
 	"github.com/kubewake/kubewake/internal/wire"
@@ -41,7 +42,7 @@ type slackText struct {
 	Verbatim bool   `json:"verbatim"`
 }
 
-func slackFormat(custom string) (*Format, error) {
+func slackFormat(custom, page string) (*Format, error) {
 	need, write := rule.NeedsChanges, func(n *rule.Notice) (string, error) { return slackMarkup.summary(n), nil }
 	story := true
 	if custom != "" {
@@ -57,9 +58,18 @@ func slackFormat(custom string) (*Format, error) {
 		if text = fitSection(strings.TrimSpace(text)); err != nil || text == "" {
 			return nil, cmp.Or(err, errors.New("the template text gave nothing, which Slack refuses; leave such events out with when"))
 		}
-		section := slackBlock{Type: "section", Text: slackText{Type: "mrkdwn", Text: text, Verbatim: true}}
-		return wire.Encode(slackMessage{Text: text, Blocks: []slackBlock{section}, Parse: "none"}), nil
+		message := slackMessage{Text: text, Blocks: []slackBlock{section(text)}, Parse: "none"}
+		if page != "" {
+			// An encoded query has none of Slack's signs but &.
+			link := page + "?" + history.Link(n.Key, n.Envelope).Encode()
+			message.Blocks = append(message.Blocks, section("<"+strings.ReplaceAll(link, "&", "&amp;")+"|Open in kubewake>"))
+		}
+		return wire.Encode(message), nil
 	}}, nil
+}
+
+func section(text string) slackBlock {
+	return slackBlock{Type: "section", Text: slackText{Type: "mrkdwn", Text: text, Verbatim: true}}
 }
 
 // fitSection cuts text to a section's size, counted in UTF-16 as the stricter reading, and not inside an escape.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -46,10 +45,11 @@ type feed struct {
 	version string
 	begun   event.Sequence
 	objects map[string]event.Ref
+	digest  event.Digest
 }
 
 // Play returns a line's message, or nil if it has none.
-func (s *Script) Play(t testing.TB, line string) *nats.Msg {
+func (s *Script) Play(t testenv.TB, line string) *nats.Msg {
 	verb, rest, _ := strings.Cut(line, " ")
 	first, more, _ := strings.Cut(rest, " ")
 	fd := s.feed
@@ -94,17 +94,13 @@ func (s *Script) Play(t testing.TB, line string) *nats.Msg {
 	return s.object(t, event.Type("io.kubewake.object."+verb), first, more)
 }
 
-func (s *Script) object(t testing.TB, kind event.Type, path, fields string) *nats.Msg {
+func (s *Script) object(t testenv.TB, kind event.Type, path, fields string) *nats.Msg {
 	fd, object := s.feed, unstructured.Unstructured{}
-	fd.Counter++
-	ref := event.Ref{APIVersion: fd.apiVersion, Kind: fd.kind, ResourceVersion: cmp.Or(fd.version, fmt.Sprint(fd.Counter))}
-	fd.version, fd.Newest = "", ref.ResourceVersion
+	ref := event.Ref{APIVersion: fd.apiVersion, Kind: fd.kind, ResourceVersion: cmp.Or(fd.version, fmt.Sprint(fd.Counter+1))}
+	fd.version = ""
 	ref.Namespace, ref.Name, _ = strings.Cut(path, "/")
 	if ref.UID = "uid-" + ref.Name; kind == event.TypeSnapshot {
 		ref = cmp.Or(fd.objects[path], ref)
-	}
-	if fd.objects[path] = ref; kind.Removes() {
-		delete(fd.objects, path)
 	}
 	testenv.Must(t, yaml.Unmarshal([]byte("{"+fields+"}"), &object.Object))
 	object.SetAPIVersion(ref.APIVersion)
@@ -113,7 +109,20 @@ func (s *Script) object(t testing.TB, kind event.Type, path, fields string) *nat
 	object.SetName(ref.Name)
 	object.SetUID(types.UID(ref.UID))
 	object.SetResourceVersion(ref.ResourceVersion)
-	msg := s.message(fd, kind, event.Escape(ref.Namespace), event.Escape(ref.Name), event.ObjectData{Ref: ref, Object: wire.Encode(object.Object)})
+	return s.Change(kind, event.ObjectData{Ref: ref, Object: wire.Encode(object.Object)})
+}
+
+// Change returns the message of an object event of the present feed.
+func (s *Script) Change(kind event.Type, data event.ObjectData) *nats.Msg {
+	fd, ref, path := s.feed, data.Ref, data.Ref.Namespace+"/"+data.Ref.Name
+	fd.Counter, fd.Newest = fd.Counter+1, ref.ResourceVersion
+	if old, had := fd.objects[path]; had {
+		fd.digest = fd.digest.Toggle(old.UID, old.ResourceVersion)
+	}
+	if delete(fd.objects, path); !kind.Removes() {
+		fd.objects[path], fd.digest = ref, fd.digest.Toggle(ref.UID, ref.ResourceVersion)
+	}
+	msg := s.message(fd, kind, event.Escape(ref.Namespace), event.Escape(ref.Name), data)
 	if kind.Puts() {
 		msg.Header.Set("Kubewake-Object", (&wire.IndexEntry{UID: ref.UID, Version: ref.ResourceVersion}).Header())
 	}
@@ -139,11 +148,7 @@ func (s *Script) message(fd *feed, kind event.Type, namespace, name string, data
 		envelope.Source = "/" + s.Cluster + "/" + subject.Source + "/" + fd.scope()
 	}
 	if fd != nil && kind != event.TypeDescription {
-		var digest event.Digest
-		for _, ref := range fd.objects {
-			digest = digest.Toggle(ref.UID, ref.ResourceVersion)
-		}
-		header.Count, header.Digest, header.Feed = fmt.Sprint(len(fd.objects)), digest.String(), fd.Header(fd.scope())
+		header.Count, header.Digest, header.Feed = fmt.Sprint(len(fd.objects)), fd.digest.String(), fd.Header(fd.scope())
 	}
 	if header.Feed != "" && kind != event.TypeCheckpoint {
 		envelope.Sequence = event.NewSequence(s.epochNumber(), fd.Counter)

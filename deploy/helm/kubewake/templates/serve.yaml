@@ -5,12 +5,17 @@
 {{- if not $serve.tlsSecret }}
   {{- fail "serve needs a certificate: set serve.tlsSecret to the name of a Secret of type kubernetes.io/tls" }}
 {{- end }}
-{{- if not $serve.tokenSecret }}
-  {{- fail "serve needs a bearer token for its clients: put one in a Secret, and set serve.tokenSecret to its {name, key}" }}
+{{- $asks := eq ($serve.auth | default "token") "cluster" }}
+{{- if and $serve.audience (not $asks) }}
+  {{- fail "serve.audience needs serve.auth: cluster" }}
+{{- end }}
+{{- if not (or $serve.tokenSecret $asks) }}
+  {{- fail "serve needs a bearer token for its clients: put one in a Secret, and set serve.tokenSecret to its {name, key}; or set serve.auth to cluster" }}
 {{- end }}
 {{- $config := include "kubewake.serveConfig" . }}
 {{- $secrets := include "kubewake.serveNATSSecrets" . | fromYaml }}
-{{- $files := dict "token" $serve.tokenSecret "tls.crt" (dict "name" $serve.tlsSecret "key" "tls.crt") "tls.key" (dict "name" $serve.tlsSecret "key" "tls.key") -}}
+{{- $files := dict "tls.crt" (dict "name" $serve.tlsSecret "key" "tls.crt") "tls.key" (dict "name" $serve.tlsSecret "key" "tls.key") }}
+{{- with $serve.tokenSecret }}{{ $_ := set $files "token" . }}{{ end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -49,9 +54,9 @@ spec:
       annotations:
         {{- merge (dict "checksum/config" (sha256sum $config)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
-      # The account may be what admits the pod or fills its volumes. serve reads only NATS, so it gets no token.
-      serviceAccountName: {{ include "kubewake.serviceAccountName" . | quote }}
-      automountServiceAccountToken: false
+      # The bridge's account may be what admits the pod or fills its volumes. serve never gets that one's token.
+      serviceAccountName: {{ include (ternary "kubewake.serveName" "kubewake.serviceAccountName" $asks) . | quote }}
+      automountServiceAccountToken: {{ $asks }}
       enableServiceLinks: false
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
@@ -64,7 +69,15 @@ spec:
             - --listen=:8443
             - --tls-cert=/etc/kubewake-serve/tls.crt
             - --tls-key=/etc/kubewake-serve/tls.key
+            {{- if $serve.tokenSecret }}
             - --token-file=/etc/kubewake-serve/token
+            {{- end }}
+            {{- if $asks }}
+            - --auth=cluster
+            {{- end }}
+            {{- with $serve.audience }}
+            - {{ printf "--audience=%s" . | quote }}
+            {{- end }}
             {{- range $serve.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -148,7 +161,7 @@ spec:
     {{- with .Values.networkPolicy.egress }}
     {{- toYaml . | nindent 4 }}
     {{- else }}
-    {{- printf "%s %s" (include "kubewake.natsPorts" (fromYaml $config).nats.url) (include "kubewake.archivePorts" .) | splitList " " | include "kubewake.egress" | nindent 4 }}
+    {{- printf "%s %s" (include "kubewake.natsPorts" (fromYaml $config).nats.url) (print (include "kubewake.archivePorts" .) (ternary " 443 6443 8443" "" $asks)) | splitList " " | include "kubewake.egress" | nindent 4 }}
     {{- end }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-package cli
+package line
 
 import (
 	"cmp"
@@ -12,10 +12,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/kubewake/kubewake/event"
-	"github.com/kubewake/kubewake/internal/cli/render"
 	"github.com/kubewake/kubewake/internal/history"
 	"github.com/kubewake/kubewake/internal/object/change"
 	"github.com/kubewake/kubewake/internal/object/manifest"
+	"github.com/kubewake/kubewake/internal/render"
 	"github.com/kubewake/kubewake/internal/words"
 )
 
@@ -72,7 +72,7 @@ func changeText(entry history.Entry, room int) (text string, below []render.Cell
 			}
 			shown, below = append(shown, c.Path+": lines differ"), append(below, lines...)
 		default:
-			old, current := shortValues(string(c.From), string(c.To))
+			old, current := ShortValues(string(c.From), string(c.To))
 			shown = append(shown, fmt.Sprintf("%s: %s → %s", c.Path, old, current))
 		}
 	}
@@ -112,9 +112,9 @@ func differingLines(before, after string) []render.Cell {
 	return lines
 }
 
-// shortValues cuts long values to both their ends, since an image's tag is at the back.
+// ShortValues cuts long values to both their ends, since an image's tag is at the back.
 // If that would hide where they differ, it shows that place instead.
-func shortValues(before, after string) (string, string) {
+func ShortValues(before, after string) (string, string) {
 	if old, current := shortValue(before), shortValue(after); old != current {
 		return old, current
 	}

@@ -1,16 +1,16 @@
-package cli
+package line
 
 import (
 	"encoding/json"
 	"strings"
 	"testing"
 
-	"github.com/kubewake/kubewake/internal/cli/render"
+	"github.com/kubewake/kubewake/internal/render"
 )
 
 func TestLongValuesShowWhereTheyDiffer(t *testing.T) {
 	pad := strings.Repeat("x", 100)
-	old, current := shortValues(pad+"one"+pad, pad+"two"+pad)
+	old, current := ShortValues(pad+"one"+pad, pad+"two"+pad)
 	if !strings.Contains(old, "one") || !strings.Contains(current, "two") || len(old) > 60 {
 		t.Errorf("%s → %s", old, current)
 	}
