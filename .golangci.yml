@@ -58,7 +58,7 @@ linters:
             - {pkg: github.com/nats-io/nats.go/jetstream, desc: these layers work on any log}
         uses:
           list-mode: lax
-          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "**/internal/history/**", "**/internal/export/**", "**/internal/restore/**", "**/internal/fleet/**", "!$test"]
+          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "**/internal/web/**", "**/internal/history/**", "**/internal/export/**", "**/internal/restore/**", "**/internal/fleet/**", "!$test"]
           deny:
             - {pkg: github.com/kubewake/kubewake/pipeline, desc: a use of the stream keeps away from the write path}
             - {pkg: github.com/kubewake/kubewake/sources, desc: a use of the stream keeps away from the write path}
@@ -71,7 +71,7 @@ linters:
             - {pkg: github.com/kubewake/kubewake/internal/bridge, desc: of the bridge only its plan may be used}
         no-bridge:
           list-mode: lax
-          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "**/internal/history/**", "**/internal/export/**", "**/internal/restore/**", "**/internal/fleet/**", "!**/verify/**", "!**/preflight/**", "!$test"]
+          files: ["**/internal/cli/**", "**/internal/route/**", "**/internal/serve/**", "**/internal/web/**", "**/internal/history/**", "**/internal/export/**", "**/internal/restore/**", "**/internal/fleet/**", "!**/verify/**", "!**/preflight/**", "!$test"]
           deny:
             - {pkg: github.com/kubewake/kubewake/internal/bridge, desc: a use of the stream keeps away from the write path}
         no-cli:

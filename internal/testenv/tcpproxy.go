@@ -37,9 +37,14 @@ type link struct {
 // StartTCPProxy starts a proxy to target, a host and port.
 func StartTCPProxy(t TB, target string) *TCPProxy {
 	t.Helper()
-	p := &TCPProxy{Addr: FreeAddr(t), target: target, links: map[*link]struct{}{}}
-	listener, err := net.Listen("tcp", p.Addr)
+	listener, err := net.Listen("tcp", FreeAddr(t))
 	Must(t, err)
+	return StartTCPProxyOn(t, listener, target)
+}
+
+// StartTCPProxyOn is [StartTCPProxy] for a listener, which it closes in the end.
+func StartTCPProxyOn(t TB, listener net.Listener, target string) *TCPProxy {
+	p := &TCPProxy{Addr: listener.Addr().String(), target: target, links: map[*link]struct{}{}}
 	p.wg.Go(func() {
 		for {
 			client, err := listener.Accept()

@@ -100,7 +100,8 @@ func (b *bench) archive(t testenv.TB) {
 	b.interleave(t, func(t testenv.TB) {
 		cfg, c := config.Archive{URL: "file://" + t.TempDir()}, b.newContender(t)
 		c.bridge = testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, NATS: s.url, Env: b.env, Config: fmt.Sprintf("cluster: %s\nhttp: {pprof: true}\narchive: {url: %q, every: 1s}", s.cluster, cfg.URL)})
-		c.Process, c.endProfiles = c.bridge.Process, b.startProfiles(t, c, "archive")
+		c.Process = c.bridge.Process
+		c.endProfiles = b.startProfiles(t, c, "archive")
 		c.until(t, "the archive to have all", func() error {
 			a, err := archive.Open(t.Context(), cfg, s.cluster)
 			if err == nil && a.Manifest().Position.Stream < s.state(t).LastSeq {
@@ -139,8 +140,8 @@ func (b *bench) archive(t testenv.TB) {
 		ask(&one, " modified ", 29, "history", "cm", "shop/flags"),
 		ask(&early, "team-", 1, "get", "pods", "--at", at(5)), ask(&late, "team-", 1, "get", "pods", "--at", at(28)),
 	)
-	// With a label that nothing has, tail reads and decodes every message, and prints no object. It takes too long to do in each round.
-	ask(&all, "resync.end", 1, "tail", "--since", "40d", "--no-follow", "-l", "none")(t)
+	// For a user who did nothing, history reads and decodes every message, and prints no object. It takes too long to do in each round.
+	ask(&all, "first sync", 1, "history", "--since", "40d", "--user", "nobody")(t)
 	b.compare("`history` of one object over that month", " s", one, "reading it all, once", slices.Repeat(all, len(one)), under(1.0/50))
 	b.compare("`get --at` in its last week", " s", late, "in its first", early, under(1.5))
 

@@ -7,13 +7,18 @@ import (
 	"context"
 	"fmt"
 	"html"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -28,10 +33,34 @@ type browser struct {
 	tab context.Context
 }
 
-func openBrowser(t *testing.T) *browser {
-	program, err := exec.LookPath("chromium")
-	testenv.Must(t, err)
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.IgnoreCertErrors, chromedp.WSURLReadTimeout(testenv.Patience))
+// ownNetwork returns the path of a new network namespace, from which only some addresses of loopback can be reached.
+// Chromium drops its requests whenever an interface comes or goes, as one does with each pod.
+func ownNetwork(t *testing.T, addresses ...string) (path string) {
+	listeners, made := make([]net.Listener, len(addresses)), make(chan error)
+	go func() {
+		runtime.LockOSThread() // The thread ends with the goroutine, and its namespace with it.
+		err := syscall.Unshare(syscall.CLONE_NEWNET)
+		if path = fmt.Sprintf("/proc/%d/task/%d/ns/net", os.Getpid(), syscall.Gettid()); err == nil {
+			err = exec.Command("ip", "link", "set", "lo", "up").Run()
+		}
+		for i := 0; i < len(addresses) && err == nil; i++ {
+			listeners[i], err = net.Listen("tcp", addresses[i])
+		}
+		made <- err
+		<-t.Context().Done()
+	}()
+	testenv.Must(t, <-made)
+	for i, address := range addresses {
+		testenv.StartTCPProxyOn(t, listeners[i], address)
+	}
+	return path
+}
+
+func openBrowser(t *testing.T, addresses ...string) *browser {
+	network := ownNetwork(t, addresses...)
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.IgnoreCertErrors, chromedp.ExecPath("nsenter"), chromedp.ModifyCmdFunc(func(cmd *exec.Cmd) {
+		cmd.Args = slices.Insert(cmd.Args, 1, "--net="+network, "chromium")
+	}))
 	ctx, stop := context.WithTimeout(context.WithoutCancel(t.Context()), 3*testenv.Patience)
 	ctx, kill := chromedp.NewExecAllocator(ctx, options...)
 	tab, _ := chromedp.NewContext(ctx)
@@ -88,7 +117,7 @@ func (b *browser) picture(name string, width, height int64) {
 }
 
 func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
-	address := testenv.FreeAddr(t)
+	address, local := testenv.FreeAddr(t), testenv.FreeAddr(t)
 	s := openShop(t, "ui: {url: 'https://"+address+"/ui/'}\nroutes: [{name: slack, slack: {url: $URL/slack}}]")
 	node.Apply(t, s.ns, `{apiVersion: v1, kind: ConfigMap, metadata: {name: flags}, data: {checkout: "on"}}
 ---
@@ -98,10 +127,12 @@ func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
 	s.deploy("web", 2)
 	s.deploy("api", 1)
 	s.kubectl("exec", "deploy/api", "--", "touch", "/tmp/oom")
-	s.tells("OOMKilled")
+	s.tells("OOMKilled", "is available again")
 	s.bridge.Stop(t)
+	time.Sleep(2 * time.Second)
 	s.bridge = s.bridge.Again(t)
 	s.bridge.WaitReady(t)
+	time.Sleep(3 * time.Second) // Changes at once after an outage count as a part of it.
 	s.kubectl("set", "image", "deploy/web", "app=busybox:typo")
 	s.tells("ErrImageNeverPull")
 
@@ -113,7 +144,7 @@ func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
 		}
 	}
 	s.bridge.Again(t, "serve", "--auth", "cluster", "--listen", address).WaitLog(t, "serving the Kubernetes API")
-	b := openBrowser(t)
+	b := openBrowser(t, address, local)
 	b.do(chromedp.EmulateViewport(1400, 760), chromedp.Navigate(link))
 	b.picture("login", 1400, 760)
 	b.do(chromedp.SendKeys("input[name=token]", s.kubectl("create", "token", "on-call")), chromedp.Click("button"))
@@ -137,7 +168,7 @@ func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
 	}
 
 	t.Log("`ui` logs in by itself, a drag zooms, and a deleted object has its last form")
-	ui := s.bridge.Again(t, "ui", "--no-browser")
+	ui := s.bridge.Again(t, "ui", "--no-browser", "--listen", local)
 	ui.WaitLog(t, "/ui/login")
 	b.do(chromedp.Navigate(strings.TrimSpace(ui.Stdout())))
 	b.shows(".entries", s.ns+"/flags")
