@@ -1,9 +1,11 @@
 package sources
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -26,7 +28,28 @@ func httpClientFor(config *rest.Config) (*http.Client, error) {
 		}
 		return itemTransport{next}
 	})
-	return rest.HTTPClientFor(config)
+	plain := rest.CopyConfig(config)
+	plain.NextProtos = []string{"http/1.1"}
+	plain.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		// HTTP/1.1 has no pings, so a connection is kept only from one page to the next.
+		if items, ok := next.(itemTransport); ok && config.Transport == nil && baseOf(items.next) != nil {
+			baseOf(items.next).IdleConnTimeout = time.Second
+		}
+		return next
+	})
+	shared, errShared := rest.TransportFor(config)
+	own, errOwn := rest.TransportFor(plain)
+	return &http.Client{Transport: pageTransport{shared, own}}, cmp.Or(errShared, errOwn)
+}
+
+// pageTransport gives a long list's large pages a connection of their own, over HTTP/1.1. That halves what they cost the API server.
+type pageTransport struct{ shared, own http.RoundTripper }
+
+func (t pageTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if limit, _ := strconv.Atoi(request.URL.Query().Get("limit")); limit > firstLimit*limitGrowth {
+		return t.own.RoundTrip(request)
+	}
+	return t.shared.RoundTrip(request)
 }
 
 func baseOf(rt http.RoundTripper) *http.Transport {

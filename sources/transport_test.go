@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/kubewake/kubewake/internal/testenv"
 )
 
 func TestAWatchThatIsNotReadBuffersLittle(t *testing.T) {
@@ -44,6 +46,24 @@ func TestCompressionIsForDistantServers(t *testing.T) {
 	for host, want := range map[string]bool{"https://10.96.0.1": true, "localhost:6443": true, "https://[::1]:1": true, "https://api.example.com": false} {
 		if got := isLocalNetwork(&rest.Config{Host: host}); got != want {
 			t.Errorf("%s: near is %v", host, got)
+		}
+	}
+}
+
+func TestOnlyLargePagesLeaveTheSharedConnection(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	client, err := httpClientFor(&rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	testenv.Must(t, err)
+	for query, want := range map[string]int{"watch=true": 2, "limit=512": 2, "limit=2000": 1} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"?"+query, nil)
+		testenv.Must(t, err)
+		response, err := client.Do(request)
+		testenv.Must(t, err)
+		if response.Body.Close(); response.ProtoMajor != want {
+			t.Errorf("%s went over %s", query, response.Proto)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/archive"
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/daemon/collector"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
 	"github.com/kubewake/kubewake/internal/route"
 )
@@ -28,6 +29,7 @@ The routes are read again on SIGHUP and when the file changes.`,
 			if err != nil {
 				return err
 			}
+			go collector.Tune(cmd.Context())
 			return newRoutes(cfg, telemetry.NewLogger(cfg.Log, cmd.ErrOrStderr())).Deliver(cmd.Context(), input)
 		},
 	}

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
+	compress "github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/bloom"
 	"github.com/parquet-go/parquet-go/bloom/xxhash"
@@ -22,7 +24,7 @@ const (
 	// groupBytes is about the size of a row group before compression. A larger one compresses better, and costs more to read for one object.
 	groupBytes = 4 << 20
 	// fileBytes is where a file is ended. A snapshot is one file, of up to maxAnyFile.
-	fileBytes, maxAnyFile = 16 << 20, 4 << 30
+	fileBytes, maxAnyFile = 8 << 20, 4 << 30
 	// indexKey names the list of row groups in a file's metadata.
 	indexKey = "kubewake.groups"
 )
@@ -94,8 +96,24 @@ type builder struct {
 	groups []group
 }
 
-// codec is shared, since it keeps its encoders.
-var codec = &zstd.Codec{Level: zstd.SpeedDefault}
+// pageCodec has one encoder, whose window is a page. The library's own has one for each core, of 16 MiB each.
+type pageCodec struct{ zstd.Codec }
+
+var (
+	codec       = new(pageCodec)
+	pageEncoder = sync.OnceValues(func() (*compress.Encoder, error) {
+		return compress.NewWriter(nil, compress.WithEncoderLevel(compress.SpeedBetterCompression), compress.WithWindowSize(pageBytes),
+			compress.WithEncoderConcurrency(1), compress.WithLowerEncoderMem(true), compress.WithZeroFrames(true), compress.WithEncoderCRC(false))
+	})
+)
+
+func (*pageCodec) Encode(dst, src []byte) ([]byte, error) {
+	encoder, err := pageEncoder()
+	if err != nil {
+		return nil, err
+	}
+	return encoder.EncodeAll(src, dst[:0]), nil
+}
 
 // add takes the messages in their order.
 func (b *builder) add(msg wire.Message, e *wire.Event) error {

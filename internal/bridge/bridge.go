@@ -20,6 +20,7 @@ import (
 
 	"github.com/kubewake/kubewake/internal/bridge/election"
 	"github.com/kubewake/kubewake/internal/config"
+	"github.com/kubewake/kubewake/internal/daemon/collector"
 	"github.com/kubewake/kubewake/internal/daemon/embedded"
 	"github.com/kubewake/kubewake/internal/daemon/natsconn"
 	"github.com/kubewake/kubewake/internal/daemon/telemetry"
@@ -112,7 +113,7 @@ func Run(ctx context.Context, options Options) error {
 		group.Go(func() error { return b.attribution.Run(ctx) })
 	}
 	b.Routes.Attach(natsConfig, b.metrics)
-	go tuneCollector(ctx)
+	go collector.Tune(ctx)
 	group.Go(func() error { return http.Serve(ctx) })
 	group.Go(func() error { return natsClosed(ctx, conn) })
 	group.Go(func() error { return b.follow(ctx) })

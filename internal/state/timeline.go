@@ -89,6 +89,7 @@ func (t *Timeline) Read(ctx context.Context, pause func() bool) (done bool, err 
 
 // lead loads the outage state at the window's start: the last heartbeat, each open feed's last checkpoint, and the last events.
 // Its cost does not grow with the log's length. Once a feed is catching up it reads all, since only events show where a burst ends.
+// That matters only to events, so a timeline of outages alone is spared it.
 func (t *Timeline) lead(ctx context.Context) error {
 	v := t.View
 	scan := func(filters []string, after, until uint64, enough func() bool) error {
@@ -123,10 +124,10 @@ func (t *Timeline) lead(ctx context.Context) error {
 			err = scan(v.OutlineFilters(), from, beat.Offset, nil)
 		}
 	}
-	from := beat.Offset
-	if err == nil && from+leadOffsets < before && !t.coverage.catchingUp() {
-		err = scan(v.Subjects(event.TokenCheckpoint), from, before-leadOffsets, t.coverage.catchingUp)
-		if from = before - leadOffsets; t.coverage.catchingUp() {
+	from, catchingUp := beat.Offset, func() bool { return t.OnEvent != nil && t.coverage.catchingUp() }
+	if err == nil && from+leadOffsets < before && !catchingUp() {
+		err = scan(v.Subjects(event.TokenCheckpoint), from, before-leadOffsets, catchingUp)
+		if from = before - leadOffsets; catchingUp() {
 			from = t.offset
 		}
 	}

@@ -119,7 +119,7 @@ func (b *bench) archive(t testenv.TB) {
 	}
 	b.bound("its peak memory", " MiB", peak, under(150))
 
-	changes, from := b.scaled(500_000), time.Now().Add(-31*day).Truncate(day)
+	changes, from := b.scaled(1_000_000), time.Now().Add(-31*day).Truncate(day)
 	t.Logf("  making a month of %s changes", whole(changes))
 	// A day's files are merged in the end, however often they were stored.
 	dir, _ := archiveOf(t, s, changes, from, 30*day, day)

@@ -22,8 +22,8 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv/logtest"
 )
 
-// livesAtOnce is how many namespaces made-up traffic has at any time.
-const livesAtOnce = 100
+// Made-up traffic has livesAtOnce namespaces at any time. As in a rollout, one has the next few changes: burst on average.
+const livesAtOnce, burst = 100, 30
 
 // varied matches what differs between two lives of a namespace: its name, UIDs, containers' IDs, times, versions, addresses and generated names.
 var varied = regexp.MustCompile(`team-xxxxx|[0-9a-f]{64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d|"resourceVersion":"\d+|\b10\.\d+\.\d+\.\d+|\.[0-9a-f]{16}\b|-[bcdfghjklmnpqrstvwxz2456789]{5,10}\b`)
@@ -86,7 +86,7 @@ func (m *madeUp) play(t testenv.TB, changes int, from time.Time, span time.Durat
 	}
 	lines("feed configmaps", "added shop/flags data: {day: first}")
 	lives := make([]life, livesAtOnce)
-	for done, beats := 0, 1; done < changes; {
+	for done, beats, busy := 0, 1, 0; done < changes; {
 		if due := from.Add(span / time.Duration(changes) * time.Duration(done)); due.After(from.Add(time.Duration(beats) * 30 * time.Second)) {
 			m.Now = from.Add(time.Duration(beats) * 30 * time.Second)
 			lines("beat")
@@ -97,8 +97,10 @@ func (m *madeUp) play(t testenv.TB, changes int, from time.Time, span time.Durat
 				lines("feed configmaps", fmt.Sprintf("modified shop/flags data: {day: d%d}", beats))
 			}
 		} else {
-			m.Now, done = due, done+1
-			each(m.change(t, &lives[m.random.IntN(len(lives))]))
+			if m.Now, done = due, done+1; m.random.IntN(burst) == 0 {
+				busy = m.random.IntN(len(lives))
+			}
+			each(m.change(t, &lives[busy]))
 		}
 	}
 	lines("stop")

@@ -1,4 +1,5 @@
-package bridge
+// Package collector keeps a service's memory close to what it holds.
+package collector
 
 import (
 	"context"
@@ -21,8 +22,8 @@ func collectorPercent(live uint64) int {
 	return int(max(gcLeast, min(gcMost, 100*maxGarbage/max(live, 1))))
 }
 
-// tuneCollector runs until ctx ends. It does nothing if the operator has set GOGC.
-func tuneCollector(ctx context.Context) {
+// Tune runs until ctx ends. It does nothing if the operator has set GOGC.
+func Tune(ctx context.Context) {
 	live, percent := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, gcMost
 	for os.Getenv("GOGC") == "" && wait.Sleep(ctx, time.Second) {
 		metrics.Read(live)

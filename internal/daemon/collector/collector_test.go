@@ -1,4 +1,4 @@
-package bridge
+package collector
 
 import (
 	"context"
@@ -26,7 +26,7 @@ func TestGOGCOverridesTheCollector(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 			defer cancel()
-			tuneCollector(ctx)
+			Tune(ctx)
 		})
 		if got := debug.SetGCPercent(123); got != want {
 			t.Errorf("with GOGC=%q the setting is %d, want %d", setting, got, want)
