@@ -22,7 +22,7 @@ import (
 
 const (
 	// groupBytes is about the size of a row group before compression. A larger one compresses better, and costs more to read for one object.
-	groupBytes = 4 << 20
+	groupBytes = 2 << 20
 	// fileBytes is where a file is ended. A snapshot is one file, of up to maxAnyFile.
 	fileBytes, maxAnyFile = 8 << 20, 4 << 30
 	// indexKey names the list of row groups in a file's metadata.
@@ -160,7 +160,7 @@ func (b *builder) endGroup(lane int) error {
 }
 
 // pageBytes is the unit of compression.
-const pageBytes = 2 << 20
+const pageBytes = groupBytes
 
 // finish returns the file, which must have a row. It has no name yet.
 func (b *builder) finish() (File, []byte, error) {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestALargeHeapMakesLittleGarbage(t *testing.T) {
-	for live, want := range map[uint64]int{0: 100, 10 << 20: 100, 64 << 20: 50, 1 << 30: 25} {
+	for live, want := range map[uint64]int{0: 100, 10 << 20: 100, 40 << 20: 50, 1 << 30: 25} {
 		if got := collectorPercent(live); got != want {
 			t.Errorf("%d live bytes give %d%%, want %d%%", live, got, want)
 		}
