@@ -110,7 +110,8 @@ func (w *watchBody) nextFrame() error {
 // fitBuffers makes them large behind a backlog, and small again after a small event such as a bookmark.
 func (w *watchBody) fitBuffers() {
 	// More than a line break after an event means that the next had already arrived.
-	behind, size := len(w.events.UnreadBuffer())+w.in.Buffered() > 1, 0
+	behind := len(w.events.UnreadBuffer())+w.in.Buffered() > 1
+	var size int
 	switch {
 	case behind && w.in.Size() < busyBuffer:
 		size = busyBuffer

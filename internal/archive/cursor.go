@@ -65,7 +65,7 @@ func (c *cursor) plan(m *Manifest) {
 
 func (c *cursor) pick(offsets []uint64) {
 	slices.Sort(offsets)
-	c.picked = append(offsets, log.ToEnd)
+	c.picked = slices.Concat(offsets, []uint64{log.ToEnd})
 }
 
 func (c *cursor) overlaps(e extent) bool {

@@ -146,7 +146,7 @@ func answer(ctx context.Context, r log.Reader, w state.Window, query history.Que
 	if err != nil {
 		return nil, err
 	}
-	lines = append(read.Objects, fmt.Sprint(read.Problems))
+	lines = append(slices.Clip(read.Objects), fmt.Sprint(read.Problems))
 	_, err = history.Read(ctx, []history.Scope{scope}, history.Options{Window: w}, func(en history.Entry) error {
 		if en.Hole != nil {
 			lines = append(lines, en.Hole.Text)

@@ -116,7 +116,7 @@ func (s *Service) Run(ctx context.Context) error {
 			return fmt.Errorf("serving attribution.listen: %w", err)
 		case <-ctx.Done():
 			_ = web.Close() // The API server goes on without the answers.
-			<-ended
+			<-ended         //nolint:errcheck // It only says that the server was closed.
 			s.send(note{Stopped: true})
 			_ = s.conn.FlushTimeout(maxSilence) // Unheard, it counts as one that died.
 			return nil

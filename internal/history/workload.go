@@ -89,7 +89,8 @@ func (h health) endsPods() bool { return h.ending || h.behind || h.old > 0 || h.
 func (h health) after(was health) health {
 	h.down, h.rolling = was.down && !h.created, was.rolling || h.created || h.old > 0
 	// Scaling up makes a Deployment unavailable too, but loses no pod.
-	lostPods := h.ready < was.ready && (was.available || h.ready == 0) && !(h.mayPause && (was.old > 0 || h.old > 0))
+	pausing := h.mayPause && (was.old > 0 || h.old > 0)
+	lostPods := h.ready < was.ready && (was.available || h.ready == 0) && !pausing
 	stalls := h.stalled && !was.stalled
 	switch {
 	case h.ending, h.created:

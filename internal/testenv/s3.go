@@ -11,8 +11,9 @@ import (
 
 // The keys of an [S3], and its one bucket.
 const (
-	S3Key, S3Secret = "test-key", "test-secret-key"
-	S3Bucket        = "archive"
+	S3Key    = "test-key"
+	S3Secret = "test-secret-key"
+	S3Bucket = "archive"
 )
 
 // S3 is a SeaweedFS server that speaks S3.

@@ -27,6 +27,8 @@ const (
 	maxSuggestions = 200
 	// around is how much is shown on each side of a time that a link names.
 	around = 15 * time.Minute
+	// usualSpan is the window of an address that names none.
+	usualSpan = "1h"
 )
 
 // page is what the template shows. It has a Login, or else what follows that.
@@ -113,7 +115,7 @@ func (s *Site) show(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	v := &visit{Site: s, caller: caller, page: &page{Params: r.URL.Query(), Zone: time.Now().Format("MST")}}
-	if v.page.Clusters = s.Clusters(); caller.Restricted() {
+	if v.Clusters = s.Clusters(); caller.Restricted() {
 		v.Caller = caller.User.Username
 	}
 	code := http.StatusOK
@@ -131,8 +133,8 @@ func (s *Site) show(w http.ResponseWriter, r *http.Request) {
 
 func (v *visit) fill(ctx context.Context, name string) error {
 	cluster, err := v.Find(name)
-	if err != nil && name == "" && len(v.page.Clusters) > 0 {
-		cluster, err = v.Find(v.page.Clusters[0])
+	if err != nil && name == "" && len(v.Clusters) > 0 {
+		cluster, err = v.Find(v.Clusters[0])
 	}
 	if err != nil {
 		return err
@@ -198,7 +200,7 @@ func (v *visit) parse() error {
 			return refusal(http.StatusBadRequest, fmt.Sprintf("%s %q: %v", name, get(name), err))
 		}
 	}
-	w, at := state.Window{Since: times["since"], Until: cmp.Or(times["until"], v.Site.Until)}, times["at"]
+	w, at := state.Window{Since: times["since"], Until: cmp.Or(times["until"], v.Until)}, times["at"]
 	if w.Since.IsZero() && get("until") == "" && !at.IsZero() {
 		if w.Since = at.Add(-around); time.Since(at) > around {
 			w.Until = at.Add(around)
@@ -267,7 +269,7 @@ func (v *visit) link(r *row) string {
 	if since == "" && v.Params.Has("at") {
 		since, until = stamp(v.window.Since), stamp(v.window.Until)
 	} else if since == "" && until == "" {
-		since = "1h"
+		since = usualSpan
 	}
 	return v.With("change", r.id, "of", r.key.Source+"/"+r.key.Namespace+"/"+r.key.Name, "at", stamp(r.at), "since", since, "until", until)
 }

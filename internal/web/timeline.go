@@ -123,8 +123,8 @@ func (a axis) band(from, to time.Time, kind, text string) band {
 func (v *visit) draw(rows []*row) {
 	since, until := v.window.Since, cmp.Or(v.window.Until, time.Now())
 	start := v.view.StartProblem(since)
-	// A young record fills the width, unless a time was asked for.
-	if first := v.view.First; start != nil && v.Params.Get("since") == "" && !first.IsZero() && first.Before(until) {
+	// A young record fills the width, unless another time was asked for.
+	if first := v.view.First; start != nil && cmp.Or(v.Params.Get("since"), usualSpan) == usualSpan && !first.IsZero() && first.Before(until) {
 		since = first.Add(-until.Sub(first) / 20)
 	}
 	a := axis{since, max(until.Sub(since), time.Millisecond)}
@@ -175,7 +175,7 @@ func (v *visit) lanes(a axis, rows []*row) (lanes []lane) {
 	own := slices.SortedFunc(slices.Values(keys[:min(len(keys), maxLanes)]), byName)
 	places := map[laneKey]int{}
 	for i, key := range own {
-		places[key], lanes = i, append(lanes, lane{Label: words.ObjectName(key.namespace, key.name), Kind: key.kind})
+		places[key], lanes = i, append(lanes, lane{Label: words.ObjectName(strings.TrimPrefix(key.namespace, v.Namespace), key.name), Kind: key.kind})
 	}
 	if rest := len(keys) - len(own); rest > 0 {
 		lanes = append(lanes, lane{Label: words.Counted(rest, "other")})

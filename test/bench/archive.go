@@ -135,7 +135,7 @@ func (b *bench) archive(t testenv.TB) {
 		}
 	}
 	var one, all, early, late series
-	at := func(days time.Duration) string { return from.Add(days*day + day/2).Format(time.RFC3339) }
+	at := func(days int) string { return from.AddDate(0, 0, days).Add(day / 2).Format(time.RFC3339) }
 	b.interleave(t,
 		ask(&one, " modified ", 29, "history", "cm", "shop/flags"),
 		ask(&early, "team-", 1, "get", "pods", "--at", at(5)), ask(&late, "team-", 1, "get", "pods", "--at", at(28)),

@@ -118,7 +118,9 @@ func (b *browser) picture(name string, width, height int64) {
 
 func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
 	address, local := testenv.FreeAddr(t), testenv.FreeAddr(t)
-	s := openShop(t, "ui: {url: 'https://"+address+"/ui/'}\nroutes: [{name: slack, slack: {url: $URL/slack}}]")
+	attribution, _, _ := testenv.Attribution(t)
+	s := openShop(t, attribution+"ui: {url: 'https://"+address+"/ui/'}\nroutes: [{name: slack, slack: {url: $URL/slack}}]")
+	node.ApplyWebhook(t, s.bridge, s.ns)
 	node.Apply(t, s.ns, `{apiVersion: v1, kind: ConfigMap, metadata: {name: flags}, data: {checkout: "on"}}
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: on-call}}`)
@@ -133,7 +135,7 @@ func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
 	s.bridge = s.bridge.Again(t)
 	s.bridge.WaitReady(t)
 	time.Sleep(3 * time.Second) // Changes at once after an outage count as a part of it.
-	s.kubectl("set", "image", "deploy/web", "app=busybox:typo")
+	s.kubectl("set", "image", "deploy/web", "app=busybox:typo", "--as=alice", "--as-group=system:masters")
 	s.tells("ErrImageNeverPull")
 
 	s.received("/slack", "text", "busybox:typo", 0)
@@ -143,17 +145,17 @@ func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
 			link = html.UnescapeString(regexp.MustCompile(`https://[^|]+`).FindString(gjson.GetBytes(d.Body, "blocks.1.text.text").Str))
 		}
 	}
-	s.bridge.Again(t, "serve", "--auth", "cluster", "--listen", address).WaitLog(t, "serving the Kubernetes API")
+	s.bridge.Command(t, "serve", "--auth", "cluster", "--listen", address).WaitLog(t, "serving the Kubernetes API")
 	b := openBrowser(t, address, local)
 	b.do(chromedp.EmulateViewport(1400, 760), chromedp.Navigate(link))
 	b.picture("login", 1400, 760)
 	b.do(chromedp.SendKeys("input[name=token]", s.kubectl("create", "token", "on-call")), chromedp.Click("button"))
 	b.shows("aside", "rollout started", "kubectl-set", "image: busybox:typo")
-	b.shows(".timeline", "outage", "the bridge was stopped", s.ns+"/web", s.ns+"/api")
+	b.shows(".timeline", "outage", "the bridge was stopped", "web", "api")
 	b.shows(".entries", "container app was killed (OOMKilled, exit code 137)")
 
 	t.Log("it follows live")
-	s.kubectl("delete", "cm", "flags")
+	s.kubectl("delete", "cm", "flags", "--as=bob", "--as-group=system:masters")
 	b.shows(".entries li", "deleted", s.ns+"/flags")
 	b.has("[...document.querySelectorAll('.lane a')].map(a => a.classList)", "change", "rollout", "failure", "delete")
 	b.picture("narrow", 390, 1700)
@@ -168,7 +170,7 @@ func TestAnIncidentGoesFromSlackToThePageToTheRestore(t *testing.T) {
 	}
 
 	t.Log("`ui` logs in by itself, a drag zooms, and a deleted object has its last form")
-	ui := s.bridge.Again(t, "ui", "--no-browser", "--listen", local)
+	ui := s.bridge.Command(t, "ui", "--no-browser", "--listen", local)
 	ui.WaitLog(t, "/ui/login")
 	b.do(chromedp.Navigate(strings.TrimSpace(ui.Stdout())))
 	b.shows(".entries", s.ns+"/flags")

@@ -119,7 +119,7 @@ func (s *s3) Delete(ctx context.Context, name string) error {
 func (s *s3) List(ctx context.Context, folder string) (names []string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for object := range s.client.Client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix + strings.TrimPrefix(folder+"/", "/"), Recursive: true}) {
+	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix + strings.TrimPrefix(folder+"/", "/"), Recursive: true}) {
 		if object.Err != nil {
 			return nil, s.explain(folder, object.Err)
 		}
