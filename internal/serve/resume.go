@@ -45,6 +45,9 @@ func (s *Server) resume(r *reading) (*store.Watcher, error) {
 			return s.lookUp(ctx, r.state, version)
 		})
 		if errors.Is(err, state.ErrNotWhole) || errors.Is(err, store.ErrTooFar) {
+			if r.caller.Restricted() {
+				err = errors.New("the stream cannot give all changes since") // Its own words may name any feed.
+			}
 			return nil, expired(version, err)
 		} else if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -158,6 +159,8 @@ func (v *visit) rows(ctx context.Context, newest time.Time) ([]*row, error) {
 	return slices.DeleteFunc(slices.Clone(r.rows), func(r *row) bool { return !r.isIn(v.window) }), nil
 }
 
+var errFromEarlier = errors.New("the read must start earlier")
+
 func (v *visit) extend(ctx context.Context, r *record, newest time.Time) error {
 	rest, view := r.window, v.view
 	if r.settled.After(rest.Since) {
@@ -180,9 +183,23 @@ func (v *visit) extend(ctx context.Context, r *record, newest time.Time) error {
 		defer v.reads.Release(1)
 	}
 	rows := slices.DeleteFunc(slices.Clone(r.rows), func(r *row) bool { return !r.endsBefore(rest.Since) })
+	// A read sees only a few minutes before its window, and so misses the start of a long outage. Such a one keeps its row, and is read whole once it ends.
+	lasting := map[wire.Key]*row{}
+	for _, old := range r.rows {
+		if h := old.hole; h != nil && h.Kind == history.Outage && !old.endsBefore(rest.Since) && h.From.Before(rest.Since) && rest.Since.After(r.window.Since) {
+			lasting[h.Feed] = old
+		}
+	}
 	var grain time.Duration
 	_, err := history.Read(ctx, []history.Scope{r.In(view)}, history.Options{Window: rest, All: r.all, EachFeed: true}, func(entry history.Entry) error {
-		if rows = append(rows, rowOf(entry, r.all)); len(rows) > maxRows {
+		next := rowOf(entry, r.all)
+		if h, old := entry.Hole, lasting[next.key]; h != nil && old != nil && h.Kind == history.Outage && h.From.After(old.hole.From) && !h.From.After(rest.Since) {
+			if next = old; !h.To.Equal(old.hole.To) {
+				r.settled = old.hole.From
+				return errFromEarlier
+			}
+		}
+		if rows = append(rows, next); len(rows) > maxRows {
 			grain = spanOf(r.window) / (2 * columns)
 			if rows = sumUp(rows, grain); len(rows) > maxRows*3/4 {
 				return refusal(http.StatusUnprocessableEntity, "too many objects changed in that time to draw them: choose a namespace, or a shorter time")
@@ -190,7 +207,9 @@ func (v *visit) extend(ctx context.Context, r *record, newest time.Time) error {
 		}
 		return nil
 	})
-	if err != nil {
+	if errors.Is(err, errFromEarlier) {
+		return v.extend(ctx, r, newest)
+	} else if err != nil {
 		return err
 	}
 	r.rows, r.settled = rows, cmp.Or(newest, rest.Since)
