@@ -43,7 +43,7 @@ func parseOrigin(text string) (string, error) {
 
 func parseEvery(text string) (time.Duration, error) {
 	d, err := parseDuration(text)
-	if err == nil && d < 100*time.Millisecond {
+	if err == nil && d == 0 {
 		err = errors.New("is too short; write a duration such as 5m")
 	}
 	return d, err

@@ -113,7 +113,8 @@ func (b *Bridge) command(t TB, args []string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.Command(b.options.Binary, args...)
 	cmd.Dir = b.options.Dir
-	cmd.Env = []string{"HOME=" + cmd.Dir, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
+	// Left to its defaults, an S3 client would ask the machine's metadata service for credentials, and then AWS. Port 0 reaches nothing.
+	cmd.Env = []string{"HOME=" + cmd.Dir, "GORACE=halt_on_error=1 atexit_sleep_ms=0", "AWS_EC2_METADATA_DISABLED=true", "AWS_ENDPOINT_URL=http://127.0.0.1:0"}
 	for _, name := range []string{"PATH", "TMPDIR", "GOCOVERDIR"} {
 		if value := os.Getenv(name); value != "" {
 			cmd.Env = append(cmd.Env, name+"="+value)

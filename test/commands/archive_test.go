@@ -37,7 +37,7 @@ func TestTheArchiveOutlivesTheStream(t *testing.T) {
 	r, s3 := newRig(t), testenv.StartS3(t, "127.0.0.1")
 	const url = "s3://" + testenv.S3Bucket + "/kubewake"
 	sources := "sources: [{resource: configmaps, namespaces: [NS], changes: true}, {resource: secrets, namespaces: [NS], secretData: true, changes: true, previous: true}]"
-	r.bridge = testenv.StartBridge(t, testenv.BridgeOptions{Config: r.config("archive: {url: " + url + ", every: 200ms}\n" + sources), Kubeconfig: r.kubeconfig, NATS: r.url, Env: testenv.S3Env(s3.Addr)})
+	r.bridge = testenv.StartBridge(t, testenv.BridgeOptions{Config: r.config("archive: {url: " + url + ", every: 1s}\n" + sources), Kubeconfig: r.kubeconfig, NATS: r.url, Env: testenv.S3Env(s3.Addr)})
 	r.stream.Until(t, "the feeds watch", func(ms testenv.Messages) bool { return len(ms.Where(testenv.InState(event.StateWatching))) >= 2 })
 	has(t, r.run(0, "validate", "--live").Stdout(), "ok archive: "+url)
 	began := now()
@@ -99,7 +99,7 @@ func TestTheArchiveOutlivesTheStream(t *testing.T) {
 func TestTheManualsSQL(t *testing.T) {
 	a, dir := newAttributed(t, "{resource: deployments.apps, namespaces: [NS], changes: true}", 1), t.TempDir()
 	kube.Apply(t, a.ns, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: web, image: "web:0"}]}}}}`)
-	deliver := testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, NATS: a.rig.url, Config: "cluster: test\narchive: {url: file://" + dir + ", every: 100ms}"})
+	deliver := testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, NATS: a.rig.url, Config: "cluster: test\narchive: {url: file://" + dir + ", every: 1s}"})
 	for i := range 14 {
 		patch := fmt.Appendf(nil, `{"spec":{"replicas":%d,"template":{"spec":{"containers":[{"name":"web","image":"web:%d"}]}}}}`, i+2, i+1)
 		stored, err := a.alice.AppsV1().Deployments(a.ns).Patch(t.Context(), "web", types.StrategicMergePatchType, patch, metav1.PatchOptions{})

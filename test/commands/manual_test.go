@@ -29,14 +29,14 @@ func manualLines(t *testing.T) (lines []string) {
 }
 
 // TestTheManualsCommands runs each example that one bridge can answer, on the shop that the examples speak of.
-// The others keep running or need a hub, a route or a file, and have tests of their own: here their flags must exist.
+// The others keep running or need a hub, a route, an archive or a file, and have tests of their own: here their flags must exist.
 func TestTheManualsCommands(t *testing.T) {
 	o := newOperator(t)
 	o.rig.start(shopConfig(), 11)
 	o.kubectl(shop, "apply", "-f", "-")
 	o.settle()
 	answered := regexp.MustCompile(`^(history|diff|blame|export|restore|get|status|verify|validate|rbac|resync|version)\b`)
-	elsewhere := regexp.MustCompile(`--(config|cluster|all-clusters|nats-url|nats-context)\b`)
+	elsewhere := regexp.MustCompile(`--(config|cluster|all-clusters|nats-url|nats-context|archive)\b`)
 	moment := regexp.MustCompile(`(--(?:at|since|until|from|to)) \S+`)
 	ran := 0
 	for _, line := range manualLines(t) {

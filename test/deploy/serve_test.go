@@ -84,7 +84,8 @@ func TestServeAsksTheClusterWithAnAccountOfItsOwn(t *testing.T) {
 	t.Parallel()
 	broker, release, watched := testenv.StartNATS(t), restrictedNamespace(t), kube.Namespace(t)
 	client := serveSecrets(t, release)
-	install(t, kube.Kubeconfig(t), release, watching(broker, watched), "serve: {enabled: true, tlsSecret: serve-tls, auth: cluster}\nnetworkPolicy: {enabled: true}")
+	install(t, kube.Kubeconfig(t), release, watching(broker, watched), "serve: {enabled: true, tlsSecret: serve-tls, auth: cluster}\nnetworkPolicy: {enabled: true}",
+		`rbac: {extraRules: [{apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}]}`)
 	startPod(t, release)
 	publishes(t, testenv.ReadStream(t, broker.Connect(t), "KUBEWAKE_prod"), watched, "served")
 	server := newPod(t, deploymentNamed(t, release, "kubewake-serve"), t.TempDir())

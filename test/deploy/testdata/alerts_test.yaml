@@ -173,6 +173,18 @@ tests:
           - exp_labels: {severity: info, job: kubewake}
             exp_annotations: {summary: A source has waited an hour for a resource that the cluster does not serve.}
 
+  - name: the archive falls behind
+    interval: 1m
+    input_series:
+      - {series: 'kubewake_archive_behind_ratio{job="kubewake", instance="a"}', values: 0.1x9 0.6x10}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: KubewakeArchiveBehind}
+      - eval_time: 15m
+        alertname: KubewakeArchiveBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kubewake}
+            exp_annotations: {summary: "The archive is not keeping up, and gets a hole if the stream's retention overtakes it."}
+
   - name: a route of kubewake deliver fails, and that job needs no writer
     interval: 1m
     input_series:
@@ -213,15 +225,3 @@ tests:
           - exp_labels: {severity: warning, job: kubewake, route: r}
             exp_annotations: {summary: "Route r fell behind the stream's retention, and has missed events."}
       - {eval_time: 61m, alertname: KubewakeRouteBehind}
-
-  - name: the archive falls behind
-    interval: 1m
-    input_series:
-      - {series: 'kubewake_archive_behind_ratio{job="kubewake", instance="a"}', values: 0.1x9 0.6x10}
-    alert_rule_test:
-      - {eval_time: 14m, alertname: KubewakeArchiveBehind}
-      - eval_time: 15m
-        alertname: KubewakeArchiveBehind
-        exp_alerts:
-          - exp_labels: {severity: warning, job: kubewake}
-            exp_annotations: {summary: "The archive is not keeping up, and gets a hole if the stream's retention overtakes it."}

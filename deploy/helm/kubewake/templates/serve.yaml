@@ -9,6 +9,9 @@
 {{- if and $serve.audience (not $asks) }}
   {{- fail "serve.audience needs serve.auth: cluster" }}
 {{- end }}
+{{- if and $asks .Values.rbac.create (not .Values.rbac.extraRules) (not (contains "kube-system" (include "kubewake.rules" .))) }}
+  {{- fail "serve.auth: cluster needs a bridge that can tell which cluster it records, and these sources give it no ClusterRole: add {apiGroups: [\"\"], resources: [namespaces], resourceNames: [kube-system], verbs: [get]} to rbac.extraRules" }}
+{{- end }}
 {{- if not (or $serve.tokenSecret $asks) }}
   {{- fail "serve needs a bearer token for its clients: put one in a Secret, and set serve.tokenSecret to its {name, key}; or set serve.auth to cluster" }}
 {{- end }}
