@@ -24,6 +24,8 @@ type api struct {
 	// opaque turns resourceVersions into unordered words. brief ends every watch after that many seconds.
 	opaque atomic.Bool
 	brief  atomic.Int32
+	// lists counts those of whole objects. A self-check lists metadata, at a random time after each reconnect.
+	lists atomic.Int32
 
 	mu    sync.Mutex
 	fault testenv.Hook
@@ -43,6 +45,9 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	if !isConfigMaps(r.URL) {
 		next.ServeHTTP(w, r)
 		return
+	}
+	if isList(r.URL) && !strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
+		a.lists.Add(1)
 	}
 	a.mu.Lock()
 	gate := a.gate

@@ -59,7 +59,7 @@ func TestRefusedWatchIsRetriedWithNoRelist(t *testing.T) {
 		if watches := r.api.count(isWatch); watches < int(f.times)+2 {
 			t.Errorf("%d watches cannot have met %d faults", watches, f.times)
 		}
-		equal(t, "lists", r.api.count(isList), 1)
+		equal(t, "lists", r.api.lists.Load(), 1)
 	})
 }
 
@@ -135,7 +135,7 @@ func TestStreamingList(t *testing.T) {
 	}, func(t *testing.T, fault testenv.Hook) {
 		r := newRig(t, calm)
 		r.config = "kubernetes: {list: streaming}"
-		wantPaged := 1
+		wantPaged := int32(1)
 		if fault != nil {
 			r.api.inject(always, isStreamingList, fault)
 		} else if streams(t, r) {
@@ -147,7 +147,7 @@ func TestStreamingList(t *testing.T) {
 		got := r.fence().Where(testenv.Is(event.TypeSnapshot), func(m testenv.Message) bool { return m.Sequence > end.Marker.Resync })
 		equal(t, "snapshots", len(got), 2)
 		equal(t, "streaming lists", r.api.count(isStreamingList), 1)
-		equal(t, "paged lists", r.api.count(isList), wantPaged)
+		equal(t, "paged lists", r.api.lists.Load(), wantPaged)
 
 		r.api.unseen(func() {
 			r.delete("a")

@@ -103,7 +103,7 @@ func TestFailingRelistIsRetriedWithNoMarker(t *testing.T) {
 		return strings.Contains(m.Checkpoint.Error, "injected fault")
 	}).Checkpoint.Error, "list configmaps")
 	r.expect(resync("expired diff", "deleted a inferred")...)
-	equal(t, "lists", r.api.count(isList), 5)
+	equal(t, "lists", r.api.lists.Load(), 5)
 }
 
 func TestExpiredContinueTokenStartsANewResync(t *testing.T) {
@@ -197,7 +197,7 @@ func TestGapIsComparedWithQueuedEventsToo(t *testing.T) {
 		r.delete("brief")
 		r.api.expire()
 	})
-	await(t, "the relist", func() bool { return r.api.count(isList) == 2 })
+	await(t, "the relist", func() bool { return r.api.lists.Load() == 2 })
 	link.Heal()
 	got := r.expect(append([]string{"added brief", "added later"}, resync("expired diff", "deleted brief inferred")...)...)
 	equal(t, "the deleted object", string(got[3].Object.Object), string(got[0].Object.Object))

@@ -29,7 +29,7 @@ func TestReopenedWatchRepeatsNothing(t *testing.T) {
 		r.wait(testenv.Is(event.TypeModified), testenv.Named("c"))
 		r.api.awaitWatches(2)
 		r.expect(append(resync("initial full", snapshots("a", "b", "c")...), "modified b", "modified c")...)
-		equal(t, "lists", r.api.count(isList), 1)
+		equal(t, "lists", r.api.lists.Load(), 1)
 	})
 }
 
@@ -44,7 +44,7 @@ func TestObjectsOlderThanTheCompactionPoint(t *testing.T) {
 		r.start()
 		r.api.awaitWatches(2)
 		r.expect(resync("initial full", snapshots("a", "b")...)...)
-		equal(t, "lists", r.api.count(isList), 1)
+		equal(t, "lists", r.api.lists.Load(), 1)
 	})
 }
 
@@ -85,7 +85,7 @@ func TestQuietFeedMovesOnByBookmarks(t *testing.T) {
 		r.start()
 		r.put("quiet")
 		r.expect("modified quiet")
-		equal(t, "lists after the restart", r.api.count(isList), 0)
+		equal(t, "lists after the restart", r.api.lists.Load(), 0)
 	})
 }
 
@@ -109,7 +109,7 @@ func TestRestartPublishesExactlyWhatWasMissed(t *testing.T) {
 		}
 		load.until(r.published(5))
 		load.expect()
-		equal(t, "lists", r.api.count(isList), 1)
+		equal(t, "lists", r.api.lists.Load(), 1)
 	})
 }
 

@@ -134,7 +134,7 @@ func TestAResourceWithNoVersionsFailsQuietly(t *testing.T) {
 		r.put("a")
 		r.start()
 		mentions(t, r.wait(testenv.InState(event.StateFailing)).Checkpoint.Error, "no resourceVersion", "leave it out")
-		await(t, "more tries", func() bool { return r.api.count(isList) >= 4 })
+		await(t, "more tries", func() bool { return r.api.lists.Load() >= 4 })
 		ofTheFeed := func(m testenv.Message) bool { return m.Type != event.TypeDescription }
 		equal(t, "messages", r.stream.Messages(t).Where(testenv.From("configmaps"), ofTheFeed).Strings(), []string{"checkpoint listing", "checkpoint failing"})
 	})
