@@ -43,8 +43,9 @@ func (s *shop) kubectl(args ...string) string {
 }
 
 // deploy starts a Deployment whose pods run out of memory once they have /tmp/oom.
+// The first restart is immediate, so without minReadySeconds a busy controller may never see that a pod was gone.
 func (s *shop) deploy(name string, replicas int) {
-	node.Apply(s, s.ns, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {replicas: %[2]d, selector: {matchLabels: {app: %[1]s}},
+	node.Apply(s, s.ns, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {replicas: %[2]d, minReadySeconds: 3, selector: {matchLabels: {app: %[1]s}},
   template: {metadata: {labels: {app: %[1]s}}, spec: {terminationGracePeriodSeconds: 1, dnsPolicy: Default, containers: [{name: app, image: "busybox:test", imagePullPolicy: Never,
     resources: {limits: {memory: 32Mi}}, command: [sh, -c, 'until [ -e /tmp/oom ]; do sleep 1; done; exec tail /dev/zero']}]}}}}`, name, replicas))
 	s.kubectl("rollout", "status", "deploy/"+name)
