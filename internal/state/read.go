@@ -20,6 +20,7 @@ var ErrTooEarly = errors.New("no messages")
 
 // State is a selection at one moment.
 type State[T any] struct {
+	// Outline has no word of the bridge at a past moment.
 	Outline
 	// Objects is sorted by key.
 	Objects []T
@@ -198,8 +199,10 @@ func (m moment) scan(ctx context.Context, headersOnly bool, each func(wire.Messa
 	if m.at.IsZero() {
 		return m.ScanLast(ctx, m.spans, headersOnly, each)
 	}
+	// Objects need no heartbeats, and NATS reads a single filter many times faster than two.
+	filters := slices.DeleteFunc(m.Filters(), func(filter string) bool { return !m.NoObjects && filter == m.Heartbeats() })
 	// With disorder, a message's time is in its body.
-	return log.Scan(ctx, m.Log, log.Span{Filters: m.Filters(), Start: log.Start{Offset: m.from}, Until: m.offset, HeadersOnly: headersOnly && !m.disorder}, m.upTo(each))
+	return log.Scan(ctx, m.Log, log.Span{Filters: filters, Start: log.Start{Offset: m.from}, Until: m.offset, HeadersOnly: headersOnly && !m.disorder}, m.upTo(each))
 }
 
 func (m moment) newFold() *fold {

@@ -92,15 +92,18 @@ func (t *Timeline) Read(ctx context.Context, pause func() bool) (done bool, err 
 // That matters only to events, so a timeline of outages alone is spared it.
 func (t *Timeline) lead(ctx context.Context) error {
 	v := t.View
+	see := func(e *wire.Event) {
+		if e.Offset > t.offset && !t.repeats.Seen(e) { // A second try repeats what the first has read.
+			t.coverage.see(e)
+		}
+		t.offset = max(t.offset, e.Offset)
+	}
 	scan := func(filters []string, after, until uint64, enough func() bool) error {
 		if until <= after {
 			return nil
 		}
 		return v.Events(ctx, log.Span{Filters: filters, Start: log.Start{Offset: after + 1}, Until: until}, func(e *wire.Event) error {
-			if e.Offset > t.offset && !t.repeats.Seen(e) { // A second try repeats what the first has read.
-				t.coverage.see(e)
-			}
-			if t.offset = max(t.offset, e.Offset); enough != nil && enough() {
+			if see(e); enough != nil && enough() {
 				return log.ErrEnough
 			}
 			return nil
@@ -120,8 +123,8 @@ func (t *Timeline) lead(ctx context.Context) error {
 	// With no heartbeat left, the time is within moments of the log's oldest message.
 	if err == nil && beat.Offset != 0 {
 		var from uint64
-		if from, err = v.Log.Before(ctx, v.Selection, beat.At.Add(-feedSilence)); err == nil {
-			err = scan(v.OutlineFilters(), from, beat.Offset, nil)
+		if from, err = v.Log.Before(ctx, v.Selection, beat.At.Add(-feedSilence)); err == nil && from < beat.Offset {
+			err = v.Sparse(ctx, log.Span{Filters: v.OutlineFilters(), Start: log.Start{Offset: from + 1}, Until: beat.Offset}, see)
 		}
 	}
 	from, catchingUp := beat.Offset, func() bool { return t.OnEvent != nil && t.coverage.catchingUp() }

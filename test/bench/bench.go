@@ -28,6 +28,8 @@ type bench struct {
 	// released is the released program, or empty if there is no git history to build it from.
 	released string
 	streams  int
+	// runs is the rounds of the current work.
+	runs int
 
 	// loaded is what etcd holds; pods is among it, or nil.
 	loaded []*objects

@@ -7,6 +7,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -23,26 +24,28 @@ import (
 // works are in an order that lets them share what is in etcd.
 var works = []struct {
 	name, about string
-	run         func(*bench, testenv.TB)
+	// extra is how many more rounds it takes, because they are short or its rows lie near their targets.
+	extra int
+	run   func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", (*bench).firstSync},
-	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", (*bench).setups},
-	{"readers", "a Mirror beside an informer, and serve beside the API server", (*bench).readers},
-	{"delay", "from write to subscriber at 200 changes a second", (*bench).delay},
-	{"catchup", "catching up on watch events, also with changes", (*bench).catchUp},
-	{"routes", "a route, and one that must look up earlier forms", (*bench).routes},
-	{"attribution", "what the admission webhook adds to a write, and to catching up", (*bench).attribution},
-	{"archive", "writing the archive, its size, and questions about a month", (*bench).archive},
-	{"page", "the page of a day of 100,000 changes", (*bench).timeline},
-	{"churn", "a past state after 200,000 dead names", (*bench).churn},
-	{"check", "the self-check of 200,000 objects", (*bench).selfCheck},
-	{"million", "a million small objects: memory and a restart", (*bench).million},
-	{"idle", "requests, CPU and memory of idle feeds", (*bench).idle},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 6, (*bench).firstSync},
+	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", 3, (*bench).setups},
+	{"readers", "a Mirror beside an informer, and serve beside the API server", 0, (*bench).readers},
+	{"delay", "from write to subscriber at 200 changes a second", 0, (*bench).delay},
+	{"catchup", "catching up on watch events, also with changes", 3, (*bench).catchUp},
+	{"routes", "a route, and one that must look up earlier forms", 0, (*bench).routes},
+	{"attribution", "what the admission webhook adds to a write, and to catching up", 6, (*bench).attribution},
+	{"archive", "writing the archive, its size, and questions about a month", 0, (*bench).archive},
+	{"page", "the page of a day of 100,000 changes", 0, (*bench).timeline},
+	{"churn", "a past state after 200,000 dead names", 16, (*bench).churn},
+	{"check", "the self-check of 200,000 objects", 0, (*bench).selfCheck},
+	{"million", "a million small objects: memory and a restart", 0, (*bench).million},
+	{"idle", "requests, CPU and memory of idle feeds", 0, (*bench).idle},
 }
 
 type options struct {
 	picked                    []string
-	runs                      int
+	fixedRuns                 int
 	scale                     float64
 	env                       []string
 	cpuProfiles, heapProfiles string
@@ -67,7 +70,7 @@ func parseFlags() (options, error) {
 		about += fmt.Sprintf("\n  %-11s %s", w.name, w.about)
 	}
 	rows := flag.String("rows", "", about)
-	flag.IntVar(&o.runs, "runs", leastRuns, "rounds of each work")
+	flag.IntVar(&o.fixedRuns, "runs", 0, "rounds of each work, in place of its own number")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the numbers of objects and feeds by this")
 	flag.Func("env", "set `KEY=value` for the bridge, such as GOGC=50; may be repeated", func(pair string) error {
 		o.env = append(o.env, pair)
@@ -89,7 +92,7 @@ func parseFlags() (options, error) {
 	switch {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("%q is no flag; pick works with -rows", flag.Arg(0))
-	case o.runs < 1 || !(o.scale > 0):
+	case o.fixedRuns < 0 || !(o.scale > 0):
 		return o, errors.New("-runs and -scale must be above 0")
 	case runtime.GOOS != "linux":
 		return o, errors.New("memory is read from /proc, so this runs on Linux only")
@@ -120,6 +123,7 @@ func (b *bench) run(t testenv.TB) {
 		}
 		t.Logf("%s: %s", w.name, w.about)
 		began, from := time.Now(), len(b.rows)
+		b.runs = cmp.Or(b.fixedRuns, leastRuns+w.extra)
 		if testenv.Run(func(t testenv.TB) { w.run(b, t) }) != 0 {
 			failed = append(failed, w.name)
 			b.rows = append(b.rows, row{work: w.about, verdict: "**failed**"})

@@ -60,7 +60,7 @@ func (b *bench) caption(t testenv.TB) string {
 	}
 	memory, err := os.ReadFile("/proc/meminfo")
 	testenv.Must(t, err)
-	text := fmt.Sprintf("Each figure is the median of %d rounds, and a ratio that of the rounds' own ratios. Brackets hold its 90%% interval. ", b.runs)
+	text := "Each figure is the median of its rounds, and a ratio that of the rounds' own ratios. Brackets hold its 90% interval. "
 	if b.podBytes > 0 {
 		text += fmt.Sprintf("A pod has %s bytes as JSON; kubewake, like the informers, publishes all of them (`managedFields: true`). ", whole(b.podBytes))
 	}
@@ -70,7 +70,7 @@ func (b *bench) caption(t testenv.TB) string {
 	if len(b.env) > 0 {
 		text += " The bridge ran with `" + strings.Join(b.env, " ") + "`."
 	}
-	if b.scale != 1 || b.runs < leastRuns || b.cpuProfiles+b.heapProfiles != "" {
+	if b.scale != 1 || b.fixedRuns > 0 && b.fixedRuns < leastRuns || b.cpuProfiles+b.heapProfiles != "" {
 		text += " **The targets hold for full size, five rounds or more and no profiling, which this was not.**"
 	}
 	return text + "\n"
