@@ -10,8 +10,8 @@ import (
 	"github.com/kubewake/kubewake/test/robustness/internal/history"
 )
 
-// checkArchive demands the stream's messages, once and in order. The archive may lack some only in a hole that it has recorded,
-// and have others only where the stream lost them. It returns how many it has.
+// checkArchive demands the stream's messages, once and in order. The archive may lack some only in a hole that it has recorded, or
+// if a purge took them before it began. It may have others only where the stream lost them. It returns how many it has.
 func checkArchive(h *history.History, messages []*message, found *findings) (archived int) {
 	if h.Archive == nil || len(messages) == 0 {
 		return 0
@@ -51,6 +51,9 @@ func checkArchive(h *history.History, messages []*message, found *findings) (arc
 		case row.Subject != m.Subject || row.Event != m.Body && (m.oldest == m.Seq || !reflect.DeepEqual(got.Data, m.data)):
 			found.add(Archived, m, "row %d differs from it", row.Seq)
 		default:
+			if archived == 0 {
+				next = purgedBefore(h, messages[:i+1])
+			}
 			skipTo(i)
 			next, archived = i+1, archived+1
 		}
@@ -61,4 +64,12 @@ func checkArchive(h *history.History, messages []*message, found *findings) (arc
 		found.add(Archived, messages[0], "%d holes, for %d losses of the stream, leave %d of %d messages", len(h.Archive.Holes), losses, archived, len(messages))
 	}
 	return archived
+}
+
+// purgedBefore counts the messages that a purge took, of those up to an archive's first. An archive begins with what the stream still has.
+func purgedBefore(h *history.History, upToFirst []*message) (purged int) {
+	for _, p := range h.Purges {
+		purged = max(purged, slices.IndexFunc(upToFirst, func(m *message) bool { return m.Seq >= p.Below }))
+	}
+	return purged
 }
