@@ -28,13 +28,13 @@ var works = []struct {
 	extra int
 	run   func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 6, (*bench).firstSync},
-	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", 3, (*bench).setups},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 3, (*bench).firstSync},
+	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", 0, (*bench).setups},
 	{"readers", "a Mirror beside an informer, and serve beside the API server", 0, (*bench).readers},
 	{"delay", "from write to subscriber at 200 changes a second", 0, (*bench).delay},
 	{"catchup", "catching up on watch events, also with changes", 3, (*bench).catchUp},
 	{"routes", "a route, and one that must look up earlier forms", 0, (*bench).routes},
-	{"attribution", "what the admission webhook adds to a write, and to catching up", 6, (*bench).attribution},
+	{"attribution", "what the admission webhook adds to a write, and to catching up", 3, (*bench).attribution},
 	{"archive", "writing the archive, its size, and questions about a month", 0, (*bench).archive},
 	{"page", "the page of a day of 100,000 changes", 0, (*bench).timeline},
 	{"churn", "a past state after 200,000 dead names", 16, (*bench).churn},
