@@ -40,13 +40,14 @@ var brokenBridges = []struct {
 		"-faults etcd-restore-overtaken -duration 1s -max-age 1h", check.NoSilentGap,
 	},
 	{
-		"a self-check that does not wait for the watch", "pipeline/check.go", "(passed || ", "(passed || true || ",
+		"a self-check that ignores changes during its list", "pipeline/compare.go", "if same || k.changed[key] {", "if same {",
 		"-faults kill-lease-freed,freeze-briefly -duration 60s -max-age 1h", check.FalseAlarm,
 	},
 	{
 		"a position that trusts a quiet watch", "sources/watch.go", "\t\tl.lastWasSilent = !outcome.received\n",
 		"if now, err := l.peek(ctx, \"\"); err == nil && !outcome.received { _ = l.emit(pipeline.Change{Kind: pipeline.Bookmark, Ref: event.Ref{ResourceVersion: now}}) }\n",
-		"-faults stalled-cache -duration 1s -max-age 1h", check.NoSilentGap,
+		// A self-check ends the first stall's harm. None is due yet in the second.
+		"-faults stalled-cache -duration 90s -max-age 1h", check.NoSilentGap,
 	},
 }
 
