@@ -20,7 +20,7 @@ var ErrTooEarly = errors.New("no messages")
 
 // State is a selection at one moment.
 type State[T any] struct {
-	// Outline has no word of the bridge at a past moment.
+	// Outline may lack the heartbeats at a past moment.
 	Outline
 	// Objects is sorted by key.
 	Objects []T

@@ -93,7 +93,7 @@ func parseFlags() (options, error) {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("%q is no flag; pick works with -rows", flag.Arg(0))
 	case o.fixedRuns < 0 || !(o.scale > 0):
-		return o, errors.New("-runs and -scale must be above 0")
+		return o, errors.New("-scale must be above 0, and -runs must not be negative")
 	case runtime.GOOS != "linux":
 		return o, errors.New("memory is read from /proc, so this runs on Linux only")
 	case o.page != "":
