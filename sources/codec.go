@@ -120,6 +120,15 @@ func checkDecoded(list *unstructured.UnstructuredList) error {
 
 func decodeItem(object string) item {
 	i := item{raw: unsafe.Slice(unsafe.StringData(object), len(object))} // the same bytes, which are only read
+	// gjson first looks for the end of the metadata. Most of that is managedFields, which in a built-in kind comes last.
+	if head, _, cut := strings.Cut(object, `,"managedFields":`); !i.identify(head) && cut {
+		i.identify(object)
+	}
+	return i
+}
+
+// identify reads the item's fields from an object or the start of one, and reports whether all were there.
+func (i *item) identify(object string) bool {
 	found := 0
 	gjson.Get(object, "metadata").ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
@@ -137,7 +146,7 @@ func decodeItem(object string) item {
 		found++
 		return found < 4
 	})
-	return i
+	return found == 4
 }
 
 func decodeStatus(data []byte) *metav1.Status {

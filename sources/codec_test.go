@@ -49,6 +49,21 @@ func TestAnyValidJSONIsRead(t *testing.T) {
 	}
 }
 
+func TestIdentityIsFoundOnEitherSideOfManagedFields(t *testing.T) {
+	const fields = `"managedFields":[{"name":"decoy"}]`
+	for object, namespace := range map[string]string{
+		`{"metadata":{"name":"a","namespace":"n","uid":"U","resourceVersion":"7",` + fields + `}}`:                     "n",
+		`{"metadata":{"name":"a","uid":"U","resourceVersion":"7",` + fields + `},"namespace":"decoy"}`:                 "",
+		`{"metadata":{"name":"a","uid":"U","resourceVersion":"7",` + fields + `,"namespace":"n"}}`:                     "n",
+		`{"data":{"name":"decoy",` + fields + `},"metadata":{"name":"a","uid":"U","resourceVersion":"7"}}`:             "",
+		`{"metadata":{"labels":{"name":"decoy",` + fields + `},"name":"a","uid":"U","resourceVersion":"7"},"uid":"x"}`: "",
+	} {
+		if i := decodeItem(object); i.name != "a" || i.uid != "U" || i.version != "7" || i.namespace != namespace || string(i.raw) != object {
+			t.Errorf("%s gives %+v", object, i)
+		}
+	}
+}
+
 // Any of these, taken for an empty list, would read as "all deleted".
 func TestWhatIsNotAWholeListIsRefused(t *testing.T) {
 	for body, want := range map[string]error{

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -176,9 +178,19 @@ func (a *api) get(ctx context.Context, query getRequest) (*jetstream.RawStreamMs
 	if err != nil {
 		return nil, err
 	}
-	m, err := jslog.ParseStored(answer)
-	if err != nil {
-		return nil, err
+	var m struct {
+		Message struct {
+			Subject string    `json:"subject"`
+			Seq     uint64    `json:"seq"`
+			Time    time.Time `json:"time"`
+			Hdrs    []byte    `json:"hdrs"`
+			Data    []byte    `json:"data"`
+		} `json:"message"`
 	}
-	return &m, nil
+	// A feed with changes or previous gets a message for each event, and encoding/json would take longer over it than all else.
+	if jsonv2.Unmarshal(answer, &m, jsontext.AllowInvalidUTF8(true)) != nil || m.Message.Seq == 0 {
+		return nil, errors.New("the answer is not JetStream's: it has no stored message")
+	}
+	header, _ := nats.DecodeHeadersMsg(m.Message.Hdrs) // with none, or bad ones, the message is foreign
+	return &jetstream.RawStreamMsg{Subject: m.Message.Subject, Sequence: m.Message.Seq, Time: m.Message.Time, Header: header, Data: m.Message.Data}, nil
 }

@@ -43,7 +43,7 @@ func TestImportsAreAllowed(t *testing.T) {
 		"event":      nil,
 		"pipeline":   {"event", "internal/wire", "internal/wait", "internal/words", backoff, "golang.org/x/sync/semaphore"},
 		"sources":    {"pipeline", "event", "internal/wait", "k8s.io", backoff, errgroup, "github.com/tidwall/gjson", "github.com/go-json-experiment/json/jsontext"},
-		"sinks/nats": {"pipeline", "event", "internal/wire", "internal/log", "internal/wait", nats, backoff, errgroup},
+		"sinks/nats": {"pipeline", "event", "internal/wire", "internal/log", "internal/wait", nats, backoff, errgroup, "github.com/go-json-experiment/json"},
 	} {
 		for _, path := range goList(t, "Imports", "./"+dir+"/...") {
 			if !under(path, append(allowed, dir)) {
