@@ -239,7 +239,9 @@ func (c *joinedCursor) cross(ctx context.Context) error {
 	case ordinary && start.Time.IsZero():
 		span.Start.Offset = max(c.from, start.Offset) - c.shift
 	}
-	span.Until = 0
+	if span.Until != 0 {
+		span.Until -= c.shift
+	}
 	c.live, err = c.Log.Open(ctx, span)
 	return err
 }

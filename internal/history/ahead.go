@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kubewake/kubewake/event"
 	"github.com/kubewake/kubewake/internal/log"
@@ -17,11 +18,15 @@ import (
 const (
 	// After so many lookups within a second, there is a backlog.
 	backlogLookups = 4
-	// aheadObjects bounds a cursor's filters, and aheadMessages how far ahead they are looked for.
-	aheadObjects, aheadMessages = 256, 8192
+	// aheadMessages is how far ahead modified objects are looked for. The route waits until all of those are found.
+	aheadMessages = 4096
+	// NATS holds each of a cursor's filters against every other. So a cursor has at most cursorObjects,
+	// and is worth making only for a stretch of offsetsPerObject for each.
+	cursorObjects, offsetsPerObject = 128, 256
+	cursorsAtOnce                   = 2
 )
 
-// ahead finds the earlier forms of a backlog. One cursor for many objects costs little more than one for each.
+// ahead finds the earlier forms of a backlog. One cursor for many objects costs far less than one for each.
 type ahead struct {
 	mu sync.Mutex
 	// lookups counts those since the time in since.
@@ -73,7 +78,7 @@ func (a *ahead) read(ctx context.Context, r log.Reader, from uint64) error {
 		if !seen[msg.Subject] && wire.HeaderOf(msg.Header).Type == event.TypeModified {
 			first[msg.Subject], size = positionOf(msg.Record), size+wire.Number(msg.Header, nats.MsgSize)
 		}
-		if seen[msg.Subject], a.until = true, msg.Stored; len(first) == aheadObjects || size > generationBytes {
+		if seen[msg.Subject], a.until = true, msg.Stored; size > generationBytes {
 			return log.ErrEnough
 		}
 		return nil
@@ -81,24 +86,34 @@ func (a *ahead) read(ctx context.Context, r log.Reader, from uint64) error {
 	if err != nil {
 		return err
 	}
-	all, err := lastBefore(ctx, r, slices.Collect(maps.Keys(first)), from)
-	if a.forms = make(map[position]wire.Message, len(first)); err == nil {
-		for subject, at := range first {
-			a.forms[at] = all[subject]
-		}
+	a.forms = make(map[position]wire.Message, len(first))
+	var group errgroup.Group
+	var mu sync.Mutex
+	group.SetLimit(cursorsAtOnce)
+	// A list is published in about this order, so neighbours are often found together.
+	for subjects := range slices.Chunk(slices.Sorted(maps.Keys(first)), cursorObjects) {
+		group.Go(func() error {
+			all, err := lastBefore(ctx, r, slices.Clone(subjects), from)
+			mu.Lock()
+			defer mu.Unlock()
+			for i := 0; i < len(subjects) && err == nil; i++ {
+				a.forms[first[subjects[i]]] = all[subjects[i]]
+			}
+			return err
+		})
 	}
-	return err
+	return group.Wait()
 }
 
 // lastBefore returns the last object event of each subject before an offset, where the log has one.
 func lastBefore(ctx context.Context, r log.Reader, subjects []string, offset uint64) (map[string]wire.Message, error) {
 	last := map[string]wire.Message{}
-	for from, until := range log.Stretches(offset) {
+	for from, until := range log.Stretches(offset, uint64(len(subjects)*offsetsPerObject)) {
 		if subjects = slices.DeleteFunc(subjects, func(subject string) bool { return last[subject].Msg != nil }); len(subjects) == 0 {
 			break
 		}
 		err := log.Scan(ctx, r.Log, log.Span{Filters: subjects, Start: log.Start{Offset: from}, Until: until}, func(msg wire.Message) error {
-			if found, _ := wire.Parse(msg); found != nil && found.IsObject() {
+			if found := wire.ParseHeaders(msg); found != nil && found.IsObject() {
 				last[msg.Subject] = msg
 			}
 			return nil

@@ -98,6 +98,8 @@ type Span struct {
 	// Until is the last offset that is read. Zero is the log's end when a scan starts.
 	Until       uint64
 	HeadersOnly bool
+	// Sparse lets a scan for a few messages among many read each filter by itself. With no Until, they then need not be of one moment.
+	Sparse bool
 	// Description tells an operator who lists the log's readers whose this one is.
 	Description string
 }
@@ -167,10 +169,11 @@ func Measure(ctx context.Context, l Log, span Span) (before, messages uint64, _ 
 // firstStretch is how many offsets [Stretches] looks back at first.
 const firstStretch = 4096
 
-// Stretches yields the first and last offsets of ever longer and earlier stretches before an offset. A log is read only forwards, so that is how to look back.
-func Stretches(before uint64) iter.Seq2[uint64, uint64] {
+// Stretches yields the first and last offsets of ever longer and earlier stretches before an offset, of which the first is no shorter than least.
+// A log is read only forwards, so that is how to look back.
+func Stretches(before, least uint64) iter.Seq2[uint64, uint64] {
 	return func(yield func(from, until uint64) bool) {
-		for stretch := uint64(firstStretch); before > 1; stretch *= 8 {
+		for stretch := max(firstStretch, least); before > 1; stretch *= 8 {
 			from := before - min(stretch, before-1)
 			if !yield(from, before-1) {
 				return
@@ -182,7 +185,7 @@ func Stretches(before uint64) iter.Seq2[uint64, uint64] {
 
 // SearchBack scans [Stretches], until found says so after one or the log's start is reached.
 func SearchBack(ctx context.Context, l Log, filters []string, before uint64, each func(wire.Message) error, found func() bool) error {
-	for from, until := range Stretches(before) {
+	for from, until := range Stretches(before, 0) {
 		if found() {
 			break
 		}

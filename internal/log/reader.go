@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -110,33 +109,6 @@ func (r Reader) checkCluster(ctx context.Context) error {
 // Events is [Scan] for decoded events.
 func (r Reader) Events(ctx context.Context, span Span, each func(*wire.Event) error) error {
 	return Scan(ctx, r.Log, span, r.Decoder().Each(ctx, each))
-}
-
-// fewFilters is how many are worth a cursor each.
-const fewFilters = 8
-
-// Sparse is [Reader.Events] for a few events among many, in a span that has an end.
-// Among many subjects, NATS finds them several times faster with a consumer for each filter.
-func (r Reader) Sparse(ctx context.Context, span Span, each func(*wire.Event)) error {
-	var events []*wire.Event
-	all, together := span.Filters, 1
-	if len(all) > fewFilters {
-		together = len(all)
-	}
-	for span.Filters = range slices.Chunk(all, together) {
-		err := r.Events(ctx, span, func(e *wire.Event) error {
-			events = append(events, e)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	slices.SortFunc(events, func(a, b *wire.Event) int { return cmp.Compare(a.Offset, b.Offset) })
-	for _, e := range events {
-		each(e)
-	}
-	return nil
 }
 
 // ToEnd makes [Reader.Read] read all that the log has when it starts.

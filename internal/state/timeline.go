@@ -57,8 +57,8 @@ type Timeline struct {
 	repeats  Repeats
 	// followed is set once the view's source has had an open feed in the window.
 	started, followed bool
-	// offset is that of the last event seen.
-	offset uint64
+	// offset is that of the last event seen. Those up to before precede the window, and only tell its outage state.
+	offset, before uint64
 }
 
 // Read reads on to the window's end or the view's, and reports whether it got there.
@@ -81,33 +81,26 @@ func (t *Timeline) Read(ctx context.Context, pause func() bool) (done bool, err 
 		}
 		return err
 	})
-	if err != nil || paused || t.Follows {
+	if err != nil || paused {
 		return !paused, err
+	}
+	if t.before = 0; t.Follows { // Offsets begin again in a recreated stream.
+		return true, nil
 	}
 	return true, t.finish(ctx)
 }
 
-// lead loads the outage state at the window's start: the last heartbeat, each open feed's last checkpoint, and the last events.
-// Its cost does not grow with the log's length. Once a feed is catching up it reads all, since only events show where a burst ends.
+// lead loads the outage state at the window's start: the last heartbeat, and each open feed's last checkpoint. It leaves the last events to be read.
+// Its cost does not grow with the log's length. Once a feed is catching up it leaves all, since only events show where a burst ends.
 // That matters only to events, so a timeline of outages alone is spared it.
 func (t *Timeline) lead(ctx context.Context) error {
 	v := t.View
-	see := func(e *wire.Event) {
+	see := func(e *wire.Event) error {
 		if e.Offset > t.offset && !t.repeats.Seen(e) { // A second try repeats what the first has read.
 			t.coverage.see(e)
 		}
 		t.offset = max(t.offset, e.Offset)
-	}
-	scan := func(filters []string, after, until uint64, enough func() bool) error {
-		if until <= after {
-			return nil
-		}
-		return v.Events(ctx, log.Span{Filters: filters, Start: log.Start{Offset: after + 1}, Until: until}, func(e *wire.Event) error {
-			if see(e); enough != nil && enough() {
-				return log.ErrEnough
-			}
-			return nil
-		})
+		return nil
 	}
 	before, err := v.Log.Before(ctx, v.Selection, t.Since)
 	if before = min(before, v.End); err != nil || before == 0 {
@@ -124,21 +117,24 @@ func (t *Timeline) lead(ctx context.Context) error {
 	if err == nil && beat.Offset != 0 {
 		var from uint64
 		if from, err = v.Log.Before(ctx, v.Selection, beat.At.Add(-feedSilence)); err == nil && from < beat.Offset {
-			err = v.Sparse(ctx, log.Span{Filters: v.OutlineFilters(), Start: log.Start{Offset: from + 1}, Until: beat.Offset}, see)
+			err = v.Events(ctx, log.Span{Filters: v.OutlineFilters(), Start: log.Start{Offset: from + 1}, Until: beat.Offset, Sparse: true}, see)
 		}
 	}
 	from, catchingUp := beat.Offset, func() bool { return t.OnEvent != nil && t.coverage.catchingUp() }
 	if err == nil && from+leadOffsets < before && !catchingUp() {
-		err = scan(v.Subjects(event.TokenCheckpoint), from, before-leadOffsets, catchingUp)
-		if from = before - leadOffsets; catchingUp() {
-			from = t.offset
+		span := log.Span{Filters: v.Subjects(event.TokenCheckpoint), Start: log.Start{Offset: from + 1}, Until: before - leadOffsets}
+		err = v.Events(ctx, span, func(e *wire.Event) error {
+			if _ = see(e); catchingUp() {
+				return log.ErrEnough
+			}
+			return nil
+		})
+		if !catchingUp() {
+			from = span.Until
 		}
 	}
 	if err == nil {
-		err = scan(v.Filters(), from, before, nil)
-	}
-	if err == nil {
-		t.offset = before
+		t.offset, t.before = max(t.offset, from), before
 	}
 	return err
 }
@@ -150,7 +146,7 @@ func (t *Timeline) See(ctx context.Context, e *wire.Event) error {
 	}
 	// Only the first message past the window shows whether the bridge was still there at its end.
 	ended, lateSince := t.coverage.see(e)
-	early := e.Summary || t.View.Disorder > 0 && e.At.Before(t.Since)
+	early := e.Offset <= t.before || e.Summary || t.View.Disorder > 0 && e.At.Before(t.Since)
 	if t.source() != "" && (early || !t.followed && !t.Passed(e.At)) {
 		t.followed = t.coverage.follows(t.source())
 	}

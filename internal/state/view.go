@@ -37,7 +37,7 @@ func ReadOutline(ctx context.Context, r log.Reader) (Outline, error) {
 
 func lastOutline(ctx context.Context, r log.Reader) (Outline, error) {
 	f := newFold(r.Selection, nil)
-	err := r.Events(ctx, log.Span{Filters: r.OutlineFilters(), Start: log.Start{LastOfEach: true}}, f.apply)
+	err := r.Events(ctx, log.Span{Filters: r.OutlineFilters(), Start: log.Start{LastOfEach: true}, Sparse: true}, f.apply)
 	return f.outline(), err
 }
 

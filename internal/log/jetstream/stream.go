@@ -49,6 +49,8 @@ type Stream struct {
 	inheritReplicas, inheritThreshold atomic.Bool
 	// lagging holds the servers whose replica was behind at the last [Stream.StreamInfo].
 	lagging atomic.Pointer[[]string]
+	// subjects is how many the stream had then.
+	subjects atomic.Uint64
 }
 
 // Name implements [log.Log].
@@ -78,6 +80,7 @@ func (s *Stream) StreamInfo(ctx context.Context) (info *jetstream.StreamInfo, er
 		found, err := s.JS.Stream(ctx, s.Stream)
 		if err == nil {
 			info = found.CachedInfo()
+			s.subjects.Store(info.State.NumSubjects)
 		}
 		return err
 	})
@@ -99,6 +102,9 @@ func (s *Stream) StreamInfo(ctx context.Context) (info *jetstream.StreamInfo, er
 
 // Open implements [log.Log], with a temporary consumer.
 func (s *Stream) Open(ctx context.Context, span log.Span) (log.Cursor, error) {
+	if span.Sparse && len(span.Filters) > 1 && len(span.Filters) <= fewFilters && s.subjects.Load() > manySubjects {
+		return s.gather(ctx, span)
+	}
 	return s.open(ctx, span)
 }
 
