@@ -45,7 +45,7 @@ func (b *bench) attribution(t testenv.TB) {
 	}
 
 	var added series
-	for range b.runs {
+	for range min(b.runs, leastRuns) { // each is a median already
 		took := map[string]series{}
 		for _, namespace := range []string{reviewed, plain} {
 			b.kube.PutConfigMap(t, namespace, "probe", map[string]string{"value": strings.Repeat("x", 4000)})

@@ -19,9 +19,9 @@ func TestStatistics(t *testing.T) {
 	got := []any{
 		series{9, 1, 2}.median(), series{4, 1, 2, 9}.median(), series{7}.percentile(99), thousand.percentile(99), thousand[:50].percentile(99),
 		series{4, 2, 5}.rates(20_000).show("/s"), series{2, 2}.microsEach(20_000).show(" µs"),
-		figure(0.04449), figure(999.6), figure(1234567), figure(0),
+		figure(0.04449), figure(999.6), figure(1234567), figure(0), series{9, 1, 2, 4, 6}.medians(3),
 	}
-	want := []any{2.0, 3.0, 7.0, 990.0, 1000.0, "5,000/s (4,000–10,000)", "100 µs", "0.0445", "1,000", "1,230,000", "0"}
+	want := []any{2.0, 3.0, 7.0, 990.0, 1000.0, "5,000/s (4,000–10,000)", "100 µs", "0.0445", "1,000", "1,230,000", "0", series{2, 5}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

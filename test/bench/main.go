@@ -24,23 +24,23 @@ import (
 // works are in an order that lets them share what is in etcd.
 var works = []struct {
 	name, about string
-	// extra is how many more rounds it takes, because they are short or its rows lie near their targets.
-	extra int
-	run   func(*bench, testenv.TB)
+	// rounds is more than leastRuns where its rows lie near their targets, since a virtual machine's speed can halve from one second to the next.
+	rounds int
+	run    func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 3, (*bench).firstSync},
-	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", 0, (*bench).setups},
-	{"readers", "a Mirror beside an informer, and serve beside the API server", 0, (*bench).readers},
-	{"delay", "from write to subscriber at 200 changes a second", 0, (*bench).delay},
-	{"catchup", "catching up on watch events, also with changes", 3, (*bench).catchUp},
-	{"routes", "a route, and one that must look up earlier forms", 0, (*bench).routes},
-	{"attribution", "what the admission webhook adds to a write, and to catching up", 3, (*bench).attribution},
-	{"archive", "writing the archive, its size, and questions about a month", 0, (*bench).archive},
-	{"page", "the page of a day of 100,000 changes", 0, (*bench).timeline},
-	{"churn", "a past state after 200,000 dead names", 16, (*bench).churn},
-	{"check", "the self-check of 200,000 objects", 0, (*bench).selfCheck},
-	{"million", "a million small objects: memory and a restart", 0, (*bench).million},
-	{"idle", "requests, CPU and memory of idle feeds", 0, (*bench).idle},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 30, (*bench).firstSync},
+	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", 8, (*bench).setups},
+	{"readers", "a Mirror beside an informer, and serve beside the API server", leastRuns, (*bench).readers},
+	{"delay", "from write to subscriber at 200 changes a second", leastRuns, (*bench).delay},
+	{"catchup", "catching up on watch events, also with changes", 24, (*bench).catchUp},
+	{"routes", "a route, and one that must look up earlier forms", 7, (*bench).routes},
+	{"attribution", "what the admission webhook adds to a write, and to catching up", 30, (*bench).attribution},
+	{"archive", "writing the archive, its size, and questions about a month", 8, (*bench).archive},
+	{"page", "the page of a day of 100,000 changes", leastRuns, (*bench).timeline},
+	{"churn", "a past state after 200,000 dead names", 30, (*bench).churn},
+	{"check", "the self-check of 200,000 objects", leastRuns, (*bench).selfCheck},
+	{"million", "a million small objects: memory and a restart", 1, (*bench).million},
+	{"idle", "requests, CPU and memory of idle feeds", 1, (*bench).idle},
 }
 
 type options struct {
@@ -123,13 +123,16 @@ func (b *bench) run(t testenv.TB) {
 		}
 		t.Logf("%s: %s", w.name, w.about)
 		began, from := time.Now(), len(b.rows)
-		b.runs = cmp.Or(b.fixedRuns, leastRuns+w.extra)
+		b.runs = cmp.Or(b.fixedRuns, w.rounds)
 		if testenv.Run(func(t testenv.TB) { w.run(b, t) }) != 0 {
 			failed = append(failed, w.name)
 			b.rows = append(b.rows, row{work: w.about, verdict: "**failed**"})
 		}
 		for _, row := range b.rows[from:] {
 			t.Logf("  %s", row)
+			if row.target != "" && len(row.rounds) > 1 {
+				t.Logf("    by round: %.3g", row.rounds)
+			}
 		}
 		t.Logf("  took %s", time.Since(began).Round(time.Second))
 	}

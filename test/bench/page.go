@@ -37,9 +37,9 @@ func (b *bench) timeline(t testenv.TB) {
 		login := strings.TrimSpace(c.Stdout())
 		get(login, "")
 		address, _, _ := strings.Cut(login, "login")
-		for _, into := range []*series{&first, &again} {
-			*into = append(*into, get(address+"?since=1d&all=1", " earlier entries"))
-		}
+		draw := func() float64 { return get(address+"?since=1d&all=1", " earlier entries") }
+		first = append(first, draw())
+		again = append(again, series{draw(), draw(), draw()}.median())
 		peak = append(peak, c.finish(t, time.Now()).peakMiB)
 	})
 	b.bound(fmt.Sprintf("the page of a day of %s changes", whole(n)), " s", again, under(1))

@@ -22,19 +22,21 @@ type report struct {
 
 type row struct {
 	work, ours, theirs, ratio, target, verdict string
+	// rounds has what was judged.
+	rounds series
 }
 
 // compare adds a row whose target is on our ratio to another contender in the same round.
 func (r *report) compare(work, unit string, ours series, other string, theirs series, g target) {
 	ratio := ours.over(theirs)
 	words, verdict := g.judge(ratio, "×")
-	r.rows = append(r.rows, row{work, figure(ours.median()) + unit, other + ": " + figure(theirs.median()) + unit, ratio.show("×"), words, verdict})
+	r.rows = append(r.rows, row{work, figure(ours.median()) + unit, other + ": " + figure(theirs.median()) + unit, ratio.show("×"), words, verdict, ratio})
 }
 
 // bound adds a row whose target is on our median itself.
 func (r *report) bound(work, unit string, ours series, g target) {
 	words, verdict := g.judge(ours, unit)
-	r.rows = append(r.rows, row{work: work, ours: ours.show(unit), target: words, verdict: verdict})
+	r.rows = append(r.rows, row{work: work, ours: ours.show(unit), target: words, verdict: verdict, rounds: ours})
 }
 
 func (r row) String() string {
@@ -42,7 +44,7 @@ func (r row) String() string {
 }
 
 func (r *report) table() string {
-	lines := []string{row{"work", "kubewake", "beside", "ratio", "target", "result"}.String(), "|" + strings.Repeat(" --- |", 6)}
+	lines := []string{row{"work", "kubewake", "beside", "ratio", "target", "result", nil}.String(), "|" + strings.Repeat(" --- |", 6)}
 	for _, row := range r.rows {
 		lines = append(lines, row.String())
 	}

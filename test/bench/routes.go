@@ -52,32 +52,35 @@ func (r *tally) rate(t testenv.TB, n int) (rate float64) {
 	return rate
 }
 
-// routeRate has `kubewake deliver` work off a backlog of one change to each of some pods, and returns its rate.
-func (b *bench) routeRate(t testenv.TB, source string, indexes []int) float64 {
-	s, receiver := b.newStream(t, b.nats), newTally(t)
+// backlog leaves a route for each round behind one change to each of some pods. It returns a trial in which `kubewake deliver` works off the next.
+func (b *bench) backlog(t testenv.TB, source string, indexes []int, rates *series) func(testenv.TB) {
+	s := b.newStream(t, b.nats)
 	bridge := b.startBridge(t, "routes", s, source)
 	s.awaitWatching(t, bridge, "pods", 0)
-	deliver := testenv.StartBridge(t, testenv.BridgeOptions{
-		Args: []string{"deliver"}, NATS: s.url, Env: b.env, Config: fmt.Sprintf("cluster: %s\nroutes: [{name: all, webhook: {url: %q}}]", s.cluster, receiver.URL),
-	})
-	deliver.WaitReady(t)
-	deliver.Stop(t)
-
+	deliver := func(t testenv.TB, round int) *tally {
+		receiver := newTally(t)
+		testenv.StartBridge(t, testenv.BridgeOptions{
+			Args: []string{"deliver"}, NATS: s.url, Env: b.env, Config: fmt.Sprintf("cluster: %s\nroutes: [{name: round-%d, webhook: {url: %q}}]", s.cluster, round, receiver.URL),
+		}).WaitReady(t)
+		return receiver
+	}
+	for round := range b.runs {
+		scope(t, func(t testenv.TB) { deliver(t, round) })
+	}
 	before := s.state(t).LastSeq
 	newest := newestOf(b.pods.putAll(t, b.kube.Etcd.Client, indexes, 1))
 	s.await(t, bridge, "pods."+newest.namespace+"."+newest.name, before, func(testenv.Message) bool { return true })
 	bridge.finish(t, time.Now())
-	b.settle(t)
-	deliver.Again(t)
-	return receiver.rate(t, len(indexes))
+	return func(t testenv.TB) {
+		b.settle(t)
+		*rates = append(*rates, deliver(t, len(*rates)).rate(t, len(indexes)))
+	}
 }
 
 func (b *bench) routes(t testenv.TB) {
-	tenth := b.loadPods(t).every(10)
+	// The step shares no factor with the number of namespaces, so the changed pods lie all over the stream.
+	some := b.loadPods(t).every(9)
 	var told, lookingUp series
-	b.interleave(t,
-		func(t testenv.TB) { told = append(told, b.routeRate(t, "{resource: pods, changes: true}", tenth)) },
-		func(t testenv.TB) { lookingUp = append(lookingUp, b.routeRate(t, "{resource: pods}", tenth)) },
-	)
+	b.interleave(t, b.backlog(t, "{resource: pods, changes: true}", some, &told), b.backlog(t, "{resource: pods}", some, &lookingUp))
 	b.compare("a route that must look up earlier forms", "/s", lookingUp, "one with `changes`", told, atLeast(0.5))
 }

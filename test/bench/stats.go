@@ -14,6 +14,14 @@ func (s series) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+// medians returns that of each n samples in a row.
+func (s series) medians(n int) (medians series) {
+	for some := range slices.Chunk(s, n) {
+		medians = append(medians, some.median())
+	}
+	return medians
+}
+
 // percentile returns the least sample that p percent of all do not exceed.
 func (s series) percentile(p int) float64 {
 	return slices.Sorted(slices.Values(s))[(len(s)*p+99)/100-1]

@@ -15,7 +15,7 @@ import (
 	"github.com/kubewake/kubewake/internal/testenv"
 )
 
-// catchUp freezes the contenders, changes half of the pods once, and thaws them in turn. So all read the same events.
+// catchUp freezes the contenders, changes a quarter of the pods once, and thaws them in turn. So all read the same events.
 func (b *bench) catchUp(t testenv.TB) {
 	pods := b.loadPods(t)
 	type runner struct {
@@ -34,12 +34,12 @@ func (b *bench) catchUp(t testenv.TB) {
 	usual.awaitReport(t)
 	plain, changes := startBridge(plainPods), startBridge("{resource: pods, managedFields: true, changes: true}")
 
-	runners, indexes := []*runner{usual, plain, changes}, pods.every(2)
+	runners, indexes := []*runner{usual, plain, changes}, pods.every(4)
+	for _, r := range runners {
+		r.Freeze()
+	}
 	for round := range b.runs {
 		t.Logf("  round %d of %d", round+1, b.runs)
-		for _, r := range runners {
-			r.Freeze()
-		}
 		changed := pods.putAll(t, b.kube.Etcd.Client, indexes, 1)
 		b.awaitCache(t)
 		newest := newestOf(changed)
@@ -51,6 +51,7 @@ func (b *bench) catchUp(t testenv.TB) {
 			done := r.stream.await(t, r.contender, "pods."+newest.namespace+"."+newest.name, before, func(m testenv.Message) bool {
 				return r != changes || len(m.Object.Changes) > 0
 			})
+			r.Freeze() // or its self-check would fall into the next one's time
 			r.seconds = append(r.seconds, done.Sub(thawed).Seconds())
 			if got := r.stream.mustHold(t, before, changed); len(got.ends) > 0 {
 				t.Fatalf("the bridge listed again (%s), so this was no catching up", got.ends[0].reason)
@@ -58,6 +59,7 @@ func (b *bench) catchUp(t testenv.TB) {
 		}
 		slices.Reverse(runners)
 	}
+	plain.Thaw()
 	plain.finish(t, time.Now())
 	n := len(indexes)
 	b.catchUpRates = plain.seconds.rates(n)
