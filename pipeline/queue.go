@@ -25,6 +25,8 @@ const (
 	sharedDivisor = 4
 	// batchMessages is the most that NATS takes in one atomic batch.
 	batchMessages = 1000
+	// gatherFor is how long snapshots may wait for others to fill their commit.
+	gatherFor = 25 * time.Millisecond
 )
 
 // queue holds accepted messages until they are acknowledged. It serves feeds round-robin, so that a busy one cannot
@@ -119,7 +121,9 @@ func (q *queue) withStats(l *lane, use func(*laneStats)) {
 // push queues one event with its parts. It never blocks: the caller reserves room first.
 func (q *queue) push(l *lane, messages []Message) {
 	q.mu.Lock()
-	if len(q.active) == 0 {
+	defer q.mu.Unlock()
+	idle := len(q.active) == 0
+	if idle {
 		q.since = time.Now()
 	}
 	if len(l.messages) == 0 {
@@ -133,8 +137,30 @@ func (q *queue) push(l *lane, messages []Message) {
 		l.bytes += size
 		q.bytes += size
 	}
-	q.mu.Unlock()
-	signal(q.work)
+	if idle || !q.mayWait(l) {
+		signal(q.work)
+	}
+}
+
+// mayWait reports whether a lane is in the middle of a list, with room left in the next commit.
+func (q *queue) mayWait(l *lane) bool {
+	return q.bytes < q.commitBytes() && l.messages[0].Header.Type == event.TypeSnapshot && l.messages[len(l.messages)-1].Header.Type == event.TypeSnapshot
+}
+
+// gather lets lists fill the next commit, since NATS needs much less CPU for a few large ones. Any other message ends the wait.
+func (q *queue) gather() {
+	allMayWait := func() bool {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		return len(q.active) > 0 && !slices.ContainsFunc(q.active, func(l *lane) bool { return !q.mayWait(l) })
+	}
+	for until := time.Now().Add(gatherFor); allMayWait(); {
+		select {
+		case <-q.work:
+		case <-time.After(time.Until(until)):
+			return
+		}
+	}
 }
 
 // take appends the next commit to batch, taking one event from each lane, round-robin.

@@ -66,6 +66,7 @@ func NewWriter(sink Sink, from *Recovery, options WriterOptions) *Writer {
 func (w *Writer) Run(ctx context.Context) error {
 	var batch []Message
 	for {
+		w.queue.gather()
 		if batch = w.queue.take(batch[:0]); len(batch) == 0 {
 			select {
 			case <-w.queue.work:

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kubewake/kubewake/event"
+	"github.com/kubewake/kubewake/internal/wire"
 )
 
 func TestTheQueueHasOneBoundHoweverManyFeedsWait(t *testing.T) {
@@ -131,4 +132,33 @@ func TestAHeartbeatFitsItsMessage(t *testing.T) {
 			t.Error("the caller's warnings were changed")
 		}
 	}
+}
+
+func TestOnlySnapshotsWaitForAFullerCommit(t *testing.T) {
+	inBubble(t, 1<<20, func(t *testing.T, h *harness) {
+		h.flow()
+		var list, live lane
+		push := func(l *lane, typ event.Type, size int) {
+			h.writer.queue.push(l, []Message{{Header: wire.Header{Type: typ}, Body: make([]byte, size)}})
+		}
+		for name, c := range map[string]struct {
+			then func()
+			want int
+		}{
+			"time passes":            {func() { time.Sleep(gatherFor) }, 2},
+			"the list ends":          {func() { push(&list, event.TypeResyncEnd, 1) }, 3},
+			"another feed publishes": {func() { push(&live, event.TypeModified, 1) }, 3},
+			"the commit is full":     {func() { push(&list, event.TypeSnapshot, batchBytes-500) }, 3},
+		} {
+			h.sink.commits = nil
+			for range 2 {
+				push(&list, event.TypeSnapshot, 400)
+				time.Sleep(gatherFor / 4)
+			}
+			c.then()
+			if synctest.Wait(); !slices.Equal(h.sink.commits, []int{c.want}) {
+				t.Errorf("when %s, the commits have %v messages", name, h.sink.commits)
+			}
+		}
+	})
 }
