@@ -28,7 +28,7 @@ var works = []struct {
 	rounds int
 	run    func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 30, (*bench).firstSync},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 32, (*bench).firstSync},
 	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", 8, (*bench).setups},
 	{"readers", "a Mirror beside an informer, and serve beside the API server", leastRuns, (*bench).readers},
 	{"delay", "from write to subscriber at 200 changes a second", leastRuns, (*bench).delay},
@@ -114,10 +114,10 @@ func pageWith(path, text string) (string, error) {
 // run does the works. One that fails does not cost the others' results. A target that falls short is no failure.
 func (b *bench) run(t testenv.TB) {
 	var failed []string
-	if slices.Contains(b.picked, "idle") {
-		b.startIdling(t)
-	}
-	for _, w := range works {
+	for i, w := range works {
+		if i == 1 && slices.Contains(b.picked, "idle") { // after the first sync, which needs both cores
+			b.startIdling(t)
+		}
 		if !slices.Contains(b.picked, w.name) || t.Context().Err() != nil {
 			continue
 		}

@@ -55,13 +55,13 @@ func (b *bench) runLimit(t testenv.TB) (cost, int) {
 	return c.finish(t, done), each
 }
 
-// seldomRounds is how many rounds share one trial that is slow, or has no target.
-const seldomRounds = 3
+// So many rounds share one trial of the usual informer, which is slow, and of the release, which has no target.
+const usualRounds, releaseRounds = 2, 4
 
-func seldom(trial func(testenv.TB)) func(testenv.TB) {
+func onceIn(rounds int, trial func(testenv.TB)) func(testenv.TB) {
 	round := 0
 	return func(t testenv.TB) {
-		if round++; round%seldomRounds == 1 {
+		if round++; round%rounds == 1 {
 			trial(t)
 		}
 	}
@@ -73,17 +73,17 @@ func (b *bench) firstSync(t testenv.TB) {
 	trials := []func(testenv.TB){b.informerTrial(&tuned, "-tuned"), b.bridgeTrial("sync", b.nats, plainPods, &bridge), func(t testenv.TB) {
 		took, _ := b.runLimit(t)
 		limit.add(took)
-	}, seldom(b.informerTrial(&usual))}
+	}, onceIn(usualRounds, b.informerTrial(&usual))}
 	if b.released != "" {
-		trials = slices.Insert(trials, 0, seldom(b.releasedTrial(&released)))
+		trials = slices.Insert(trials, 0, onceIn(releaseRounds, b.releasedTrial(&released)))
 	}
 	b.interleave(t, trials...)
 	work, rate := fmt.Sprintf("first sync of %s pods", whole(n)), bridge.seconds.rates(n)
 	b.compare(work, "/s", rate, "tuned informer", tuned.seconds.rates(n), atLeast(1.6))
-	b.compare("the same", "/s", rate.medians(seldomRounds), "usual informer", usual.seconds.rates(n), atLeast(8))
+	b.compare("the same", "/s", rate.medians(usualRounds), "usual informer", usual.seconds.rates(n), atLeast(8))
 	b.compare("the same", "/s", rate, "one list, thrown away", limit.seconds.rates(n), atLeast(0.85))
 	if b.released != "" {
-		b.compare("the same", "/s", rate.medians(seldomRounds), "the release", released.seconds.rates(n), noTarget)
+		b.compare("the same", "/s", rate.medians(releaseRounds), "the release", released.seconds.rates(n), noTarget)
 	}
 	b.compare("its CPU for an object", " µs", bridge.cpuSeconds.microsEach(n), "tuned informer", tuned.cpuSeconds.microsEach(n), atMost(0.35))
 	b.compare("that of the API server and etcd", " µs", bridge.kubeSeconds.microsEach(n), "tuned informer", tuned.kubeSeconds.microsEach(n), noTarget)
