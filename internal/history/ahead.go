@@ -94,12 +94,15 @@ func (a *ahead) read(ctx context.Context, r log.Reader, from uint64) error {
 	for subjects := range slices.Chunk(slices.Sorted(maps.Keys(first)), cursorObjects) {
 		group.Go(func() error {
 			all, err := lastBefore(ctx, r, slices.Clone(subjects), from)
+			if err != nil {
+				return err
+			}
 			mu.Lock()
 			defer mu.Unlock()
-			for i := 0; i < len(subjects) && err == nil; i++ {
-				a.forms[first[subjects[i]]] = all[subjects[i]]
+			for _, subject := range subjects {
+				a.forms[first[subject]] = all[subject]
 			}
-			return err
+			return nil
 		})
 	}
 	return group.Wait()

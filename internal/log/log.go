@@ -98,7 +98,8 @@ type Span struct {
 	// Until is the last offset that is read. Zero is the log's end when a scan starts.
 	Until       uint64
 	HeadersOnly bool
-	// Sparse lets a scan for a few messages among many read each filter by itself. With no Until, they then need not be of one moment.
+	// Sparse lets a scan for a few messages among many read each filter by itself. It is only for [Scan], since
+	// its cursor may not follow the log. With no Until, the messages need not be of one moment.
 	Sparse bool
 	// Description tells an operator who lists the log's readers whose this one is.
 	Description string

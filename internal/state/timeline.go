@@ -84,7 +84,8 @@ func (t *Timeline) Read(ctx context.Context, pause func() bool) (done bool, err 
 	if err != nil || paused {
 		return !paused, err
 	}
-	if t.before = 0; t.Follows { // Offsets begin again in a recreated stream.
+	t.before = 0 // A caller that follows may meet a recreated stream, whose offsets begin again.
+	if t.Follows {
 		return true, nil
 	}
 	return true, t.finish(ctx)
