@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,11 +18,11 @@ import (
 
 type countedLog struct {
 	logtest.Memory
-	opened int
+	opened atomic.Int64
 }
 
 func (c *countedLog) Open(ctx context.Context, span log.Span) (log.Cursor, error) {
-	c.opened++
+	c.opened.Add(1)
 	return c.Memory.Open(ctx, span)
 }
 
@@ -45,7 +46,7 @@ func TestABacklogsEarlierFormsAreReadTogether(t *testing.T) {
 		forms.See(e)
 		return err
 	}))
-	if seen != 2*objects || stream.opened > objects/5 {
-		t.Errorf("%d events took %d cursors", seen, stream.opened)
+	if seen != 2*objects || stream.opened.Load() > objects/5 {
+		t.Errorf("%d events took %d cursors", seen, stream.opened.Load())
 	}
 }
