@@ -97,7 +97,15 @@ func (b *bench) archive(t testenv.TB) {
 	s, n := b.newStream(t, b.nats), b.scaled(50_000)
 	s.fill(t, n)
 	var seconds, peak series
-	b.interleave(t, func(t testenv.TB) {
+	judge := func() {
+		if b.catchUpRate > 0 {
+			b.compare("writing the archive", "/s", seconds.rates(n), "catching up", slices.Repeat(series{b.catchUpRate}, len(seconds)), atLeast(1))
+		} else {
+			b.bound("writing the archive", "/s", seconds.rates(n), noTarget)
+		}
+		b.bound("its peak memory", " MiB", peak, under(150))
+	}
+	b.interleave(t, judge, func(t testenv.TB) {
 		cfg, c := config.Archive{URL: "file://" + t.TempDir()}, b.newContender(t)
 		c.bridge = testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, NATS: s.url, Env: b.env, Config: fmt.Sprintf("cluster: %s\nhttp: {pprof: true}\narchive: {url: %q, every: 1s}", s.cluster, cfg.URL)})
 		c.Process = c.bridge.Process
@@ -112,12 +120,6 @@ func (b *bench) archive(t testenv.TB) {
 		took := c.finish(t, time.Now())
 		seconds, peak = append(seconds, took.seconds), append(peak, took.peakMiB)
 	})
-	if b.catchUpRates != nil {
-		b.compare("writing the archive", "/s", seconds.rates(n), "catching up", b.catchUpRates, atLeast(1))
-	} else {
-		b.bound("writing the archive", "/s", seconds.rates(n), noTarget)
-	}
-	b.bound("its peak memory", " MiB", peak, under(150))
 
 	changes, from := b.scaled(1_000_000), time.Now().Add(-31*day).Truncate(day)
 	t.Logf("  making a month of %s changes", whole(changes))
@@ -136,14 +138,16 @@ func (b *bench) archive(t testenv.TB) {
 	}
 	var one, all, early, late series
 	at := func(days int) string { return from.AddDate(0, 0, days).Add(day / 2).Format(time.RFC3339) }
-	b.interleave(t,
+	// For a user who did nothing, history reads and decodes every message, and prints no object. It takes too long to do in each round.
+	ask(&all, "first sync", 1, "history", "--since", "40d", "--user", "nobody")(t)
+	judge = func() {
+		b.compare("`history` of one object over that month", " s", one, "reading it all, once", slices.Repeat(all, len(one)), under(1.0/50))
+		b.compare("`get --at` in its last week", " s", late, "in its first", early, under(1.5))
+	}
+	b.interleave(t, judge,
 		ask(&one, " modified ", 29, "history", "cm", "shop/flags"),
 		ask(&early, "team-", 1, "get", "pods", "--at", at(5)), ask(&late, "team-", 1, "get", "pods", "--at", at(28)),
 	)
-	// For a user who did nothing, history reads and decodes every message, and prints no object. It takes too long to do in each round.
-	ask(&all, "first sync", 1, "history", "--since", "40d", "--user", "nobody")(t)
-	b.compare("`history` of one object over that month", " s", one, "reading it all, once", slices.Repeat(all, len(one)), under(1.0/50))
-	b.compare("`get --at` in its last week", " s", late, "in its first", early, under(1.5))
 
 	// An idle writer stores a file an hour.
 	_, requests := archiveOf(t, s, 2, from, 6*day, time.Hour)

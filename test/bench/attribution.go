@@ -45,7 +45,8 @@ func (b *bench) attribution(t testenv.TB) {
 	}
 
 	var added series
-	for range min(b.runs, leastRuns) { // each is a median already
+	judge := func() { b.bound("what the webhook adds to a write of 4 kB, at the median", " ms", added, atMost(3)) }
+	b.rounds(t, judge, func(int) {
 		took := map[string]series{}
 		for _, namespace := range []string{reviewed, plain} {
 			b.kube.PutConfigMap(t, namespace, "probe", map[string]string{"value": strings.Repeat("x", 4000)})
@@ -57,12 +58,14 @@ func (b *bench) attribution(t testenv.TB) {
 			time.Sleep(5 * time.Millisecond) // so that the next write does not pay for this one's events
 		}
 		added = append(added, took[reviewed].median()-took[plain].median())
-	}
-	b.bound("what the webhook adds to a write of 4 kB, at the median", " ms", added, atMost(3))
+	})
 
 	// A frozen bridge would take no review, so each is cut off from the API server instead.
 	runners := []*runner{on, off}
-	for range b.runs {
+	judge = func() {
+		b.compare(fmt.Sprintf("catching up on %s changes with attribution", whole(set.count())), "/s", on.seconds.rates(set.count()), "without", off.seconds.rates(set.count()), atLeast(0.8))
+	}
+	b.rounds(t, judge, func(int) {
 		for _, r := range runners {
 			r.proxy.Refuse()
 		}
@@ -82,6 +85,5 @@ func (b *bench) attribution(t testenv.TB) {
 			r.seconds = append(r.seconds, done.Sub(first.Time).Seconds())
 		}
 		slices.Reverse(runners)
-	}
-	b.compare(fmt.Sprintf("catching up on %s changes with attribution", whole(set.count())), "/s", on.seconds.rates(set.count()), "without", off.seconds.rates(set.count()), atLeast(0.8))
+	})
 }

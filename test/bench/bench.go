@@ -28,14 +28,14 @@ type bench struct {
 	// released is the released program, or empty if there is no git history to build it from.
 	released string
 	streams  int
-	// runs is the rounds of the current work.
-	runs int
+	// least is the current work's fewest rounds.
+	least int
 
 	// loaded is what etcd holds; pods is among it, or nil.
 	loaded []*objects
 	pods   *objects
-	// catchUpRates is nil unless that work has run.
-	catchUpRates series
+	// catchUpRate is zero unless that work has run.
+	catchUpRate float64
 
 	report
 }
@@ -154,15 +154,5 @@ func (b *bench) serversCPU(t testenv.TB) (kube, nats time.Duration) {
 func scope(t testenv.TB, body func(testenv.TB)) {
 	if testenv.Run(body) != 0 {
 		t.Fatalf("a run failed")
-	}
-}
-
-// interleave runs the trials in turn, -runs times, each round starting one further on.
-func (b *bench) interleave(t testenv.TB, trials ...func(testenv.TB)) {
-	for round := range b.runs {
-		t.Logf("  round %d of %d", round+1, b.runs)
-		for i := range trials {
-			scope(t, trials[(round+i)%len(trials)])
-		}
 	}
 }

@@ -34,7 +34,7 @@ func TestVerdicts(t *testing.T) {
 	r.compare("c", " s", series{1, 2, 64}, "baseline", series{16, 16, 16}, atMost(1.0/8))
 	r.compare("d", " s", series{1}, "plain", series{2}, noTarget)
 	r.bound("e", " MiB", series{150}, under(150))
-	r.bound("f", "", series{1, 2, 3, 4, 5, 6, 7, 8, 90}, under(9))
+	r.bound("f", "", series{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 90}, under(11))
 	want := `| work | kubewake | beside | ratio | target | result |
 | --- | --- | --- | --- | --- | --- |
 | a | 500/s | baseline: 100/s | 4× (4–5) | at least 4× | met |
@@ -42,7 +42,7 @@ func TestVerdicts(t *testing.T) {
 | c | 2 s | baseline: 16 s | 0.125× (0.0625–4) | at most 0.125× | unclear |
 | d | 1 s | plain: 2 s | 0.5× |  |  |
 | e | 150 MiB |  |  | under 150 MiB | **short** |
-| f | 5 (2–8) |  |  | under 9 | met |
+| f | 6 (2–10) |  |  | under 11 | met |
 `
 	if diff := cmp.Diff(want, r.table()); diff != "" {
 		t.Error(diff)

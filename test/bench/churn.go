@@ -64,8 +64,10 @@ func (b *bench) churn(t testenv.TB) {
 		}
 	}
 	var with, without series
-	b.interleave(t, get(churned, &with), get(clean, &without))
-	b.compare(fmt.Sprintf("`get --at` of 100 objects after %s dead names", whole(dead.count())), " s", with, "none", without, under(5))
+	judge := func() {
+		b.compare(fmt.Sprintf("`get --at` of 100 objects after %s dead names", whole(dead.count())), " s", with, "none", without, under(5))
+	}
+	b.interleave(t, judge, get(churned, &with), get(clean, &without))
 }
 
 // command runs one of kubewake's commands to its end, and returns its seconds and its output.

@@ -1,13 +1,12 @@
 // Bench measures kubewake against its targets, beside a baseline and a limit, on real servers.
 // Run it with `make bench`, on Linux and on an idle machine; ARGS=-h lists the flags.
 //
-// Each contender is a process of its own. They take turns in rounds, a ratio is the median of those
-// of the rounds, and a run whose stream is not complete fails. A time runs from the start of the
-// process to the moment at which NATS stored the last message.
+// Each contender is a process of its own. They take turns in rounds until each verdict is clear, a ratio
+// is the median of those of the rounds, and a run whose stream is not complete fails. A time runs from
+// the start of the process to the moment at which NATS stored the last message.
 package main
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,20 +23,20 @@ import (
 // works are in an order that lets them share what is in etcd.
 var works = []struct {
 	name, about string
-	// rounds is more than leastRuns where its rows lie near their targets, since a virtual machine's speed can halve from one second to the next.
-	rounds int
-	run    func(*bench, testenv.TB)
+	// least is its fewest rounds. The figures that the README repeats get more.
+	least int
+	run   func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 32, (*bench).firstSync},
-	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", 8, (*bench).setups},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 2 * leastRuns, (*bench).firstSync},
+	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", leastRuns, (*bench).setups},
 	{"readers", "a Mirror beside an informer, and serve beside the API server", leastRuns, (*bench).readers},
 	{"delay", "from write to subscriber at 200 changes a second", leastRuns, (*bench).delay},
-	{"catchup", "catching up on watch events, also with changes", 24, (*bench).catchUp},
-	{"routes", "a route, and one that must look up earlier forms", 7, (*bench).routes},
-	{"attribution", "what the admission webhook adds to a write, and to catching up", 30, (*bench).attribution},
-	{"archive", "writing the archive, its size, and questions about a month", 8, (*bench).archive},
+	{"catchup", "catching up on watch events, also with changes", leastRuns, (*bench).catchUp},
+	{"routes", "a route, and one that must look up earlier forms", leastRuns, (*bench).routes},
+	{"attribution", "what the admission webhook adds to a write, and to catching up", leastRuns, (*bench).attribution},
+	{"archive", "writing the archive, its size, and questions about a month", leastRuns, (*bench).archive},
 	{"page", "the page of a day of 100,000 changes", leastRuns, (*bench).timeline},
-	{"churn", "a past state after 200,000 dead names", 30, (*bench).churn},
+	{"churn", "a past state after 200,000 dead names", leastRuns, (*bench).churn},
 	{"check", "the self-check of 200,000 objects", leastRuns, (*bench).selfCheck},
 	{"million", "a million small objects: memory and a restart", 1, (*bench).million},
 	{"idle", "requests, CPU and memory of idle feeds", 1, (*bench).idle},
@@ -70,7 +69,7 @@ func parseFlags() (options, error) {
 		about += fmt.Sprintf("\n  %-11s %s", w.name, w.about)
 	}
 	rows := flag.String("rows", "", about)
-	flag.IntVar(&o.fixedRuns, "runs", 0, "rounds of each work, in place of its own number")
+	flag.IntVar(&o.fixedRuns, "runs", 0, "rounds of each work, in place of as many as settle its rows")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the numbers of objects and feeds by this")
 	flag.Func("env", "set `KEY=value` for the bridge, such as GOGC=50; may be repeated", func(pair string) error {
 		o.env = append(o.env, pair)
@@ -123,7 +122,7 @@ func (b *bench) run(t testenv.TB) {
 		}
 		t.Logf("%s: %s", w.name, w.about)
 		began, from := time.Now(), len(b.rows)
-		b.runs = cmp.Or(b.fixedRuns, w.rounds)
+		b.least = w.least
 		if testenv.Run(func(t testenv.TB) { w.run(b, t) }) != 0 {
 			failed = append(failed, w.name)
 			b.rows = append(b.rows, row{work: w.about, verdict: "**failed**"})

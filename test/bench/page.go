@@ -16,7 +16,12 @@ func (b *bench) timeline(t testenv.TB) {
 	s, n := b.newStream(t, b.nats), b.scaled(100_000)
 	s.fill(t, n)
 	var first, again, peak series
-	b.interleave(t, func(t testenv.TB) {
+	judge := func() {
+		b.bound(fmt.Sprintf("the page of a day of %s changes", whole(n)), " s", again, under(1))
+		b.bound("the same at first, when they must be read", " s", first, under(1))
+		b.bound("its server's peak memory", " MiB", peak, noTarget)
+	}
+	b.interleave(t, judge, func(t testenv.TB) {
 		c := b.newContender(t)
 		c.Process = testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"ui", "--no-browser"}, NATS: s.url, Env: b.env, Config: "cluster: " + s.cluster}).Process
 		c.WaitLog(t, "/ui/login")
@@ -42,7 +47,4 @@ func (b *bench) timeline(t testenv.TB) {
 		again = append(again, series{draw(), draw(), draw()}.median())
 		peak = append(peak, c.finish(t, time.Now()).peakMiB)
 	})
-	b.bound(fmt.Sprintf("the page of a day of %s changes", whole(n)), " s", again, under(1))
-	b.bound("the same at first, when they must be read", " s", first, under(1))
-	b.bound("its server's peak memory", " MiB", peak, noTarget)
 }

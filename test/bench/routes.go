@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -57,23 +58,22 @@ func (b *bench) backlog(t testenv.TB, source string, indexes []int, rates *serie
 	s := b.newStream(t, b.nats)
 	bridge := b.startBridge(t, "routes", s, source)
 	s.awaitWatching(t, bridge, "pods", 0)
-	deliver := func(t testenv.TB, round int) *tally {
-		receiver := newTally(t)
-		testenv.StartBridge(t, testenv.BridgeOptions{
-			Args: []string{"deliver"}, NATS: s.url, Env: b.env, Config: fmt.Sprintf("cluster: %s\nroutes: [{name: round-%d, webhook: {url: %q}}]", s.cluster, round, receiver.URL),
-		}).WaitReady(t)
+	deliver := func(t testenv.TB, from, to int) *tally {
+		receiver, config := newTally(t), "cluster: "+s.cluster+"\nroutes:"
+		for round := from; round < to; round++ {
+			config += fmt.Sprintf("\n- {name: round-%d, webhook: {url: %q}}", round, receiver.URL)
+		}
+		testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, NATS: s.url, Env: b.env, Config: config}).WaitReady(t)
 		return receiver
 	}
-	for round := range b.runs {
-		scope(t, func(t testenv.TB) { deliver(t, round) })
-	}
+	scope(t, func(t testenv.TB) { deliver(t, 0, cmp.Or(b.fixedRuns, mostRuns)) })
 	before := s.state(t).LastSeq
 	newest := newestOf(b.pods.putAll(t, b.kube.Etcd.Client, indexes, 1))
 	s.await(t, bridge, "pods."+newest.namespace+"."+newest.name, before, func(testenv.Message) bool { return true })
 	bridge.finish(t, time.Now())
 	return func(t testenv.TB) {
 		b.settle(t)
-		*rates = append(*rates, deliver(t, len(*rates)).rate(t, len(indexes)))
+		*rates = append(*rates, deliver(t, len(*rates), len(*rates)+1).rate(t, len(indexes)))
 	}
 }
 
@@ -81,6 +81,8 @@ func (b *bench) routes(t testenv.TB) {
 	// The step shares no factor with the number of namespaces, so the changed pods lie all over the stream.
 	some := b.loadPods(t).every(9)
 	var told, lookingUp series
-	b.interleave(t, b.backlog(t, "{resource: pods, changes: true}", some, &told), b.backlog(t, "{resource: pods}", some, &lookingUp))
-	b.compare("a route that must look up earlier forms", "/s", lookingUp, "one with `changes`", told, atLeast(0.5))
+	judge := func() {
+		b.compare("a route that must look up earlier forms", "/s", lookingUp, "one with `changes`", told, atLeast(0.5))
+	}
+	b.interleave(t, judge, b.backlog(t, "{resource: pods, changes: true}", some, &told), b.backlog(t, "{resource: pods}", some, &lookingUp))
 }

@@ -74,7 +74,12 @@ func (b *bench) readers(t testenv.TB) {
 	b.syncBridge(t, "readers", s, plainPods, b.pods)
 	var mirror, informer, serve costs
 	var held, ours, theirs series
-	b.interleave(t,
+	judge := func() {
+		b.compare("a Mirror's cold start on those pods, which it decodes only on use", "/s", mirror.seconds.rates(n), "tuned informer", informer.seconds.rates(n), noTarget)
+		b.compare("`serve`: a warm list of them", "/s", ours.rates(n), "the API server's cache", theirs.rates(n), atLeast(3))
+		b.compare("its peak memory", " MiB", serve.peakMiB, "the JSON that it holds", held, atMost(1.5))
+	}
+	b.interleave(t, judge,
 		func(t testenv.TB) { mirror.add(b.runCounter(t, n, "mirror", "-nats", s.url, "-cluster", s.cluster)) },
 		func(t testenv.TB) {
 			informer.add(b.runCounter(t, n, "informer", "-kubeconfig", b.kubeconfig, "-tuned"))
@@ -90,7 +95,4 @@ func (b *bench) readers(t testenv.TB) {
 			theirs = append(theirs, seconds)
 		},
 	)
-	b.compare("a Mirror's cold start on those pods, which it decodes only on use", "/s", mirror.seconds.rates(n), "tuned informer", informer.seconds.rates(n), noTarget)
-	b.compare("`serve`: a warm list of them", "/s", ours.rates(n), "the API server's cache", theirs.rates(n), atLeast(3))
-	b.compare("its peak memory", " MiB", serve.peakMiB, "the JSON that it holds", held, atMost(1.5))
 }

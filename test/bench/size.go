@@ -18,7 +18,11 @@ func (b *bench) selfCheck(t testenv.TB) {
 	b.load(t, set)
 	var first costs
 	var bridge, kube series
-	b.interleave(t, func(t testenv.TB) {
+	judge := func() {
+		b.compare("the bridge's CPU for a self-check of "+whole(set.count())+" small objects", " s", bridge, "their first sync", first.cpuSeconds, noTarget)
+		b.compare("that of the API server and etcd", " s", kube, "their first sync", first.kubeSeconds, noTarget)
+	}
+	b.interleave(t, judge, func(t testenv.TB) {
 		s := b.newStream(t, b.nats)
 		c := b.startBridge(t, "many", s, configMapsIn("many"))
 		first.add(c.finish(t, s.awaitEnd(t, c, "configmaps", 0)))
@@ -35,8 +39,6 @@ func (b *bench) selfCheck(t testenv.TB) {
 			t.Fatalf("the check led to a resync")
 		}
 	})
-	b.compare("the bridge's CPU for a self-check of "+whole(set.count())+" small objects", " s", bridge, "their first sync", first.cpuSeconds, noTarget)
-	b.compare("that of the API server and etcd", " s", kube, "their first sync", first.kubeSeconds, noTarget)
 }
 
 // million runs once, since loading the objects takes minutes.

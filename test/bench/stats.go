@@ -35,17 +35,21 @@ func (s series) times(factor float64) series {
 	return scaled
 }
 
-// leastRuns is the fewest samples that have an interval.
-const leastRuns = 5
+// leastRuns is the fewest samples that have an interval. It is looked at after each further one, up to mostRuns,
+// and each look may be the one that errs. With lookError on each side, all of them together hold with a confidence of 90%.
+const (
+	leastRuns, mostRuns = 7, 100
+	lookError           = 0.008
+)
 
-// interval returns two samples between which the true median lies with a confidence of at least 90%, whatever
-// the noise is like. Each sample falls below that median with a chance of a half, so their count is binomial.
+// interval returns two samples between which the true median lies, whatever the noise is like.
+// Each sample falls below that median with a chance of a half, so their count is binomial.
 func (s series) interval() (low, high float64) {
 	sorted, n, skipped := slices.Sorted(slices.Values(s)), len(s), 0
 	exactly := math.Pow(0.5, float64(n))
 	for tail := exactly; ; skipped++ {
 		exactly *= float64(n-skipped) / float64(skipped+1)
-		if tail += exactly; tail > 0.05 {
+		if tail += exactly; tail > lookError {
 			return sorted[skipped], sorted[n-1-skipped]
 		}
 	}
@@ -132,12 +136,15 @@ func under(bound float64) target {
 // noTarget marks a row that only informs.
 var noTarget target
 
+// unclear is the verdict on a row whose interval holds its target.
+const unclear = "unclear"
+
 func (g target) judge(s series, unit string) (words, verdict string) {
 	switch low, high := s.interval(); {
 	case g.holds == nil:
 		return "", ""
 	case g.holds(low) != g.holds(high):
-		verdict = "unclear"
+		verdict = unclear
 	case g.holds(low):
 		verdict = "met"
 	default:

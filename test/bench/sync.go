@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/kubewake/kubewake/internal/testenv"
@@ -55,40 +54,41 @@ func (b *bench) runLimit(t testenv.TB) (cost, int) {
 	return c.finish(t, done), each
 }
 
-// So many rounds share one trial of the usual informer, which is slow, and of the release, which has no target.
-const usualRounds, releaseRounds = 2, 4
-
-func onceIn(rounds int, trial func(testenv.TB)) func(testenv.TB) {
-	round := 0
-	return func(t testenv.TB) {
-		if round++; round%rounds == 1 {
-			trial(t)
-		}
-	}
-}
-
 func (b *bench) firstSync(t testenv.TB) {
 	n := b.loadPods(t).count()
-	var bridge, tuned, usual, limit, released costs
+	var bridge, tuned, usual, around, limit, released costs
 	trials := []func(testenv.TB){b.informerTrial(&tuned, "-tuned"), b.bridgeTrial("sync", b.nats, plainPods, &bridge), func(t testenv.TB) {
 		took, _ := b.runLimit(t)
 		limit.add(took)
-	}, onceIn(usualRounds, b.informerTrial(&usual))}
+	}}
 	if b.released != "" {
-		trials = slices.Insert(trials, 0, onceIn(releaseRounds, b.releasedTrial(&released)))
+		trials = append(trials, b.releasedTrial(&released))
 	}
-	b.interleave(t, trials...)
-	work, rate := fmt.Sprintf("first sync of %s pods", whole(n)), bridge.seconds.rates(n)
-	b.compare(work, "/s", rate, "tuned informer", tuned.seconds.rates(n), atLeast(1.6))
-	b.compare("the same", "/s", rate.medians(usualRounds), "usual informer", usual.seconds.rates(n), atLeast(8))
-	b.compare("the same", "/s", rate, "one list, thrown away", limit.seconds.rates(n), atLeast(0.85))
-	if b.released != "" {
-		b.compare("the same", "/s", rate.medians(releaseRounds), "the release", released.seconds.rates(n), noTarget)
+	work := fmt.Sprintf("first sync of %s pods", whole(n))
+	judge := func() {
+		rate := bridge.seconds.rates(n)
+		b.compare(work, "/s", rate, "tuned informer", tuned.seconds.rates(n), atLeast(1.6))
+		b.compare("the same", "/s", rate, "one list, thrown away", limit.seconds.rates(n), atLeast(0.85))
+		if b.released != "" {
+			b.compare("the same", "/s", rate, "the release", released.seconds.rates(n), noTarget)
+		}
+		b.compare("its CPU for an object", " µs", bridge.cpuSeconds.microsEach(n), "tuned informer", tuned.cpuSeconds.microsEach(n), atMost(0.35))
+		b.compare("that of the API server and etcd", " µs", bridge.kubeSeconds.microsEach(n), "tuned informer", tuned.kubeSeconds.microsEach(n), noTarget)
+		b.compare("that of NATS", " µs", bridge.natsSeconds.microsEach(n), "tuned informer", tuned.natsSeconds.microsEach(n), noTarget)
+		b.compare("its peak memory", " MiB", bridge.peakMiB, "tuned informer", tuned.peakMiB, noTarget)
 	}
-	b.compare("its CPU for an object", " µs", bridge.cpuSeconds.microsEach(n), "tuned informer", tuned.cpuSeconds.microsEach(n), atMost(0.35))
-	b.compare("that of the API server and etcd", " µs", bridge.kubeSeconds.microsEach(n), "tuned informer", tuned.kubeSeconds.microsEach(n), noTarget)
-	b.compare("that of NATS", " µs", bridge.natsSeconds.microsEach(n), "tuned informer", tuned.natsSeconds.microsEach(n), noTarget)
-	b.compare("its peak memory", " MiB", bridge.peakMiB, "tuned informer", tuned.peakMiB, noTarget)
+	b.interleave(t, judge, trials...)
+
+	// The usual informer takes so long that the machine's speed changes meanwhile. So kubewake runs just before it and just after.
+	judge = func() {
+		b.compare(work, "/s", around.seconds.medians(2).rates(n), "usual informer", usual.seconds.rates(n), atLeast(8))
+	}
+	b.rounds(t, judge, func(int) {
+		ours := b.bridgeTrial("sync", b.nats, plainPods, &around)
+		scope(t, ours)
+		scope(t, b.informerTrial(&usual))
+		scope(t, ours)
+	})
 
 	draw := func(title string, of func(costs) series) {
 		b.panels = append(b.panels, panel{title, [...]float64{of(bridge).median(), of(tuned).median(), of(usual).median()}})
@@ -106,13 +106,15 @@ func (b *bench) setups(t testenv.TB) {
 	far := b.nats
 	far.url = distant(t, b.nats.url, 20*time.Millisecond)
 	var plain, filter, replicated, away costs
-	b.interleave(t,
+	judge := func() {
+		b.compare("its CPU with a CEL filter", " µs", filter.cpuSeconds.microsEach(n), "none", plain.cpuSeconds.microsEach(n), atMost(3))
+		b.compare("first sync with NATS 20 ms away", "/s", away.seconds.rates(n), "on loopback", plain.seconds.rates(n), atLeast(0.7))
+		b.compare("first sync into three replicas", "/s", replicated.seconds.rates(n), "one", plain.seconds.rates(n), noTarget)
+	}
+	b.interleave(t, judge,
 		b.bridgeTrial("filter", b.nats, `{resource: pods, managedFields: true, filter: 'object.status.phase == "Running"'}`, &filter),
 		b.bridgeTrial("plain", b.nats, plainPods, &plain),
 		b.bridgeTrial("far", far, plainPods, &away),
 		b.bridgeTrial("replicas", newBroker(t, cluster.URL(), len(cluster)), plainPods, &replicated),
 	)
-	b.compare("its CPU with a CEL filter", " µs", filter.cpuSeconds.microsEach(n), "none", plain.cpuSeconds.microsEach(n), atMost(3))
-	b.compare("first sync with NATS 20 ms away", "/s", away.seconds.rates(n), "on loopback", plain.seconds.rates(n), atLeast(0.7))
-	b.compare("first sync into three replicas", "/s", replicated.seconds.rates(n), "one", plain.seconds.rates(n), noTarget)
 }

@@ -38,8 +38,13 @@ func (b *bench) catchUp(t testenv.TB) {
 	for _, r := range runners {
 		r.Freeze()
 	}
-	for round := range b.runs {
-		t.Logf("  round %d of %d", round+1, b.runs)
+	judge := func() {
+		n := len(indexes)
+		b.catchUpRate = plain.seconds.rates(n).median()
+		b.compare(fmt.Sprintf("catching up on %s watch events", whole(n)), "/s", plain.seconds.rates(n), "usual informer", usual.seconds.rates(n), atLeast(4))
+		b.compare("the same with `changes`", "/s", changes.seconds.rates(n), "without", plain.seconds.rates(n), atLeast(0.6))
+	}
+	b.rounds(t, judge, func(int) {
 		changed := pods.putAll(t, b.kube.Etcd.Client, indexes, 1)
 		b.awaitCache(t)
 		newest := newestOf(changed)
@@ -58,13 +63,9 @@ func (b *bench) catchUp(t testenv.TB) {
 			}
 		}
 		slices.Reverse(runners)
-	}
+	})
 	plain.Thaw()
 	plain.finish(t, time.Now())
-	n := len(indexes)
-	b.catchUpRates = plain.seconds.rates(n)
-	b.compare(fmt.Sprintf("catching up on %s watch events", whole(n)), "/s", plain.seconds.rates(n), "usual informer", usual.seconds.rates(n), atLeast(4))
-	b.compare("the same with `changes`", "/s", changes.seconds.rates(n), "without", plain.seconds.rates(n), atLeast(0.6))
 }
 
 // arrival is one change as a subscriber saw it.
@@ -168,7 +169,11 @@ func (b *bench) delay(t testenv.TB) {
 		}
 	}
 	var bridge, baseline delays
-	b.interleave(t,
+	judge := func() {
+		b.compare("delay from etcd write to subscriber at 200 changes a second, median", " ms", bridge.median, "tuned informer", baseline.median, noTarget)
+		b.compare("the same, p99", " ms", bridge.p99, "tuned informer", baseline.p99, noTarget)
+	}
+	b.interleave(t, judge,
 		trial(&bridge, func(t testenv.TB, s *stream) *contender {
 			c := b.startBridge(t, "delay", s, "{resource: pods, managedFields: true, namespaces: "+podNamespace(0)+"}")
 			s.awaitWatching(t, c, "pods", 0)
@@ -180,6 +185,4 @@ func (b *bench) delay(t testenv.TB) {
 			return c
 		}),
 	)
-	b.compare("delay from etcd write to subscriber at 200 changes a second, median", " ms", bridge.median, "tuned informer", baseline.median, noTarget)
-	b.compare("the same, p99", " ms", bridge.p99, "tuned informer", baseline.p99, noTarget)
 }
