@@ -19,7 +19,7 @@ const (
 	// Pulls start small and grow, so that a reader that wants only a few messages is not sent megabytes.
 	firstBatch    = 64
 	batchMessages = 4096
-	batchBytes    = 8 << 20
+	batchBytes    = 4 << 20
 	pullExpiry    = 2 * time.Second
 	// listBytes is the most that a pull without a byte limit can bring. A server drops a client that is 64 MiB behind.
 	listBytes  = 48 << 20
