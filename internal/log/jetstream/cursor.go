@@ -41,7 +41,9 @@ type cursor struct {
 	// interleaved is set once a delivery has gone elsewhere all the same.
 	interleaved bool
 	// limit, if set, is the most that a pull asks for.
-	limit    int
+	limit int
+	// until, if set, is the last offset that the caller wants.
+	until    uint64
 	caughtUp bool
 	// unaccounted is set while the server says that it has sent more than was read, and unread messages may explain that.
 	unaccounted bool
@@ -98,7 +100,7 @@ func (c *cursor) Next(ctx context.Context) ([]wire.Message, error) {
 		return nil, err
 	case wasListing && c.stream.JS.Conn().Stats().Reconnects != c.reconnects:
 		return nil, fmt.Errorf("%w: the connection dropped in the middle of the current state", log.ErrLost)
-	case c.durable:
+	case c.durable, c.until != 0 && len(batch) > 0 && batch[len(batch)-1].Offset > c.until:
 		return batch, nil
 	}
 	// The server fills the next pull while the caller works on this one.

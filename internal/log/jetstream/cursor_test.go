@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -80,4 +81,30 @@ func TestAFirstPullWaitsForItsConsumerToListen(t *testing.T) {
 	if batch, err := c.Next(ctx); err != nil || len(batch) != 1 {
 		t.Errorf("a consumer that listens late gave %d messages and %v, want the one message", len(batch), err)
 	}
+}
+
+func TestAScanForManySubjectsIsSentLittleFromPastItsEnd(t *testing.T) {
+	ctx, subjects := t.Context(), make([]string, 100)
+	js := testenv.JetStream(t, testenv.StartNATS(t).Connect(t))
+	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.*"}})
+	testenv.Must(t, err)
+	for i := range 3 * len(subjects) {
+		subjects[i%len(subjects)] = fmt.Sprint("s.", i%len(subjects))
+		_, err = js.Publish(ctx, subjects[i%len(subjects)], nil)
+		testenv.Must(t, err)
+	}
+	c, err := (&Stream{JS: js, Stream: "S"}).open(ctx, log.Span{Filters: subjects, Until: 100})
+	testenv.Must(t, err)
+	defer c.Close()
+	readPast := func(offset uint64) {
+		for c.delivered <= offset {
+			_, err := c.Next(ctx)
+			testenv.Must(t, err)
+		}
+	}
+	if readPast(100); c.delivered != 101 || c.pulls != 1 {
+		t.Errorf("the first 100 messages took %d deliveries in %d pulls", c.delivered, c.pulls)
+	}
+	// It still goes on, if it is asked to.
+	readPast(299)
 }

@@ -50,7 +50,8 @@ func (c *cursor) pull() error {
 		return nil
 	}
 	conn, cfg := c.stream.JS.Conn(), &c.info.Config
-	batch, maxBytes := min(firstBatch<<min(2*c.pulls, 16), batchMessages), 0
+	// A reader with many filters often wants one message of each, and needs one more to see that it is past its end.
+	batch, maxBytes := min(max(firstBatch, len(cfg.FilterSubjects)+1)<<min(2*c.pulls, 16), batchMessages), 0
 	switch largest := int(max(conn.MaxPayload(), 1)); {
 	case !c.listing():
 		maxBytes = within(max(batchBytes, 2*largest), cfg.MaxRequestMaxBytes)

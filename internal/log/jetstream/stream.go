@@ -115,8 +115,11 @@ func (s *Stream) open(ctx context.Context, span log.Span) (*cursor, error) {
 			return nil, err
 		}
 		c, err := newCursor(s, consumer, false)
-		if err != nil || !s.lags(c.info) {
-			return c, err
+		if err != nil {
+			return nil, err
+		}
+		if c.until = span.Until; !s.lags(c.info) {
+			return c, nil
 		}
 		// The server picks a replica by chance, so another try may get a better one.
 		c.Close()
