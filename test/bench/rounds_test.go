@@ -2,6 +2,7 @@ package main
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -36,7 +37,26 @@ func TestRoundsGoOnUntilARowIsClear(t *testing.T) {
 
 // Stopping at the first clear verdict must not make one out of noise more often than the page says.
 func TestARowOnItsTargetStaysUnclearNineTimesInTen(t *testing.T) {
-	if got, _ := verdicts(t, 1000, 0.5); got[unclear] < 900 {
-		t.Errorf("its verdicts are %v", got)
+	// chances[k] is that of k rounds below the target, with no verdict so far.
+	chances := []float64{1}
+	for n := 1; n <= mostRuns; n++ {
+		next := make([]float64, n+1)
+		for below := range next {
+			samples := slices.Concat(slices.Repeat(series{-1}, below), slices.Repeat(series{1}, n-below))
+			if _, verdict := under(0).judge(samples, ""); n < leastRuns || verdict == unclear {
+				next[below] = sum(chances[max(below-1, 0):min(below+1, n)]) / 2
+			}
+		}
+		chances = next
 	}
+	if got := sum(chances); got < 0.9 || got > 0.92 {
+		t.Errorf("the chance is %v", got)
+	}
+}
+
+func sum(all []float64) (total float64) {
+	for _, x := range all {
+		total += x
+	}
+	return total
 }

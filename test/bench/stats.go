@@ -38,7 +38,7 @@ func (s series) times(factor float64) series {
 // leastRuns is the fewest samples that have an interval. It is looked at after each further one, up to mostRuns,
 // and each look may be the one that errs. With lookError on each side, all of them together hold with a confidence of 90%.
 const (
-	leastRuns, mostRuns = 7, 100
+	leastRuns, mostRuns = 7, 125
 	lookError           = 0.008
 )
 
