@@ -27,7 +27,7 @@ var works = []struct {
 	least int
 	run   func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 2 * leastRuns, (*bench).firstSync},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 10, (*bench).firstSync},
 	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", leastRuns, (*bench).setups},
 	{"readers", "a Mirror beside an informer, and serve beside the API server", leastRuns, (*bench).readers},
 	{"delay", "from write to subscriber at 200 changes a second", leastRuns, (*bench).delay},

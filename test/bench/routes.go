@@ -66,7 +66,10 @@ func (b *bench) backlog(t testenv.TB, source string, indexes []int, rates *serie
 		testenv.StartBridge(t, testenv.BridgeOptions{Args: []string{"deliver"}, NATS: s.url, Env: b.env, Config: config}).WaitReady(t)
 		return receiver
 	}
-	scope(t, func(t testenv.TB) { deliver(t, 0, cmp.Or(b.fixedRuns, mostRuns)) })
+	const routesAtOnce = 64 // A file may have 100.
+	for from := 0; from < cmp.Or(b.fixedRuns, mostRuns); from += routesAtOnce {
+		scope(t, func(t testenv.TB) { deliver(t, from, from+routesAtOnce) })
+	}
 	before := s.state(t).LastSeq
 	newest := newestOf(b.pods.putAll(t, b.kube.Etcd.Client, indexes, 1))
 	s.await(t, bridge, "pods."+newest.namespace+"."+newest.name, before, func(testenv.Message) bool { return true })
