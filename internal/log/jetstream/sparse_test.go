@@ -35,9 +35,13 @@ func TestASparseScanOfManySubjectsGivesTheSameMessages(t *testing.T) {
 	}{
 		"a stretch":        {log.Span{Start: log.Start{Offset: 2002}, Until: 4005}, []uint64{2002, 2003, 4004, 4005}},
 		"the last of each": {log.Span{Start: log.Start{LastOfEach: true}}, []uint64{20028, 20029, 20030}},
+		"no subject":       {log.Span{Filters: []string{"c.*", "d.*"}, Until: 4005}, nil},
+		"many subjects":    {log.Span{Filters: []string{"a.*", "other.*"}, Start: log.Start{Offset: 2000}, Until: 2004}, []uint64{2000, 2002, 2004}},
 		"nothing":          {log.Span{Start: log.Start{Offset: 1}, Until: 2000}, nil},
 	} {
-		span.Filters = []string{"a.*", "b.*", "c.*"}
+		if span.Filters == nil {
+			span.Filters = []string{"a.*", "b.*", "c.*"}
+		}
 		for _, span.Sparse = range []bool{false, true} {
 			c, err := s.Open(ctx, span.Span)
 			testenv.Must(t, err)
