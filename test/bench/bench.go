@@ -28,8 +28,6 @@ type bench struct {
 	// released is the released program, or empty if there is no git history to build it from.
 	released string
 	streams  int
-	// least is the current work's fewest rounds.
-	least int
 
 	// loaded is what etcd holds; pods is among it, or nil.
 	loaded []*objects

@@ -23,23 +23,21 @@ import (
 // works are in an order that lets them share what is in etcd.
 var works = []struct {
 	name, about string
-	// least is its fewest rounds. The figures that the README repeats get more.
-	least int
-	run   func(*bench, testenv.TB)
+	run         func(*bench, testenv.TB)
 }{
-	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", 10, (*bench).firstSync},
-	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", leastRuns, (*bench).setups},
-	{"readers", "a Mirror beside an informer, and serve beside the API server", leastRuns, (*bench).readers},
-	{"delay", "from write to subscriber at 200 changes a second", leastRuns, (*bench).delay},
-	{"catchup", "catching up on watch events, also with changes", leastRuns, (*bench).catchUp},
-	{"routes", "a route, and one that must look up earlier forms", leastRuns, (*bench).routes},
-	{"attribution", "what the admission webhook adds to a write, and to catching up", leastRuns, (*bench).attribution},
-	{"archive", "writing the archive, its size, and questions about a month", leastRuns, (*bench).archive},
-	{"page", "the page of a day of 100,000 changes", leastRuns, (*bench).timeline},
-	{"churn", "a past state after 200,000 dead names", leastRuns, (*bench).churn},
-	{"check", "the self-check of 200,000 objects", leastRuns, (*bench).selfCheck},
-	{"million", "a million small objects: memory and a restart", 1, (*bench).million},
-	{"idle", "requests, CPU and memory of idle feeds", 1, (*bench).idle},
+	{"sync", "first sync of pods: rate, CPU and memory beside two informers, the limit and the release", (*bench).firstSync},
+	{"setups", "first sync with a filter, into three replicas, and with NATS 20 ms away", (*bench).setups},
+	{"readers", "a Mirror beside an informer, and serve beside the API server", (*bench).readers},
+	{"delay", "from write to subscriber at 200 changes a second", (*bench).delay},
+	{"catchup", "catching up on watch events, also with changes", (*bench).catchUp},
+	{"routes", "a route, and one that must look up earlier forms", (*bench).routes},
+	{"attribution", "what the admission webhook adds to a write, and to catching up", (*bench).attribution},
+	{"archive", "writing the archive, its size, and questions about a month", (*bench).archive},
+	{"page", "the page of a day of 100,000 changes", (*bench).timeline},
+	{"churn", "a past state after 200,000 dead names", (*bench).churn},
+	{"check", "the self-check of 200,000 objects", (*bench).selfCheck},
+	{"million", "a million small objects: memory and a restart", (*bench).million},
+	{"idle", "requests, CPU and memory of idle feeds", (*bench).idle},
 }
 
 type options struct {
@@ -122,7 +120,6 @@ func (b *bench) run(t testenv.TB) {
 		}
 		t.Logf("%s: %s", w.name, w.about)
 		began, from := time.Now(), len(b.rows)
-		b.least = w.least
 		if testenv.Run(func(t testenv.TB) { w.run(b, t) }) != 0 {
 			failed = append(failed, w.name)
 			b.rows = append(b.rows, row{work: w.about, verdict: "**failed**"})

@@ -17,7 +17,7 @@ func (b *bench) rounds(t testenv.TB, judge func(), round func(n int)) {
 	from, began := len(b.rows), time.Now()
 	for n := 1; ; n++ {
 		t.Logf("  round %d", n)
-		if round(n - 1); n < cmp.Or(b.fixedRuns, b.least) {
+		if round(n - 1); n < cmp.Or(b.fixedRuns, leastRuns) {
 			continue
 		}
 		judge()

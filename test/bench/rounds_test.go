@@ -15,7 +15,7 @@ func verdicts(t *testing.T, runs int, chance float64) (counts map[string]int, me
 	random, counts := rand.New(rand.NewPCG(1, 2)), map[string]int{}
 	for range runs {
 		var samples series
-		b := &bench{least: leastRuns}
+		b := new(bench)
 		b.rounds(silent{t}, func() { b.bound("row", "", samples, under(chance)) }, func(int) { samples = append(samples, random.Float64()) })
 		if len(b.rows) != 1 || len(b.rows[0].rounds) != len(samples) {
 			t.Fatalf("%d rounds left the rows %v", len(samples), b.rows)
