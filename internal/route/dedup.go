@@ -70,8 +70,9 @@ func (d *delivery) saveDedup(ctx context.Context, dedup *sharedDedup) {
 }
 
 // saveLastDedup stores what is left from the last time that the lock was held. It must follow the handlers, which may outlast the lock.
+// Once an event was parked, the rest is dropped as in a crash, since it could count a lost event as done.
 func (d *delivery) saveLastDedup(ctx context.Context) {
-	if dedup := d.dedup.Load(); dedup != nil && d.stream.JS.Conn().IsConnected() {
+	if dedup := d.dedup.Load(); dedup != nil && !d.parked.Load() && d.stream.JS.Conn().IsConnected() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		d.saveDedup(ctx, dedup)

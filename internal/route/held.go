@@ -68,6 +68,7 @@ func (d *delivery) shouldHold(p *message) bool {
 // hold moves a message to the end of its object's queue. If it is the first there, its next try is after a wait.
 // After a success the caller must leave the message alone.
 func (d *delivery) hold(ctx context.Context, p *message, delay time.Duration) error {
+	d.parked.Store(true)
 	held, err := d.store.Hold(ctx, d.route.Name, p.notice, p.read)
 	if err != nil {
 		return fmt.Errorf("an object's events fail and cannot be held, so other objects may have to wait: %w", err)

@@ -36,6 +36,9 @@ type delivery struct {
 	newest atomic.Int64
 	// dedup is replaced each time that the lock is acquired, and is nil until then.
 	dedup atomic.Pointer[sharedDedup]
+	// parked is set once an event has been held or set aside. A power cut in NATS can take such an event back with its
+	// acknowledgement, so from then on what this process remembers as done proves nothing after a break.
+	parked atomic.Bool
 
 	// requests bounds the requests in flight. retries bounds those of held events, so that they cannot take all.
 	requests, retries *semaphore.Weighted
@@ -107,7 +110,7 @@ func (r *runner) send(ctx context.Context, selected log.Reader) (err error) {
 	return r.stream.Subscribe(ctx, selected, jslog.Subscription{
 		Durable: identity.Durable, Start: log.Start{Time: from}, Description: "kubewake's route " + r.route.Name,
 		Workers: d.sender.Workers, Behind: d.behind,
-		Skip:  d.read,
+		Skip: d.read, Redo: d.parked.Load,
 		Began: func(locked context.Context) error { return d.begin(locked, &workers) },
 	}, d.handle)
 }

@@ -98,6 +98,7 @@ func (d *delivery) request(ctx context.Context, p *message) (wait time.Duration,
 
 // setAside takes a limit as [rule.Rejections.WasSetAside] does.
 func (d *delivery) setAside(ctx context.Context, p *message, cause string, limit int) error {
+	d.parked.Store(true)
 	if err := d.store.SetAside(ctx, d.route.Name, p.notice, cause); err != nil {
 		return err
 	}

@@ -1,8 +1,11 @@
 package routes
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -128,6 +131,61 @@ func TestBadEventsDoNotBlockAQuietRoute(t *testing.T) {
 	r.put("a", "good")
 	equal(t, []string{"good"}, valuesOf(r.accepted("/", 1), "a"))
 	r.shows(r.bridge, "routes.0.[state,backlog,setAside.#]", `["running",0,6]`)
+}
+
+func TestAPowerCutLosesNoEventThatWasHeldOrSetAside(t *testing.T) {
+	t.Parallel()
+	for status, setAside := range map[int]string{http.StatusInternalServerError: "0", http.StatusUnprocessableEntity: "1"} {
+		t.Run(strconv.Itoa(status), func(t *testing.T) {
+			r := newRig(t)
+			r.run(configMaps, 1)
+			deliver := r.deliver(`routes: [{name: all, ` + named + `}]`)
+			r.put("good", "1")
+			r.accepted("/", 1)
+			equal(t, 0, deliver.Stop(t))
+			r.published(r.put("bad", "1"))
+			r.bridge.Kill()
+
+			// What reached the disk has the event, and nothing of what the route then does with it.
+			disk := filepath.Join(t.TempDir(), "disk")
+			r.broker.Stop(t)
+			testenv.Must(t, os.CopyFS(disk, os.DirFS(r.broker.Dir)))
+			r.broker.Start(t)
+			r.failWhere("bad", status)
+			deliver = deliver.Again(t)
+			r.acknowledged()
+			r.shows(deliver, "routes.0.setAside.#", setAside)
+
+			r.broker.Wipe(t)
+			testenv.Must(t, os.Rename(disk, r.broker.Dir))
+			r.broker.Start(t)
+			r.acknowledged()
+			r.shows(deliver, "routes.0.setAside.#", setAside)
+			if setAside == "0" {
+				r.receiver.Heal()
+				equal(t, []string{"1"}, valuesOf(r.accepted("/", 2), "bad"))
+			}
+		})
+	}
+}
+
+// acknowledged waits until the durable of the one route has nothing left.
+func (r *rig) acknowledged() {
+	r.Helper()
+	js := r.jetStream()
+	testenv.Eventually(r, "the route's acknowledgements", func() error {
+		events, err := js.Stream(r.Context(), streamName)
+		if err != nil {
+			return err
+		}
+		left := errors.New("there is no durable with nothing left")
+		for info := range events.ListConsumers(r.Context()).Info() {
+			if strings.HasPrefix(info.Name, "route-") && info.NumPending == 0 && info.NumAckPending == 0 {
+				left = nil
+			}
+		}
+		return left
+	})
 }
 
 func TestABacklogIsThrottledAsRoutesTestSays(t *testing.T) {

@@ -26,6 +26,9 @@ type Subscription struct {
 	Workers int
 	// Began, if set, is called each time that the durable's lock is acquired, before any event. Other programs may have had the events since the last time.
 	Began func(context.Context) error
+	// Redo, if set, is asked after Began whether handlers' work may have been undone. If so, events that the durable brings again
+	// are handled again. Otherwise those that this program has handled are only acknowledged.
+	Redo func() bool
 	// Skip, if set, is shown each event as it is read, in the stream's order and perhaps beside handlers. Those that it takes get no handler.
 	Skip func(*wire.Event) bool
 	// Behind, if set, is told when retention has taken messages that a durable had not read.
@@ -92,6 +95,9 @@ func (s *subscriber) session(ctx context.Context, opened func()) error {
 		}
 	}
 	done := s.done
+	if s.Redo != nil && s.Redo() {
+		done = wire.Record{}
+	}
 	return s.pump(ctx, alive, newQueue(s.Workers, s.passed), func(ctx context.Context, q *queue) error { return s.read(ctx, c, q, done) })
 }
 
