@@ -114,6 +114,16 @@ func TestRefreshesAreBoundedByWhatChanged(t *testing.T) {
 		for range changes {
 			change("o000")
 		}
+		begun := func() float64 {
+			return metric(t, r.bridge, `kubewake_events_total{source="configmaps",type="resync.begin"}`)
+		}
+		// A refresh starts on the bridge's next tick, which a fast machine does not wait for.
+		r.bridge.Eventually(t, "a refresh", func() error {
+			if snapshots > 1.5 && begun() < 2 {
+				return fmt.Errorf("room for %v snapshots: %d changes cause none", snapshots, changes)
+			}
+			return nil
+		})
 		// These round trips leave time for a refresh to make the next one due, if it can.
 		for _, name := range []string{"x", "y", "z"} {
 			r.put(name)
@@ -121,9 +131,8 @@ func TestRefreshesAreBoundedByWhatChanged(t *testing.T) {
 			r.command(0, "status")
 			r.delete(name)
 		}
-		refreshes := metric(t, r.bridge, `kubewake_events_total{source="configmaps",type="resync.begin"}`) - 1
-		if most := 1 + 4.0*changes/objects; refreshes > most || snapshots > 1.5 && refreshes == 0 {
-			t.Errorf("room for %v snapshots: %d changes cause %v refreshes, want 1 to %v", snapshots, changes, refreshes, most)
+		if refreshes, most := begun()-1, 1+4.0*changes/objects; refreshes > most {
+			t.Errorf("room for %v snapshots: %d changes cause %v refreshes, want at most %v", snapshots, changes, refreshes, most)
 		}
 		status := r.command(0, "status")
 		mentions(t, status, "running", "configmaps")
