@@ -76,8 +76,11 @@ func TestANamedCRDIsAwaitedAndFollowedAcrossVersions(t *testing.T) {
 	// A CRD that is no longer served still has its objects.
 	r.patch(testenv.CRDs, "", widgets.GroupResource().String(), `{"spec":{"versions":[{"name":"v1","served":false,"storage":true,`+schema+`}]}}`)
 	// The API server starts a changed CRD's watch cache on first use, so the list above may expire at once, and an empty resync come between.
-	closing := r.stream.Wait(t, got[2].Seq, testenv.From(source), func(m testenv.Message) bool { return m.String() == "begin closed full" })
-	r.expect(closing.Seq-1, source, "begin closed full, released w closed, end closed full gap")
+	want := "begin closed full, released w closed, end closed full gap"
+	if r.stream.Wait(t, got[2].Seq, testenv.From(source), testenv.Sequenced).String() == "begin expired diff" {
+		want = "begin expired diff, end expired diff gap, " + want
+	}
+	r.expect(got[2].Seq, source, want)
 }
 
 func TestFailedDiscoveryOfAGroupIsNoRemoval(t *testing.T) {
