@@ -116,6 +116,24 @@ func (n *NATS) Wipe(t TB) {
 	Must(t, os.RemoveAll(n.Dir))
 }
 
+// Snapshot copies the server's store during a clean restart, and returns the copy's path, for [NATS.Restore].
+func (n *NATS) Snapshot(t TB) string {
+	t.Helper()
+	snapshot := t.TempDir()
+	n.Stop(t)
+	Must(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
+	n.Start(t)
+	return snapshot
+}
+
+// Restore kills the server, and starts it from a snapshot.
+func (n *NATS) Restore(t TB, snapshot string) {
+	t.Helper()
+	n.Wipe(t)
+	Must(t, os.CopyFS(n.Dir, os.DirFS(snapshot)))
+	n.Start(t)
+}
+
 // Connect is [Connect] to this server.
 func (n *NATS) Connect(t TB, options ...nats.Option) *nats.Conn {
 	t.Helper()

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -71,15 +70,10 @@ func TestLostRecordsAreResynced(t *testing.T) {
 			r.broker.Start(r.t)
 		},
 		"tail lost": func(r *rig) {
-			backup := r.t.TempDir()
-			r.broker.Stop(r.t)
-			testenv.Must(r.t, os.CopyFS(backup, os.DirFS(r.broker.Dir)))
-			r.broker.Start(r.t)
+			backup := r.broker.Snapshot(r.t)
 			r.put("a", "b")
 			r.expect("modified a", "modified b")
-			r.broker.Wipe(r.t)
-			testenv.Must(r.t, os.CopyFS(r.broker.Dir, os.DirFS(backup)))
-			r.broker.Start(r.t)
+			r.broker.Restore(r.t, backup)
 		},
 		"one record purged while stopped": func(r *rig) {
 			r.stop()

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,18 +145,13 @@ func TestAPowerCutLosesNoEventThatWasHeldOrSetAside(t *testing.T) {
 			r.bridge.Kill()
 
 			// What reached the disk has the event, and nothing of what the route then does with it.
-			disk := filepath.Join(t.TempDir(), "disk")
-			r.broker.Stop(t)
-			testenv.Must(t, os.CopyFS(disk, os.DirFS(r.broker.Dir)))
-			r.broker.Start(t)
+			disk := r.broker.Snapshot(t)
 			r.failWhere("bad", status)
 			deliver = deliver.Again(t)
 			r.acknowledged()
 			r.shows(deliver, "routes.0.setAside.#", setAside)
 
-			r.broker.Wipe(t)
-			testenv.Must(t, os.Rename(disk, r.broker.Dir))
-			r.broker.Start(t)
+			r.broker.Restore(t, disk)
 			r.acknowledged()
 			r.shows(deliver, "routes.0.setAside.#", setAside)
 			if setAside == "0" {

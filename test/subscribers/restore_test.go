@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -16,11 +15,9 @@ import (
 
 func TestAStreamThatIsRestoredWhileTheBridgeIsDown(t *testing.T) {
 	t.Parallel()
-	server, backup := testenv.StartNATS(t), t.TempDir()
+	server := testenv.StartNATS(t)
 	r := startReaders(t, server.URL(), "")
-	server.Stop(t)
-	testenv.Must(t, os.CopyFS(backup, os.DirFS(server.Dir)))
-	server.Start(t)
+	backup := server.Snapshot(t)
 
 	m := consumer.NewMirror[struct{}](r.js, r.selection(), nil)
 	background(t, m.Run)
@@ -65,9 +62,7 @@ func TestAStreamThatIsRestoredWhileTheBridgeIsDown(t *testing.T) {
 	mirrorIs(consumer.Live, 4, "<nil>")
 
 	r.bridge.Kill()
-	server.Wipe(t)
-	testenv.Must(t, os.CopyFS(server.Dir, os.DirFS(backup)))
-	server.Start(t)
+	server.Restore(t, backup)
 	mirrorIs(consumer.Syncing, 3, "went back in time")
 
 	r.bridge = r.bridge.Again(t)
